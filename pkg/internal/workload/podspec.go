@@ -50,17 +50,29 @@ func PodSpec(obj *unstructured.Unstructured) (*corev1.PodSpec, error) {
 			return nil, fmt.Errorf("%s must be a mapping", strings.Join(path[:i+1], "."))
 		}
 	}
-
-	// Unlike the unstructured converter, JSON names the faulty field and catches overflow.
-	var spec corev1.PodSpec
-	text, err := json.Marshal(fields)
-	if err == nil {
-		err = kjson.UnmarshalCaseSensitivePreserveInts(text, &spec)
-	}
+	spec, _, err := DecodePodSpec(fields)
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a valid pod spec: %w", strings.Join(path, "."), err)
 	}
-	return &spec, nil
+	return spec, nil
+}
+
+// DecodePodSpec decodes the fields of a pod spec. Those it does not know, which includes any in
+// the wrong letter case, are left out of the spec and described in unknown.
+func DecodePodSpec(fields map[string]any) (spec *corev1.PodSpec, unknown []error, err error) {
+	if err := checkQuantities(fields); err != nil {
+		return nil, nil, err
+	}
+	// Unlike the unstructured converter, JSON names the faulty field and catches overflow.
+	text, err := json.Marshal(fields)
+	if err != nil {
+		return nil, nil, err
+	}
+	spec = new(corev1.PodSpec)
+	if unknown, err = kjson.UnmarshalStrict(text, spec, kjson.DisallowUnknownFields); err != nil {
+		return nil, nil, err
+	}
+	return spec, unknown, nil
 }
 
 // Sort says which of a pod's three lists a container is in. Its values read well in a message.

@@ -1,0 +1,130 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// builtInGroups gives the group that a bare name in allowedKinds stands for.
+var builtInGroups = map[string]string{
+	"ConfigMap":               "",
+	"Endpoints":               "",
+	"LimitRange":              "",
+	"PersistentVolumeClaim":   "",
+	"Pod":                     "",
+	"PodTemplate":             "",
+	"ReplicationController":   "",
+	"ResourceQuota":           "",
+	"Secret":                  "",
+	"Service":                 "",
+	"ServiceAccount":          "",
+	"DaemonSet":               "apps",
+	"Deployment":              "apps",
+	"ReplicaSet":              "apps",
+	"StatefulSet":             "apps",
+	"HorizontalPodAutoscaler": "autoscaling",
+	"CronJob":                 "batch",
+	"Job":                     "batch",
+	"Lease":                   "coordination.k8s.io",
+	"EndpointSlice":           "discovery.k8s.io",
+	"Ingress":                 "networking.k8s.io",
+	"NetworkPolicy":           "networking.k8s.io",
+	"PodDisruptionBudget":     "policy",
+	"Role":                    "rbac.authorization.k8s.io",
+	"RoleBinding":             "rbac.authorization.k8s.io",
+	"ResourceClaim":           "resource.k8s.io",
+	"ResourceClaimTemplate":   "resource.k8s.io",
+}
+
+// clusterScopedGroups lets a policy be refused before it meets a cluster. It cannot be complete:
+// only the API server knows the scope of every kind.
+var clusterScopedGroups = map[string]string{
+	"Namespace":                        "",
+	"Node":                             "",
+	"PersistentVolume":                 "",
+	"MutatingWebhookConfiguration":     "admissionregistration.k8s.io",
+	"ValidatingAdmissionPolicy":        "admissionregistration.k8s.io",
+	"ValidatingAdmissionPolicyBinding": "admissionregistration.k8s.io",
+	"ValidatingWebhookConfiguration":   "admissionregistration.k8s.io",
+	"CustomResourceDefinition":         "apiextensions.k8s.io",
+	"APIService":                       "apiregistration.k8s.io",
+	"IngressClass":                     "networking.k8s.io",
+	"RuntimeClass":                     "node.k8s.io",
+	"ClusterRole":                      "rbac.authorization.k8s.io",
+	"ClusterRoleBinding":               "rbac.authorization.k8s.io",
+	"PriorityClass":                    "scheduling.k8s.io",
+	"StorageClass":                     "storage.k8s.io",
+}
+
+// Admit returns the reasons why tenants may not touch a kind in a namespace, if there are any.
+// The caller must still ask the API server whether a custom kind is namespaced.
+func (p Policy) Admit(namespace string, kind schema.GroupKind) []string {
+	return append(p.admitNamespace(namespace), p.admitKind(kind)...)
+}
+
+func (p Policy) admitNamespace(namespace string) []string {
+	if slices.Contains(p.AllowedNamespaces, namespace) {
+		return nil
+	}
+	return []string{fmt.Sprintf("namespace %q is not allowed (allowed: %s)", namespace, listed(p.AllowedNamespaces))}
+}
+
+func (p Policy) admitKind(kind schema.GroupKind) []string {
+	if isClusterScoped(kind) {
+		return []string{fmt.Sprintf("kind %q is not allowed: it is cluster-scoped", kind)}
+	}
+	names := make([]string, len(p.AllowedKinds))
+	for i, entry := range p.AllowedKinds {
+		allowed := parseKind(entry)
+		if allowed == kind {
+			return nil
+		}
+		names[i] = allowed.String()
+	}
+	return []string{fmt.Sprintf("kind %q is not allowed (allowed: %s)", kind, listed(names))}
+}
+
+func isClusterScoped(kind schema.GroupKind) bool {
+	group, known := clusterScopedGroups[kind.Kind]
+	return known && group == kind.Group
+}
+
+func parseKind(entry string) schema.GroupKind {
+	kind := schema.ParseGroupKind(entry)
+	if kind.Group == "" {
+		kind.Group = cmp.Or(builtInGroups[kind.Kind], clusterScopedGroups[kind.Kind])
+	}
+	return kind
+}
+
+func validateKind(entry string) error {
+	kind := parseKind(entry)
+	_, builtIn := builtInGroups[entry]
+	switch {
+	case builtIn:
+		return nil
+	case isClusterScoped(kind):
+		return fmt.Errorf("%q is cluster-scoped, which tenants never get", entry)
+	case !matches(`^[A-Z][A-Za-z0-9]*$`, kind.Kind), len(validation.IsDNS1123Subdomain(kind.Group)) > 0:
+		return fmt.Errorf("%q is neither a built-in kind nor of the form Kind.group, such as ScaledJob.keda.sh", entry)
+	}
+	return nil
+}
+
+// matches compiles its pattern on each use, to keep that out of every cold start.
+func matches(pattern, text string) bool {
+	return regexp.MustCompile(pattern).MatchString(text)
+}
+
+func listed(names []string) string {
+	if len(names) == 0 {
+		return "none"
+	}
+	return strings.Join(names, ", ")
+}
