@@ -1,0 +1,62 @@
+package document
+
+import (
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// LineOf returns the line of a field, or of its nearest parent that the
+// document has. It takes the API server's spellings of a path, such as
+// `spec.ports[0].port` and `.spec.containers[name="web"].image`.
+func (d Document) LineOf(path string) int {
+	node, line := d.node, d.node.Line
+	for path != "" {
+		if node.Kind == yaml.AliasNode {
+			node = node.Alias
+		}
+		var label *yaml.Node
+		if label, node, path = step(node, strings.TrimPrefix(path, ".")); node == nil {
+			break
+		}
+		line = label.Line
+	}
+	return line
+}
+
+// step follows the first element of path. label is the key or item that it names.
+func step(node *yaml.Node, path string) (label, value *yaml.Node, rest string) {
+	inside, bracketed := strings.CutPrefix(path, "[")
+	selector, rest, _ := strings.Cut(inside, "]")
+	if node.Kind == yaml.SequenceNode && bracketed {
+		for i, item := range node.Content {
+			if selector == strconv.Itoa(i) || hasKey(item, selector) {
+				return item, item, rest
+			}
+		}
+	}
+	if node.Kind != yaml.MappingNode {
+		return nil, nil, ""
+	}
+	if bracketed {
+		path = selector + rest
+	}
+	// A key may hold dots, so the longest one that fits wins.
+	for i := 0; i < len(node.Content); i += 2 {
+		key := node.Content[i]
+		after, fits := strings.CutPrefix(path, key.Value)
+		if fits && (after == "" || after[0] == '.' || after[0] == '[') && (label == nil || len(key.Value) > len(label.Value)) {
+			label, value, rest = key, node.Content[i+1], after
+		}
+	}
+	return label, value, rest
+}
+
+// hasKey reports whether a list item has the first field of a selector such as `port=80,protocol="TCP"`.
+func hasKey(item *yaml.Node, selector string) bool {
+	first, _, _ := strings.Cut(selector, ",")
+	key, want, _ := strings.Cut(first, "=")
+	value := child(item, key)
+	return value != nil && value.Value == strings.Trim(want, `"`)
+}

@@ -1,0 +1,64 @@
+// Package kinds names the built-in kinds that have rules of their own. The
+// rules are tables beside their users.
+package kinds
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Each kind is keyed with its group, so that another project's kind of the
+// same name is not mistaken for it.
+var (
+	ConfigMap      = schema.GroupKind{Kind: "ConfigMap"}
+	Namespace      = schema.GroupKind{Kind: "Namespace"}
+	Volume         = schema.GroupKind{Kind: "PersistentVolume"}
+	Claim          = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	Pod            = schema.GroupKind{Kind: "Pod"}
+	Secret         = schema.GroupKind{Kind: "Secret"}
+	Service        = schema.GroupKind{Kind: "Service"}
+	ServiceAccount = schema.GroupKind{Kind: "ServiceAccount"}
+
+	DaemonSet   = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}
+	Deployment  = schema.GroupKind{Group: "apps", Kind: "Deployment"}
+	StatefulSet = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
+	Job         = schema.GroupKind{Group: "batch", Kind: "Job"}
+
+	ClusterRole        = schema.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "ClusterRole"}
+	ClusterRoleBinding = schema.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "ClusterRoleBinding"}
+	Role               = schema.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "Role"}
+	RoleBinding        = schema.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "RoleBinding"}
+
+	APIService        = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
+	CRD               = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	DisruptionBudget  = schema.GroupKind{Group: "policy", Kind: "PodDisruptionBudget"}
+	Lease             = schema.GroupKind{Group: "coordination.k8s.io", Kind: "Lease"}
+	MutatingWebhook   = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "MutatingWebhookConfiguration"}
+	PriorityClass     = schema.GroupKind{Group: "scheduling.k8s.io", Kind: "PriorityClass"}
+	StorageClass      = schema.GroupKind{Group: "storage.k8s.io", Kind: "StorageClass"}
+	ValidatingWebhook = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "ValidatingWebhookConfiguration"}
+)
+
+var dottedBuiltInGroups = map[string]bool{
+	"admissionregistration.k8s.io": true,
+	"apiextensions.k8s.io":         true,
+	"apiregistration.k8s.io":       true,
+	"certificates.k8s.io":          true,
+	"coordination.k8s.io":          true,
+	"discovery.k8s.io":             true,
+	"events.k8s.io":                true,
+	"flowcontrol.apiserver.k8s.io": true,
+	"networking.k8s.io":            true,
+	"node.k8s.io":                  true,
+	"rbac.authorization.k8s.io":    true,
+	"resource.k8s.io":              true,
+	"scheduling.k8s.io":            true,
+	"storage.k8s.io":               true,
+}
+
+// BuiltIn reports whether Kubernetes itself defines the kind's group.
+func BuiltIn(kind schema.GroupKind) bool {
+	// A CRD's group must have a dot.
+	return !strings.Contains(kind.Group, ".") || dottedBuiltInGroups[kind.Group]
+}

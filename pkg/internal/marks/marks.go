@@ -1,0 +1,78 @@
+// Package marks reads the annotations by which users steer eksapply, and
+// names those by which eksapply knows its own objects.
+package marks
+
+import "strings"
+
+// Annotations that users write.
+const (
+	GenerateKeys        = "eksapply.io/generate-keys"
+	Autoscaled          = "eksapply.io/autoscaled"
+	AllowEmptyEndpoints = "eksapply.io/allow-empty-endpoints"
+	Recreate            = "eksapply.io/recreate"
+	Prune               = "eksapply.io/prune"
+	RegistryLogin       = "eksapply.io/registry-login"
+)
+
+// Marks that eksapply writes.
+const (
+	// Origin is Created or Adopted on an object that is ours, and absent on a borrowed one.
+	Origin  = "eksapply.io/origin"
+	Created = "created"
+	Adopted = "adopted"
+	// Holder names the record of the set whose manifest defines the object.
+	Holder = "eksapply.io/set"
+	// Submitted is the label of a tenant's object.
+	Submitted = "eksapply.io/submitted"
+	// RestartedAt is the pod template annotation of `kubectl rollout restart`.
+	RestartedAt = "kubectl.kubernetes.io/restartedAt"
+)
+
+// Switches are the annotations whose value is "true" or "false".
+var Switches = []string{Autoscaled, AllowEmptyEndpoints, Recreate, Prune, RegistryLogin}
+
+var aliases = map[string]string{
+	GenerateKeys:        "gco.io/generate-keys",
+	Autoscaled:          "gco.aws/hpa-controls-replicas",
+	AllowEmptyEndpoints: "gco.io/allow-empty-endpoints",
+}
+
+// Reserved reports whether a label or annotation key is one of eksapply's.
+func Reserved(key string) bool {
+	for _, alias := range aliases {
+		if key == alias {
+			return true
+		}
+	}
+	return strings.HasPrefix(key, "eksapply.io/")
+}
+
+// Annotations are the annotations of a manifest or of a live object.
+type Annotations map[string]string
+
+func (a Annotations) value(key string) string {
+	if value, ok := a[key]; ok {
+		return value
+	}
+	return a[aliases[key]]
+}
+
+// On reports whether a switch says "true".
+func (a Annotations) On(key string) bool { return strings.EqualFold(a.value(key), "true") }
+
+// Off reports whether a switch says "false". An absent one is neither on nor off.
+func (a Annotations) Off(key string) bool { return strings.EqualFold(a.value(key), "false") }
+
+// GeneratedKeys returns the Secret keys that get a random value.
+func (a Annotations) GeneratedKeys() []string {
+	var keys []string
+	for key := range strings.SplitSeq(a.value(GenerateKeys), ",") {
+		if key = strings.TrimSpace(key); key != "" {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// Ours reports whether eksapply created or adopted the object.
+func (a Annotations) Ours() bool { return a[Origin] == Created || a[Origin] == Adopted }
