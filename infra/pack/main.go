@@ -1,0 +1,66 @@
+// Command pack builds the function and puts it beside a bundle, in a zip or a folder.
+// The same sources and Go version give the same bytes, wherever and whenever it runs.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+func main() {
+	bundle := flag.String("bundle", "", "the `folder` of manifests to package")
+	arch := flag.String("arch", "", "arm64, or amd64 (also x86_64)")
+	zipPath := flag.String("zip", "", "write this zip `file`")
+	dir := flag.String("dir", "", "fill this `folder` instead")
+	flag.Parse()
+	if err := pack(*bundle, *arch, *zipPath, *dir); err != nil {
+		fmt.Fprintln(os.Stderr, "pack:", err)
+		os.Exit(1)
+	}
+}
+
+func pack(bundle, arch, zipPath, dir string) error {
+	if (zipPath == "") == (dir == "") {
+		return errors.New("give either -zip or -dir")
+	}
+	files, err := readBundle(bundle)
+	if err != nil {
+		return err
+	}
+	program, err := buildFunction(arch)
+	if err != nil {
+		return err
+	}
+	files = append(files, file{name: "bootstrap", mode: 0o755, data: program})
+	if dir != "" {
+		return writeDir(dir, files)
+	}
+	return writeZip(zipPath, files)
+}
+
+func buildFunction(arch string) ([]byte, error) {
+	goarch, known := map[string]string{"arm64": "arm64", "amd64": "amd64", "x86_64": "amd64"}[arch]
+	if !known {
+		return nil, fmt.Errorf("the architecture is %q: Lambda runs arm64 or x86_64", arch)
+	}
+	scratch, err := os.MkdirTemp("", "eksapply-pack")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(scratch) }()
+
+	program := filepath.Join(scratch, "bootstrap")
+	// Without -buildvcs=false, a commit that changes no code would change the zip.
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-tags=lambda.norpc",
+		"-ldflags=-s -w -buildid=", "-o", program, "./lambda/bootstrap")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+goarch, "GOAMD64=v1", "GOARM64=v8.0")
+	build.Stdout, build.Stderr = os.Stdout, os.Stderr
+	if err := build.Run(); err != nil {
+		return nil, fmt.Errorf("building the function: %w", err)
+	}
+	return os.ReadFile(program)
+}

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"archive/zip"
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// folderOf makes a folder of files that each hold their own name.
+func folderOf(t *testing.T, names ...string) string {
+	t.Helper()
+	dir := t.TempDir()
+	for _, name := range names {
+		must(t, writeFile(filepath.Join(dir, name), []byte(name), 0o644))
+	}
+	return dir
+}
+
+func zipOf(t *testing.T, bundle string) []byte {
+	t.Helper()
+	files, err := readBundle(bundle)
+	must(t, err)
+	target := filepath.Join(t.TempDir(), "dist", "out.zip")
+	must(t, writeZip(target, append(files, file{name: "bootstrap", mode: 0o755})))
+	data, err := os.ReadFile(target)
+	must(t, err)
+	return data
+}
+
+func TestZipHoldsOnlyWhatTheFunctionReads(t *testing.T) {
+	bundle := folderOf(t, "applier.yaml", "my apps/Web.YML", "z.json", "README.md", ".env", ".git/config.yaml")
+	must(t, os.Symlink(folderOf(t, "crd.yaml"), filepath.Join(bundle, "linked")))
+
+	data := zipOf(t, bundle)
+	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+	must(t, err)
+	var got []string
+	for _, entry := range archive.File {
+		got = append(got, entry.Mode().String()+" "+entry.Name)
+	}
+	want := []string{
+		"-rw-r--r-- manifests/applier.yaml",
+		"-rw-r--r-- manifests/linked/crd.yaml",
+		"-rw-r--r-- manifests/my apps/Web.YML",
+		"-rw-r--r-- manifests/z.json",
+		"-rwxr-xr-x bootstrap",
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestZipDependsOnlyOnNamesAndContents(t *testing.T) {
+	first, second := folderOf(t, "a.yaml", "b.yaml"), folderOf(t, "b.yaml", "a.yaml")
+	changed := filepath.Join(second, "a.yaml")
+	must(t, os.Chtimes(changed, time.Time{}, time.Unix(1e9, 0)))
+	must(t, os.Chmod(changed, 0o700))
+	if !bytes.Equal(zipOf(t, first), zipOf(t, second)) {
+		t.Error("a file's time, mode or folder changed the zip")
+	}
+	must(t, os.WriteFile(changed, []byte("other"), 0o644))
+	if bytes.Equal(zipOf(t, first), zipOf(t, second)) {
+		t.Error("a file's content did not change the zip")
+	}
+}
+
+func TestBadInputIsRefusedBeforeBuilding(t *testing.T) {
+	good, dangling, looping := folderOf(t, "a.yaml"), folderOf(t, "a.yaml"), folderOf(t, "a.yaml")
+	must(t, os.Symlink("gone", filepath.Join(dangling, "crds")))
+	must(t, os.Symlink(".", filepath.Join(looping, "self")))
+	for _, tc := range []struct{ bundle, arch, want string }{
+		{"", "arm64", "no bundle given"},
+		{filepath.Join(good, "typo"), "arm64", "does not exist"},
+		{filepath.Join(good, "a.yaml"), "arm64", "is a file"},
+		{folderOf(t, "README.md", ".hidden.yaml"), "arm64", "holds no .yaml"},
+		{dangling, "arm64", "crds: no such file"},
+		{looping, "arm64", "too many levels of symbolic links"},
+		{good, "riscv64", "Lambda runs arm64 or x86_64"},
+	} {
+		err := pack(tc.bundle, tc.arch, filepath.Join(t.TempDir(), "out.zip"), "")
+		if err == nil || !strings.Contains(err.Error(), tc.want) {
+			t.Errorf("got %v, want %q", err, tc.want)
+		}
+	}
+}
+
+func TestFolderIsFilledOnlyOnce(t *testing.T) {
+	dir := t.TempDir()
+	must(t, writeDir(dir, []file{{name: "manifests/old.yaml", mode: 0o644}}))
+	err := writeDir(dir, []file{{name: "manifests/new.yaml", mode: 0o644}})
+	if err == nil || !strings.Contains(err.Error(), "already holds manifests") {
+		t.Errorf("got %v, want a refusal to mix two bundles", err)
+	}
+}
