@@ -1,0 +1,124 @@
+package bundle
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/eksapply/eksapply/pkg/internal/document"
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
+	"github.com/eksapply/eksapply/pkg/internal/marks"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// FieldError is a fault in one field of a manifest.
+type FieldError struct {
+	Field, Cause string
+}
+
+func (e *FieldError) Error() string { return e.Field + " " + e.Cause }
+
+func badField(field, format string, args ...any) error {
+	return &FieldError{Field: field, Cause: fmt.Sprintf(format, args...)}
+}
+
+// build fills in o from its document.
+func (l *loader) build(o *Object, doc document.Document, decoder *document.Decoder) error {
+	secrets := l.replacer.secrets
+	decoder.Rewrite = func(text string) string {
+		if !secrets.standsIn(text) {
+			return text
+		}
+		o.Sensitive = true
+		return secrets.values(text)
+	}
+	fields, err := decoder.Decode(doc)
+	if err != nil {
+		return err
+	}
+	if err := l.refuseSecretIdentity(doc); err != nil {
+		return atField(doc, err)
+	}
+	if err := l.fill(o, &unstructured.Unstructured{Object: fields}); err != nil {
+		return atField(doc, err)
+	}
+	return nil
+}
+
+// atField gives an error the line of the field that it is about.
+func atField(doc document.Document, err error) error {
+	line := doc.Line()
+	if inField, ok := errors.AsType[*FieldError](err); ok {
+		line = doc.LineOf(inField.Field)
+	}
+	return &document.Error{Line: line, Cause: err.Error()}
+}
+
+func (l *loader) refuseSecretIdentity(doc document.Document) error {
+	public := [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "generateName"}, {"metadata", "namespace"}}
+	for _, path := range public {
+		if l.replacer.secrets.standsIn(doc.Field(path...)) {
+			return badField(strings.Join(path, "."), "may not hold a secret replacement: results and logs show it")
+		}
+	}
+	return nil
+}
+
+func (l *loader) fill(o *Object, body *unstructured.Unstructured) (err error) {
+	if body.GetName() == "" && body.GetGenerateName() != "" {
+		body.SetName(l.names.next(body))
+	}
+	if o.Ref, err = Identify(body, l.source.Namespace); err != nil {
+		return err
+	}
+	if err := Normalize(body); err != nil {
+		return err
+	}
+	o.Annotations = body.GetAnnotations()
+	if err := checkSwitches(o.Annotations); err != nil {
+		return err
+	}
+	o.Sensitive = o.Sensitive || o.GroupKind() == kinds.Secret
+
+	body.SetNamespace("")
+	if o.JSON, err = json.Marshal(body.Object); err != nil {
+		return err
+	}
+	if l.replacer.secrets.standsIn(string(o.JSON)) {
+		return errors.New("a secret replacement stands in a key: it can only be part of a value")
+	}
+	return nil
+}
+
+// checkSwitches refuses a value such as "no", which would leave an object unprotected.
+func checkSwitches(annotations marks.Annotations) error {
+	for _, key := range marks.Switches {
+		if _, given := annotations[key]; given && !annotations.On(key) && !annotations.Off(key) {
+			return badField("metadata.annotations."+key, `must be "true" or "false"`)
+		}
+	}
+	return nil
+}
+
+// nameGenerator names objects that have only generateName. A name follows
+// from the set, so it lasts as long as the set, whichever run is cut short.
+type nameGenerator struct {
+	set  string
+	uses map[object.ID]int
+}
+
+func (g nameGenerator) next(body *unstructured.Unstructured) string {
+	const suffixLength, maxLength = 5, 63
+	prefix := body.GetGenerateName()
+	id := object.ID{Kind: body.GetKind(), Namespace: body.GetNamespace(), Name: prefix}
+	g.uses[id]++
+	seed := fmt.Sprintf("%s\x00%s\x00%d", cmp.Or(g.set, rand.Text()), prefix, g.uses[id])
+	suffix := fmt.Sprintf("%x", sha256.Sum256([]byte(seed)))[:suffixLength]
+	return prefix[:min(len(prefix), maxLength-suffixLength)] + suffix
+}

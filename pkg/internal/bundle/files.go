@@ -1,0 +1,127 @@
+package bundle
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/eksapply/eksapply/pkg/internal/document"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// file is a manifest file after its replacements.
+type file struct {
+	name string
+	text string
+	// lines holds the user's line for each line of text, where a replacement added lines.
+	lines []int
+}
+
+func (f *file) documents() iter.Seq2[document.Document, error] {
+	return document.Split(f.text, strings.EqualFold(path.Ext(f.name), ".json"))
+}
+
+// line returns the line that the user sees for a line of f.text.
+func (f *file) line(number int) int {
+	if number < 1 || len(f.lines) == 0 {
+		return number
+	}
+	return f.lines[min(number, len(f.lines))-1]
+}
+
+func lineOfText(text, part string) int {
+	before, _, _ := strings.Cut(text, part)
+	return 1 + strings.Count(before, "\n")
+}
+
+// otherToolsFiles give away a folder whose manifests are not final.
+var otherToolsFiles = map[string]string{
+	"kustomization.yaml": "this is a Kustomize folder: apply the output of `kubectl kustomize` instead",
+	"kustomization.yml":  "this is a Kustomize folder: apply the output of `kubectl kustomize` instead",
+	"chart.yaml":         "this is a Helm chart: apply the output of `helm template` instead",
+}
+
+func isSettings(name string) bool {
+	return strings.EqualFold(name, "applier.yaml") || strings.EqualFold(name, "applier.yml")
+}
+
+// listManifests returns the manifest files in path order. It judges sizes
+// before anything is read.
+func listManifests(files fs.FS) ([]string, error) {
+	var (
+		names []string
+		total int64
+		visit fs.WalkDirFunc
+	)
+	visit = func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return unreadable(err)
+		}
+		base := strings.ToLower(entry.Name())
+		switch hidden := name != "." && strings.HasPrefix(base, "."); {
+		case hidden && entry.IsDir():
+			return fs.SkipDir
+		case hidden, entry.IsDir(), isSettings(name):
+			return nil
+		}
+		info, err := fs.Stat(files, name)
+		switch {
+		case err != nil:
+			return unreadable(err)
+		case info.IsDir(): // a link; passing over it would prune what it holds
+			return fs.WalkDir(files, name, visit)
+		case otherToolsFiles[base] != "":
+			return faultAt(name, 1, "%s", otherToolsFiles[base])
+		case isSettings(base):
+			return faultAt(name, 1, "applier.yaml belongs at the root of the bundle")
+		case !slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(base)):
+			return nil
+		case info.Size() > document.MaxBytes || info.Size() < 0:
+			return fileTooLarge(name)
+		}
+		if total += info.Size(); total > maxBundleBytes {
+			return bundleTooLarge(name)
+		}
+		names = append(names, name)
+		return nil
+	}
+	err := fs.WalkDir(files, ".", visit)
+	slices.Sort(names)
+	return names, err
+}
+
+func readFile(files fs.FS, name string) ([]byte, error) {
+	f, err := files.Open(name)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	defer f.Close()
+	raw, err := io.ReadAll(io.LimitReader(f, document.MaxBytes+1))
+	if err != nil {
+		return nil, faultAt(name, 0, "cannot read the file: %v", err)
+	}
+	if len(raw) > document.MaxBytes {
+		return nil, fileTooLarge(name)
+	}
+	return raw, nil
+}
+
+func faultAt(file string, line int, format string, args ...any) error {
+	return object.Entry{File: file, Line: line, Cause: fmt.Sprintf(format, args...)}.Err(object.InvalidInput)
+}
+
+func unreadable(err error) error {
+	return object.InvalidInput.Errorf("cannot read the bundle: %w", err)
+}
+
+func fileTooLarge(name string) error {
+	return faultAt(name, 0, "the file is larger than the limit of %d MiB: split it", document.MaxBytes>>20)
+}
+
+func bundleTooLarge(name string) error {
+	return faultAt(name, 0, "the bundle is larger than the limit of %d MiB: split it", maxBundleBytes>>20)
+}

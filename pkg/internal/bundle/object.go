@@ -1,0 +1,65 @@
+package bundle
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/eksapply/eksapply/pkg/internal/marks"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Object is one planned manifest.
+type Object struct {
+	object.Ref
+	Phase object.Phase
+	File  string
+	Line  int
+
+	Annotations marks.Annotations
+	// Sensitive is a Secret, or an object that holds a secret replacement.
+	Sensitive bool
+	// Autoscaled means that replicas is set on creation only.
+	Autoscaled bool
+	// JSON is the manifest without its namespace. As maps, a large bundle
+	// would take ten times the memory.
+	JSON []byte
+
+	file     *file
+	position int
+}
+
+// Body returns a fresh copy of the manifest.
+func (o *Object) Body() *unstructured.Unstructured {
+	body := &unstructured.Unstructured{}
+	if err := utiljson.Unmarshal(o.JSON, &body.Object); err != nil {
+		panic(fmt.Sprintf("the planned JSON of %s does not parse", o.Ref))
+	}
+	body.SetNamespace(o.Namespace)
+	return body
+}
+
+// Entry returns the object's line in a report.
+func (o *Object) Entry(outcome object.Outcome) object.Entry {
+	return object.Entry{Ref: o.Ref, Phase: o.Phase, File: o.File, Line: o.Line, Outcome: outcome}
+}
+
+// LineOf returns the line of a field, given its path as the API server spells it.
+// It parses the file again: only a failure needs it, and nodes are large.
+func (o *Object) LineOf(field string) int {
+	position := 0
+	for doc, err := range o.file.documents() {
+		if err == nil && position == o.position {
+			return o.file.line(doc.LineOf(field))
+		}
+		position++
+	}
+	return o.Line
+}
+
+func (o *Object) fault(format string, args ...any) error {
+	entry := o.Entry(object.Failed)
+	entry.Cause = fmt.Sprintf(format, args...)
+	return entry.Err(object.InvalidInput)
+}
