@@ -81,7 +81,8 @@ func (p Policy) checkPodsOf(obj *unstructured.Unstructured, refuseUnknown bool) 
 func (p Policy) checkPods(specs []*corev1.PodSpec) []string {
 	var violations []string
 	for _, spec := range specs {
-		violations = slices.Concat(violations, p.Block.check(spec), p.checkImages(spec))
+		violations = append(violations, p.Block.check(spec)...)
+		violations = append(violations, p.checkImages(spec)...)
 	}
 	return append(violations, p.checkTotals(specs)...)
 }

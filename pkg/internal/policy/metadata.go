@@ -6,15 +6,9 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/eksapply/eksapply/pkg/internal/marks"
 )
-
-const reservedPrefix = "eksapply.io/"
-
-var annotationAliases = []string{
-	"gco.io/generate-keys",
-	"gco.aws/hpa-controls-replicas",
-	"gco.io/allow-empty-endpoints",
-}
 
 // checkMetadata refuses the labels and annotations that steer eksapply. It looks at every depth,
 // because controllers copy them from templates to the pods, Jobs and claims that they create.
@@ -32,7 +26,7 @@ func checkMetadata(manifest map[string]any) []string {
 			return true
 		}
 		for key := range mapping {
-			if strings.HasPrefix(key, reservedPrefix) || slices.Contains(annotationAliases, key) {
+			if marks.Reserved(key) {
 				violations = append(violations, fmt.Sprintf("%s: %q is reserved for eksapply", path, key))
 			}
 		}
