@@ -1,0 +1,42 @@
+# Programs are kept outside the checkout, where Go's os.UserCacheDir looks for them.
+ifeq ($(shell uname),Darwin)
+USER_CACHE := $(HOME)/Library/Caches
+else
+USER_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)
+endif
+export EKSAPPLY_CACHE ?= $(USER_CACHE)/eksapply
+
+.PHONY: help tools demo test vet lint bench
+
+help:
+	@echo 'make demo         run the function against a local cluster; needs no AWS account'
+	@echo 'make test         run every test, with the race detector'
+	@echo 'make lint         run golangci-lint'
+	@echo 'make vet          run go vet'
+	@echo 'make bench        time the function beside kubectl and Flux; BENCH_FLAGS=-h lists the options'
+	@echo 'make package      build the zips to deploy'
+	@echo 'make check-infra  check the templates and state machines'
+	@echo 'make tools        fetch or build the local cluster; demo, test and bench do so themselves'
+
+tools:
+	@infra/tools/fetch.sh cluster
+
+demo: tools
+	@go run ./pkg/internal/testbed/demo
+
+test: tools
+	go test -race -timeout 30m ./...
+
+vet:
+	go vet ./...
+	cd infra/tools && go vet ./...
+
+lint:
+	@infra/tools/fetch.sh lint
+	"$(EKSAPPLY_CACHE)/bin/golangci-lint" run
+	cd infra/tools && "$(EKSAPPLY_CACHE)/bin/golangci-lint" run
+
+bench: tools
+	@go run ./pkg/internal/testbed/bench $(BENCH_FLAGS)
+
+include infra/deploy.mk

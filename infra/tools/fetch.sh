@@ -1,0 +1,88 @@
+#!/bin/sh
+# fetch.sh cluster|lint: get the programs that the tests or the linter need into $EKSAPPLY_CACHE/bin.
+set -eu
+cd "$(dirname "$0")"
+
+cache=${EKSAPPLY_CACHE:?run this through make, which names the cache}
+conda_kubernetes=1.34.3
+golangci_lint=v2.15.0
+cluster="etcd kube-apiserver kube-controller-manager kube-scheduler kubectl"
+
+# holds DIR PROGRAM...
+holds() {
+	dir=$1 && shift
+	for program; do [ -x "$dir/$program" ] || return 1; done
+}
+
+# link DIR PROGRAM...
+link() {
+	dir=$(cd "$1" && pwd) && shift
+	for program; do
+		[ "$(readlink "$cache/bin/$program")" = "$dir/$program" ] || ln -sf "$dir/$program" "$cache/bin/$program"
+	done
+}
+
+# build PROGRAM PACKAGE [LDFLAGS] builds once for each version that go.mod pins.
+build() {
+	out=$cache/go/$1-$(go list -f '{{.Module.Version}}' "$2")
+	if ! holds "$out" "$1"; then
+		echo "building $1"
+		CGO_ENABLED=0 go build -ldflags "-s -w ${3-}" -o "$out/$1" "$2"
+	fi
+	link "$out" "$1"
+}
+
+from_assets() {
+	[ -n "${KUBEBUILDER_ASSETS-}" ] || return 1
+	if ! holds "$KUBEBUILDER_ASSETS" $cluster; then
+		echo "passing over KUBEBUILDER_ASSETS, which must hold all of: $cluster" >&2
+		return 1
+	fi
+	link "$KUBEBUILDER_ASSETS" $cluster
+}
+
+from_conda() {
+	prefix=$cache/conda-$conda_kubernetes
+	if ! holds "$prefix/bin" $cluster; then
+		command -v micromamba >/dev/null || return 1
+		echo "installing Kubernetes $conda_kubernetes from conda-forge"
+		micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+			etcd "kubernetes-server=$conda_kubernetes" "kubernetes-client=$conda_kubernetes" || return 1
+	fi
+	link "$prefix/bin" $cluster
+}
+
+from_source() {
+	version=$(go list -m -f '{{.Version}}' k8s.io/kubernetes)
+	minor=$(echo "$version" | cut -d. -f2)
+	holds "$cache/bin" $cluster || echo "building Kubernetes $version: about ten minutes on two cores, once"
+	# Without these the programs call themselves v0.0.0.
+	stamp=
+	for package in k8s.io/component-base/version k8s.io/client-go/pkg/version; do
+		stamp="$stamp -X $package.gitVersion=$version -X $package.gitMajor=1 -X $package.gitMinor=$minor"
+	done
+	build etcd go.etcd.io/etcd/server/v3
+	for name in ${cluster#etcd}; do build "$name" "k8s.io/kubernetes/cmd/$name" "$stamp"; done
+}
+
+mkdir -p "$cache/bin"
+case ${1-} in
+cluster)
+	from_assets || from_conda || from_source
+	build kwok sigs.k8s.io/kwok/cmd/kwok
+	build aws-lambda-rie github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie
+	;;
+lint)
+	# Installed on its own, so that its many dependencies stay out of go.mod.
+	out=$cache/go/golangci-lint-$golangci_lint
+	if ! holds "$out" golangci-lint; then
+		echo "building golangci-lint"
+		CGO_ENABLED=0 GOBIN=$out go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$golangci_lint"
+	fi
+	link "$out" golangci-lint
+	;;
+*)
+	echo "usage: $0 cluster|lint" >&2
+	exit 2
+	;;
+esac

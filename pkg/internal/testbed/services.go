@@ -1,0 +1,221 @@
+package testbed
+
+import (
+	"encoding/json"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/rest"
+)
+
+func (a *AWS) answer(service Service, c call) ([]byte, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	switch target := c.Header.Get("X-Amz-Target"); {
+	case service == EKS && c.Method == http.MethodGet && strings.HasPrefix(c.URL.Path, "/clusters/"):
+		return a.describeCluster(c)
+	case service == S3 && c.Method == http.MethodGet:
+		return a.getObject(c)
+	case service == STS:
+		return a.assumeRole(c)
+	case target == "AmazonSSM.PutParameter":
+		return a.putParameter(c)
+	case target == "AmazonSSM.GetParameter":
+		return a.getParameter(c)
+	case target == "secretsmanager.GetSecretValue":
+		return a.getSecretValue(c)
+	default:
+		return nil, fmt.Errorf("there is no stand-in for %s %s %s %s", service, c.Method, c.URL.Path, target)
+	}
+}
+
+type clusterID struct{ region, name string }
+
+type eksCluster struct {
+	Name     string `json:"name"`
+	Status   string `json:"status"`
+	Endpoint string `json:"endpoint,omitempty"`
+	CA       struct {
+		Data []byte `json:"data,omitempty"`
+	} `json:"certificateAuthority"`
+}
+
+// AddCluster makes EKS describe an active cluster with the endpoint and CA of config.
+func (a *AWS) AddCluster(region, name string, config *rest.Config) {
+	cluster := eksCluster{Name: name, Status: "ACTIVE", Endpoint: config.Host}
+	cluster.CA.Data = config.CAData
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.clusters[clusterID{region, name}] = cluster
+}
+
+// SetClusterStatus changes the status of a cluster. While it is CREATING it has no endpoint or CA.
+func (a *AWS) SetClusterStatus(region, name, status string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	cluster := a.clusters[clusterID{region, name}]
+	cluster.Name, cluster.Status = name, status
+	a.clusters[clusterID{region, name}] = cluster
+}
+
+// RemoveCluster makes EKS forget a cluster.
+func (a *AWS) RemoveCluster(region, name string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	delete(a.clusters, clusterID{region, name})
+}
+
+func (a *AWS) clustersIn(region string) (names []string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for id := range a.clusters {
+		if id.region == region {
+			names = append(names, id.name)
+		}
+	}
+	return names
+}
+
+func (a *AWS) describeCluster(c call) ([]byte, error) {
+	name := strings.TrimPrefix(c.URL.Path, "/clusters/")
+	cluster, ok := a.clusters[clusterID{c.region, name}]
+	if !ok {
+		return nil, refusal{http.StatusNotFound, "ResourceNotFoundException", "No cluster found for name: " + name + "."}
+	}
+	if cluster.Status == "CREATING" {
+		cluster.Endpoint, cluster.CA.Data = "", nil
+	}
+	return json.Marshal(map[string]eksCluster{"cluster": cluster})
+}
+
+// Parameter returns the value of an SSM parameter, or "" if there is none: SSM has no empty values.
+func (a *AWS) Parameter(name string) string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.parameters[name]
+}
+
+// SetParameter stores an SSM parameter, with no check of its name or value.
+func (a *AWS) SetParameter(name, value string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.parameters[name] = value
+}
+
+var (
+	parameterName     = regexp.MustCompile(`^([\w.-]+|(/[\w.-]+){1,15})$`)
+	reservedParameter = regexp.MustCompile(`(?i)^/?(aws|ssm)`)
+	nestedParameter   = regexp.MustCompile(`(?s)\{\{.*\}\}`)
+)
+
+func (a *AWS) putParameter(c call) ([]byte, error) {
+	var in struct {
+		Name, Value, Type string
+		Overwrite         bool
+	}
+	if err := json.Unmarshal(c.body, &in); err != nil {
+		return nil, err
+	}
+	arn := "arn:aws:ssm:" + c.region + ":111122223333:parameter/" + strings.TrimPrefix(in.Name, "/")
+	_, exists := a.parameters[in.Name]
+	switch {
+	case !parameterName.MatchString(in.Name) || len(arn) > 1011:
+		return nil, errors.New("the parameter name is malformed, too long or more than 15 levels deep")
+	case reservedParameter.MatchString(in.Name):
+		return nil, errors.New(`a parameter name cannot start with "aws" or "ssm"`)
+	case in.Value == "" || len(in.Value) > 4096:
+		return nil, errors.New("a standard parameter holds from 1 to 4096 bytes")
+	case nestedParameter.MatchString(in.Value):
+		return nil, errors.New(`a parameter value cannot contain "{{}}"`)
+	case !exists && in.Type == "":
+		return nil, errors.New("a new parameter needs a type")
+	case exists && !in.Overwrite:
+		return nil, refusal{http.StatusBadRequest, "ParameterAlreadyExists", "The parameter already exists."}
+	}
+	a.parameters[in.Name] = in.Value
+	return []byte(`{"Tier":"Standard"}`), nil
+}
+
+func (a *AWS) getParameter(c call) ([]byte, error) {
+	var parameter struct{ Name, Value string }
+	if err := json.Unmarshal(c.body, &parameter); err != nil {
+		return nil, err
+	}
+	var ok bool
+	if parameter.Value, ok = a.parameters[parameter.Name]; !ok {
+		return nil, refusal{http.StatusBadRequest, "ParameterNotFound", ""}
+	}
+	return json.Marshal(map[string]any{"Parameter": parameter})
+}
+
+// SetSecret stores a string in Secrets Manager, under a name or an ARN.
+func (a *AWS) SetSecret(id, value string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.secrets[id] = value
+}
+
+func (a *AWS) getSecretValue(c call) ([]byte, error) {
+	var in struct {
+		ID string `json:"SecretId"`
+	}
+	if err := json.Unmarshal(c.body, &in); err != nil {
+		return nil, err
+	}
+	value, ok := a.secrets[in.ID]
+	if !ok {
+		return nil, refusal{http.StatusBadRequest, "ResourceNotFoundException", "Secrets Manager can't find the specified secret."}
+	}
+	return json.Marshal(map[string]string{"Name": in.ID, "SecretString": value})
+}
+
+// PutObject stores an object in S3.
+func (a *AWS) PutObject(bucket, key string, data []byte) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.objects["/"+bucket+"/"+key] = data
+}
+
+// getObject reads the bucket from the path, where the SDK puts it when the endpoint is an IP address.
+func (a *AWS) getObject(c call) ([]byte, error) {
+	data, ok := a.objects[c.URL.Path]
+	if !ok {
+		return nil, refusal{http.StatusNotFound, "NoSuchKey", "The specified key does not exist."}
+	}
+	return data, nil
+}
+
+var (
+	roleARN     = regexp.MustCompile(`^arn:[a-z-]+:iam::\d{12}:role/.+$`)
+	sessionName = regexp.MustCompile(`^[\w+=,.@-]{2,64}$`)
+)
+
+// assumeRole hands out credentials that the cluster knows by the role's ARN, with no rights of their own.
+func (a *AWS) assumeRole(c call) ([]byte, error) {
+	form, err := url.ParseQuery(string(c.body))
+	switch {
+	case err != nil:
+		return nil, err
+	case form.Get("Action") != "AssumeRole":
+		return nil, fmt.Errorf("there is no stand-in for STS %s", form.Get("Action"))
+	case !roleARN.MatchString(form.Get("RoleArn")) || !sessionName.MatchString(form.Get("RoleSessionName")):
+		return nil, refusal{http.StatusBadRequest, "ValidationError", "the role's ARN or the session's name is malformed"}
+	}
+	role := a.newPrincipal(user{Name: form.Get("RoleArn")})
+	type credentials struct {
+		AccessKeyID     string `xml:"AccessKeyId"`
+		SecretAccessKey string
+		SessionToken    string
+		Expiration      time.Time
+	}
+	return xml.Marshal(struct {
+		XMLName     xml.Name    `xml:"AssumeRoleResponse"`
+		Credentials credentials `xml:"AssumeRoleResult>Credentials"`
+	}{Credentials: credentials{role.accessKey, role.secretKey, role.sessionToken, time.Now().Add(time.Hour).UTC()}})
+}
