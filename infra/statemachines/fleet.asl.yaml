@@ -30,7 +30,7 @@ States:
     Choices:
       - And:
           - {Variable: "$.Request.Clusters[0]", IsPresent: true}
-          - {Variable: "$.Request.Clusters[300]", IsPresent: false}
+          - Not: {Variable: "$.Request.Clusters[300]", IsPresent: true}
           - {Variable: $.Request.MaxConcurrency, IsNumeric: true}
           - {Variable: $.Request.MaxConcurrency, NumericGreaterThanEquals: 1}
           - {Variable: $.Request.MaxConcurrency, NumericLessThanEquals: 40}
@@ -63,13 +63,20 @@ States:
           Error: InvalidInput
           Cause: Each entry of Clusters must be an object with a ClusterName
     ResultPath: null
+    Next: Keep shared fields
+
+  Keep shared fields:
+    Type: Pass
+    Parameters:
+      Fields.$: States.JsonMerge($.Request, $.NoClusters, false)
+    ResultPath: $.Shared
     Next: Plan waves
 
   Plan waves:
     Type: Pass
     Parameters:
       Waves.$: States.ArrayPartition($.Request.Clusters, $.Request.MaxConcurrency)
-      Shared.$: States.JsonMerge($.Request, $.NoClusters, false)
+      Shared.$: $.Shared.Fields
       Progress: {NextWave: 0, Results: []}
       Failures: {Count: 0}
     Next: Pick wave
@@ -87,6 +94,8 @@ States:
     MaxConcurrency: 40
     ItemSelector:
       Shared.$: $.Shared
+      SharedImages.$: $.Shared.ImageReplacements
+      SharedSecrets.$: $.Shared.SecretReplacements
       Cluster.$: $$.Map.Item.Value
     ItemProcessor:
       StartAt: Lay the cluster's fields on top
@@ -94,8 +103,8 @@ States:
         Lay the cluster's fields on top:
           Type: Pass
           Parameters:
-            SharedImages.$: $.Shared.ImageReplacements
-            SharedSecrets.$: $.Shared.SecretReplacements
+            SharedImages.$: $.SharedImages
+            SharedSecrets.$: $.SharedSecrets
             Request.$: States.JsonMerge($.Shared, $.Cluster, false)
             Name.$: States.UUID()
           Next: Merge replacements

@@ -26,8 +26,8 @@ States:
     Type: Choice
     Choices:
       # The function also reads strings, and a dry run that only it recognised would uninstall charts.
-      - {Variable: $.Request.DryRun, IsBoolean: false, Next: Refuse switches}
-      - {Variable: $.Request.SkipGateway, IsBoolean: false, Next: Refuse switches}
+      - {Not: {Variable: $.Request.DryRun, IsBoolean: true}, Next: Refuse switches}
+      - {Not: {Variable: $.Request.SkipGateway, IsBoolean: true}, Next: Refuse switches}
       - {Variable: $.Request.SkipGateway, BooleanEquals: true, Next: "Run Helm?"}
     Default: Delete gateway
 
