@@ -1,0 +1,206 @@
+package kube
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Error is a failed request. Its message is safe to show.
+type Error struct {
+	// Code is the HTTP status, or 0 when no answer came.
+	Code int
+	// Fields are the paths that the server objected to.
+	Fields []string
+	// UnknownField means that the schema lacks one of them.
+	UnknownField bool
+
+	message    string
+	class      object.Class
+	lacksRight bool
+	patience   time.Duration
+	retryAfter time.Duration
+}
+
+func (e *Error) Error() string  { return e.message }
+func (e *Error) classed() error { return e.class.Errorf("%w", e) }
+
+// Fault returns the failed request behind err, or a zero Error if there is none.
+func Fault(err error) *Error {
+	if fault, ok := errors.AsType[*Error](err); ok {
+		return fault
+	}
+	return &Error{}
+}
+
+// IsNotFound reports a 404.
+func IsNotFound(err error) bool { return Fault(err).Code == http.StatusNotFound }
+
+// IsConflict reports a 409: the object is not the one that the write expected.
+func IsConflict(err error) bool { return Fault(err).Code == http.StatusConflict }
+
+// IsForbidden reports a 403.
+func IsForbidden(err error) bool { return Fault(err).Code == http.StatusForbidden }
+
+// IsInvalid reports a 422 that names a field. One that names none comes from an admission policy.
+func IsInvalid(err error) bool {
+	return Fault(err).Code == http.StatusUnprocessableEntity && len(Fault(err).Fields) > 0
+}
+
+// Interrupted returns the error for work that its context ended.
+func Interrupted(ctx context.Context) error { return interrupted(ctx, nil) }
+
+func interrupted(ctx context.Context, last *Error) error {
+	why := context.Cause(ctx).Error()
+	switch cause := context.Cause(ctx); {
+	case errors.Is(cause, context.DeadlineExceeded):
+		why = "time ran out"
+	case errors.Is(cause, context.Canceled):
+		why = "the run was interrupted"
+	}
+	if last != nil {
+		return object.Unavailable.Errorf("%s (retried until %s)", last.message, why)
+	}
+	return object.Unavailable.Errorf("%s before the API server answered; run again to go on", why)
+}
+
+func (a Address) sensitive() bool { return a.Sensitive || a.Kind.GroupKind() == kinds.Secret }
+
+// A verdict says what an answer means when its status code misleads.
+type verdict struct {
+	phrase   string
+	class    object.Class
+	patience time.Duration
+}
+
+// verdicts are tried in order.
+var verdicts = []verdict{
+	{"denied the request", object.ApplyFailed, 0}, // a webhook picks its own code
+	{"denied request", object.ApplyFailed, 0},
+	{"failed calling webhook", object.Unavailable, Patience},
+	{"failed to create typed patch object", object.InvalidInput, 0}, // 500, for a wrong type or field
+	{"failed to convert new object", object.InvalidInput, 0},
+	{"larger than max", object.InvalidInput, 0},
+	{"request is too large", object.InvalidInput, 0},
+	{"status unknown for quota", object.Unavailable, Patience},
+	{"error looking up service account", object.ApplyFailed, briefPatience}, // a controller makes the default one
+}
+
+// harmlessPhrases tell a user what is wrong with a Secret, and repeat nothing of it.
+var harmlessPhrases = []string{
+	"field is immutable", "field not declared in schema", "exceeded quota", "being terminated", "not found",
+	"Required value", "expected numeric", "expected boolean", "expected string", "denied the request", "denied request", "failed calling webhook",
+}
+
+var (
+	missingRight = regexp.MustCompile(`^.*? is forbidden: User "(.*?)" cannot (\w+) resource "(.*?)" in API group "(.*?)"(?: in the namespace "(.*?)")?`)
+	schemaFault  = regexp.MustCompile(`(?s)^failed to create typed patch object \(.*?\): (?:errors:\s+)?((\.\S+): .*)`)
+)
+
+func describe(call call, err error) *Error {
+	refusal, answered := errors.AsType[*apierrors.StatusError](err)
+	if !answered {
+		return describeSilence(err)
+	}
+	status := refusal.Status()
+	fault := &Error{Code: int(status.Code), message: status.Message}
+	fault.class, fault.patience = judge(call, status, apierrors.IsUnexpectedServerError(err))
+	if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
+		fault.retryAfter = min(time.Duration(seconds)*time.Second, briefPatience)
+	}
+	var causes []string
+	if status.Details != nil {
+		for _, cause := range status.Details.Causes {
+			if cause.Field != "" && fault.Code == http.StatusUnprocessableEntity {
+				fault.Fields = append(fault.Fields, cause.Field)
+				causes = append(causes, cause.Field+": "+cause.Message)
+			}
+		}
+	}
+	if len(causes) > 0 {
+		fault.message = strings.Join(causes, "; ")
+	}
+	if parts := schemaFault.FindStringSubmatch(status.Message); parts != nil {
+		fault.message, fault.Fields = strings.TrimPrefix(parts[1], "."), []string{strings.TrimPrefix(parts[2], ".")}
+		fault.UnknownField = strings.Contains(parts[1], "field not declared in schema")
+	}
+
+	switch right := missingRight.FindStringSubmatch(status.Message); {
+	case right != nil && fault.Code == http.StatusForbidden:
+		fault.lacksRight, fault.message = true, grantAdvice(right[1], right[2], right[3], right[4], right[5])
+	case fault.Code == http.StatusUnauthorized:
+		fault.message = "the cluster does not know this identity (401): give its IAM role an EKS access entry, or renew the credentials"
+	case call.to.sensitive():
+		fault.message = withheld(fault, status)
+	}
+	fault.message = strings.Join(strings.Fields(fault.message), " ")
+	return fault
+}
+
+func judge(call call, status metav1.Status, plainText bool) (object.Class, time.Duration) {
+	for _, verdict := range verdicts {
+		if strings.Contains(status.Message, verdict.phrase) {
+			return verdict.class, verdict.patience
+		}
+	}
+	switch code := int(status.Code); {
+	case code == http.StatusTooManyRequests, code == http.StatusRequestTimeout, code >= http.StatusInternalServerError:
+		return object.Unavailable, Patience
+	case code == http.StatusUnauthorized:
+		return object.Unavailable, 0
+	case code == http.StatusNotFound && plainText && call.contentType == applyPatch:
+		return object.Unavailable, briefPatience // this API server has yet to hear of a new CRD
+	case code == http.StatusBadRequest, code == http.StatusRequestEntityTooLarge, code == http.StatusUnprocessableEntity:
+		return object.InvalidInput, 0
+	default:
+		return object.ApplyFailed, 0
+	}
+}
+
+func describeSilence(err error) *Error {
+	fault := &Error{class: object.Unavailable, patience: Patience}
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		fault.patience = 0
+	}
+	if inURL, ok := errors.AsType[*url.Error](err); ok {
+		err = inURL.Err
+	}
+	fault.message = fmt.Sprintf("cannot reach the API server: %v; check the endpoint and the network path to it", err)
+	return fault
+}
+
+func grantAdvice(user, verb, resource, group, namespace string) string {
+	if group != "" {
+		resource += "." + group
+	}
+	where := "cluster-wide"
+	if namespace != "" {
+		where = "in namespace " + namespace
+	}
+	return fmt.Sprintf("forbidden: grant %q on %q %s to %s", verb, resource, where, user)
+}
+
+// withheld words a refusal without the server's message, which may repeat a whole Secret.
+func withheld(fault *Error, status metav1.Status) string {
+	message := fmt.Sprintf("the API server answered %d %s", fault.Code, http.StatusText(fault.Code))
+	if len(fault.Fields) > 0 {
+		message += " at " + strings.Join(fault.Fields, ", ")
+	}
+	if i := slices.IndexFunc(harmlessPhrases, func(phrase string) bool { return strings.Contains(status.Message, phrase) }); i >= 0 {
+		message += ": " + harmlessPhrases[i]
+	}
+	return message + " (its own words are withheld, since they may repeat a secret)"
+}

@@ -1,0 +1,133 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Until calls look, and again whenever one of the objects or collections that
+// it returned changes, until it returns none. When the time is up it returns
+// the error of Interrupted.
+//
+// A watch only wakes it, and look reads for itself. So a watch that breaks or
+// is forbidden costs time, and never gives a wrong answer.
+func (c *Client) Until(ctx context.Context, limit time.Duration, look func() (pending []Address, err error)) error {
+	ctx, stop := context.WithTimeout(ctx, limit)
+	defer stop()
+	wake := make(chan struct{}, 1)
+	watched := map[Address]bool{}
+	pace := rate.NewLimiter(rate.Every(250*time.Millisecond), 4)
+	for {
+		pending, err := look()
+		if err != nil || len(pending) == 0 {
+			return err
+		}
+		for _, at := range watchesFor(pending) {
+			if !watched[at] && !watched[at.Collection()] {
+				watched[at] = true
+				go c.watch(ctx, at, wake)
+			}
+		}
+		select {
+		case <-wake:
+		case <-ctx.Done():
+			return Interrupted(ctx)
+		}
+		if err := Sleep(ctx, pace.Reserve().Delay()); err != nil {
+			return err
+		}
+	}
+}
+
+// watchesFor watches a few objects by name, and many through their collection.
+func watchesFor(pending []Address) (watches []Address) {
+	groups := map[Address][]Address{}
+	for _, at := range pending {
+		groups[at.Collection()] = append(groups[at.Collection()], at)
+	}
+	for collection, members := range groups {
+		if len(members) >= fewestListed {
+			members = []Address{collection}
+		}
+		watches = append(watches, members...)
+	}
+	return watches
+}
+
+// watch signals wake on each change, and once a second while it cannot watch.
+func (c *Client) watch(ctx context.Context, at Address, wake chan<- struct{}) {
+	signal := func() {
+		select {
+		case wake <- struct{}{}:
+		default:
+		}
+	}
+	request := call{method: http.MethodGet, to: at.Collection(), accept: asMetadata, query: url.Values{"watch": {"true"}}}
+	if at.Name != "" {
+		request.query.Set("fieldSelector", fields.OneTermEqualSelector("metadata.name", at.Name).String())
+	}
+	for {
+		// A connection can die without a word, so no watch is trusted for long.
+		attempt, stop := context.WithTimeout(ctx, 30*time.Second)
+		stream, err := c.request(request).Stream(attempt)
+		signal() // for what changed before the watch began
+		if err == nil {
+			for events := json.NewDecoder(stream); events.Decode(&struct{}{}) == nil; {
+				signal()
+			}
+			_ = stream.Close()
+		}
+		expired := attempt.Err() != nil
+		stop()
+		if ctx.Err() != nil || !expired && Sleep(ctx, time.Second) != nil {
+			return
+		}
+	}
+}
+
+// Await waits until an object, which is nil while it is missing, satisfies done. It returns the last one seen.
+func (c *Client) Await(ctx context.Context, at Address, limit time.Duration, done func(*Live) bool) (last *Live, err error) {
+	err = c.Until(ctx, limit, func() ([]Address, error) {
+		live, err := c.Get(ctx, at)
+		if err != nil {
+			return nil, err
+		}
+		if last = live; done(live) {
+			return nil, nil
+		}
+		return []Address{at}, nil
+	})
+	return last, err
+}
+
+// AwaitGone waits until a deleted object has left. If it stays, the error names what holds it.
+func (c *Client) AwaitGone(ctx context.Context, at Address, deleted *Live, limit time.Duration) error {
+	last, err := c.Await(ctx, at, limit, func(live *Live) bool {
+		if live == nil || live.UID != deleted.UID {
+			return true
+		}
+		c.Waiting(at.Ref().String() + " to go" + heldBy(live.ObjectMeta))
+		return false
+	})
+	if err != nil && last != nil && Fault(err).Code == 0 {
+		return object.NotReady.Errorf("still terminating%s: check the controller that should finish the deletion", heldBy(last.ObjectMeta))
+	}
+	return err
+}
+
+func heldBy(meta metav1.ObjectMeta) string {
+	if len(meta.Finalizers) == 0 {
+		return ""
+	}
+	return ", held by the finalizers " + strings.Join(meta.Finalizers, ", ")
+}
