@@ -1,0 +1,113 @@
+package converge
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/eksapply/eksapply/pkg/internal/bundle"
+	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
+	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/marks"
+)
+
+// NeedsContent reports whether Settled needs more of a kind than its metadata.
+// The bulky kinds rarely change unseen, so their resourceVersion is proof enough.
+func NeedsContent(kind schema.GroupKind) bool {
+	return kind != kinds.Secret && kind != kinds.ConfigMap && kind != kinds.CRD
+}
+
+// Settled reports whether the record proves that applying would change nothing.
+func (e *Engine) Settled(t Target) bool {
+	switch live, recorded := t.Live, t.Recorded; {
+	case live == nil, live.Terminating(), recorded.UID != string(live.UID), recorded.Manifest != e.digest(t.Object):
+		return false
+	case t.GroupKind() == kinds.Claim && isLost(live):
+		return false
+	case recorded.ResourceVersion == live.ResourceVersion:
+		return true
+	default: // controllers move the version all the time
+		return live.Whole && recorded.Seal == e.seal(t.Object, live)
+	}
+}
+
+// Proof returns the entry by which a later run knows that the object is settled.
+func (e *Engine) Proof(o *bundle.Object, result Result) inventory.Entry {
+	entry := inventory.Entry{Ref: o.Ref, Phase: o.Phase, UID: string(result.After.UID)}
+	if result.After.Marks().Ours() {
+		entry.Origin = result.After.Annotations[marks.Origin]
+	}
+	if !result.Unmet {
+		entry.Manifest, entry.ResourceVersion = e.digest(o), result.After.ResourceVersion
+		if NeedsContent(o.GroupKind()) {
+			entry.Seal = e.seal(o, result.After)
+		}
+	}
+	return entry
+}
+
+// digest covers all that decides what an apply sends.
+func (e *Engine) digest(o *bundle.Object) string {
+	return shortHash(fmt.Appendf(nil, "%t %t %s", e.Adopt, o.Autoscaled, o.JSON))
+}
+
+// seal covers all that an apply could mend: the live value of each field that
+// the manifest sets, and which fields are ours. Status and others' additions
+// do not break it; an edit, a removal or a write under our name does.
+func (e *Engine) seal(o *bundle.Object, live *kube.Live) string {
+	sealed := []any{project(live.Object().Object, desired(o).Object), live.Annotations[marks.Origin], live.Annotations[marks.Holder]}
+	for _, entry := range live.ManagedFields {
+		if entry.Manager == manager || entry.Manager == guestManager(e.Set) {
+			sealed = append(sealed, entry.FieldsV1)
+		}
+	}
+	encoded, _ := json.Marshal(sealed) // it came from JSON
+	return shortHash(encoded)
+}
+
+// project returns the part of live that has a counterpart in shape. Lists count whole.
+func project(live, shape any) any {
+	liveFields, isMapping := live.(map[string]any)
+	shapeFields, _ := shape.(map[string]any)
+	if !isMapping || len(shapeFields) == 0 {
+		return live
+	}
+	part := make(map[string]any, len(shapeFields))
+	for name := range shapeFields {
+		part[name] = project(liveFields[name], shapeFields[name])
+	}
+	return part
+}
+
+func shortHash(data []byte) string {
+	sum := sha256.Sum256(data)
+	return base64.RawStdEncoding.EncodeToString(sum[:9])
+}
+
+// differs reports whether an apply changed the object. The version alone
+// cannot say: controllers move it, and so do some applies that change nothing.
+func (a *attempt) differs(before, after *kube.Live) bool {
+	if !before.Whole {
+		return before.ResourceVersion != after.ResourceVersion
+	}
+	if before.ResourceVersion == after.ResourceVersion && !a.DryRun {
+		return false
+	}
+	return a.seal(a.Object, before) != a.seal(a.Object, after) && !reflect.DeepEqual(Content(before), Content(after))
+}
+
+// Content returns an object without its status and the metadata that changes by itself.
+func Content(live *kube.Live) map[string]any {
+	content := live.Object().DeepCopy().Object
+	delete(content, "status")
+	metadata, _ := content["metadata"].(map[string]any)
+	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp"} {
+		delete(metadata, field)
+	}
+	return content
+}
