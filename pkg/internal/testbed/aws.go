@@ -98,8 +98,7 @@ func (a *AWS) Close() {
 	}
 	a.mu.Unlock()
 	for _, server := range servers {
-		server.CloseClientConnections()
-		server.Close()
+		_ = server.Config.Close() // server.Close would wait for requests that hang
 	}
 }
 

@@ -2,6 +2,9 @@ package testbed
 
 import (
 	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -100,4 +103,46 @@ subjects: [{kind: Group, name: readers}]`)
 		_, err := client.List(t.Context(), metav1.ListOptions{})
 		return err == nil
 	})
+}
+
+func TestWebhooksReachAURLButNeverAService(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	port := server.Listener.Addr().(*net.TCPAddr).Port
+
+	// Both lead to the server above, which gives itself away by not speaking TLS.
+	for target, want := range map[string]string{
+		`url: "https://127.0.0.1:%[2]d"`:                       "server gave HTTP response",
+		`service: {namespace: %[1]s, name: hook, port: %[2]d}`: "no-cluster-network",
+	} {
+		ns := cluster.Namespace(t)
+		cluster.Apply(t, "test", fmt.Sprintf(`
+apiVersion: v1
+kind: Service
+metadata: {name: hook, namespace: %[1]s}
+spec: {type: ExternalName, externalName: localhost}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: %[1]s}
+webhooks:
+  - name: hook.example.com
+    clientConfig: {`+target+`}
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
+    rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}]
+    admissionReviewVersions: [v1]
+    sideEffects: None`, ns, port))
+
+		obj := &unstructured.Unstructured{}
+		obj.SetName("one")
+		var err error
+		Eventually(t, "the webhook to take effect", func() bool {
+			_, err = configMaps(cluster.Config(), ns).Create(t.Context(), obj, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			return err != nil
+		})
+		if !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
 }

@@ -121,6 +121,9 @@ func (f *Function) Invoke(ctx context.Context, event any) (payload []byte, err e
 // Logs returns what the function and the emulator have printed. Stop discards it.
 func (f *Function) Logs() string { return f.emulator.log() }
 
+// EmulatorPID is the process id of the emulator, whose only child is the function.
+func (f *Function) EmulatorPID() int { return f.emulator.cmd.Process.Pid }
+
 // Stop ends the emulator and the function.
 func (f *Function) Stop() {
 	f.stop.Do(func() {

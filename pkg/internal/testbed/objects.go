@@ -109,7 +109,7 @@ func (c *Cluster) resourceOf(t T, obj *unstructured.Unstructured) dynamic.Resour
 // Apply applies each document server-side, forcing conflicts.
 func (c *Cluster) Apply(t T, manager, manifests string) {
 	t.Helper()
-	for _, obj := range parse(t, manifests) {
+	for _, obj := range Parse(t, manifests) {
 		options := metav1.ApplyOptions{FieldManager: manager, Force: true}
 		_, err := c.resourceOf(t, obj).Apply(context.Background(), obj.GetName(), obj, options)
 		check(t, err, "applying "+describe(obj))
@@ -119,7 +119,7 @@ func (c *Cluster) Apply(t T, manager, manifests string) {
 // Create posts each document, so that the manager gets an Update entry as older clients do.
 func (c *Cluster) Create(t T, manager, manifests string) {
 	t.Helper()
-	for _, obj := range parse(t, manifests) {
+	for _, obj := range Parse(t, manifests) {
 		options := metav1.CreateOptions{FieldManager: manager, FieldValidation: metav1.FieldValidationStrict}
 		_, err := c.resourceOf(t, obj).Create(context.Background(), obj, options)
 		check(t, err, "creating "+describe(obj))
@@ -187,7 +187,8 @@ spec:
 `, group, kind, strings.ToLower(kind)+"s", scope)
 }
 
-func parse(t T, manifests string) []*unstructured.Unstructured {
+// Parse returns the objects in YAML text.
+func Parse(t T, manifests string) []*unstructured.Unstructured {
 	t.Helper()
 	var objects []*unstructured.Unstructured
 	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifests)); ; {

@@ -93,7 +93,7 @@ func (c *Cluster) authenticate(token string, now time.Time) (user, error) {
 func parseToken(token string, now time.Time) (*url.URL, error) {
 	encoded, ok := strings.CutPrefix(token, tokenPrefix)
 	if !ok {
-		return nil, errors.New("the token lacks the prefix " + tokenPrefix)
+		return nil, fmt.Errorf("the token lacks the prefix %q", tokenPrefix)
 	}
 	if len(token) > maxTokenBytes {
 		return nil, errors.New("the token is too long")

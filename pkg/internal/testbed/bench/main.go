@@ -1,0 +1,71 @@
+// Bench times the function beside kubectl, Flux's ssa package and bare requests, against a real API
+// server behind a delay. It is `make bench`.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/eksapply/eksapply/pkg/internal/testbed"
+)
+
+var (
+	apps        = flag.Int("apps", 25, "apps in the bundle, of ten objects each")
+	rounds      = flag.Int("rounds", 3, "timed rounds, of which the median is shown")
+	roundTrip   = flag.Duration("round-trip", 10*time.Millisecond, "delay to the API server and to EKS, there and back")
+	controllers = flag.Bool("controllers", false, "run the controller manager in the apply and crowded suites too")
+	suiteList   = flag.String("suites", "apply,validate,crowded", "what to measure")
+	entryList   = flag.String("contestants", "function,kubectl,flux,floor", "who takes part in the apply suite")
+	generator   = flag.String("generator", "", "a `program` that writes the bundle when run as PROGRAM DIR APPS TAG, into a namespace named after DIR")
+	prebuilt    = flag.String("function", "", "a function `binary` to use in place of building lambda/bootstrap")
+	verbose     = flag.Bool("v", false, "list every request")
+)
+
+func main() {
+	log.SetFlags(0)
+	flag.Parse()
+	if flag.NArg() > 0 || *apps < 1 || *rounds < 1 {
+		log.Fatal("bench takes only flags, and -apps and -rounds must be at least 1")
+	}
+	chosenSuites, entries := choose("suite", *suiteList, suites), choose("contestant", *entryList, contestants)
+
+	dir, remove, err := testbed.TempDir()
+	check(err)
+	defer remove()
+
+	fmt.Printf("%s/%s, %d cores, %v round trip, median of %d\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), *roundTrip, *rounds)
+	programs := &programs{dir: dir, built: map[string]string{}}
+	for _, name := range chosenSuites {
+		suites[name](programs, entries)
+	}
+}
+
+func choose[V any](what, list string, known map[string]V) []string {
+	names := strings.Split(list, ",")
+	for _, name := range names {
+		if _, ok := known[name]; !ok {
+			log.Fatalf("unknown %s %q: choose from %s", what, name, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+		}
+	}
+	return names
+}
+
+// check may exit at any point, because the test bed's processes and folders go when this process does.
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+// fatal lets a program use the test bed's helpers.
+type fatal struct{}
+
+func (fatal) Helper()                           {}
+func (fatal) Cleanup(func())                    {}
+func (fatal) Fatalf(format string, args ...any) { log.Fatalf(format, args...) }
