@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/eksapply/eksapply/pkg/internal/document"
-	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -35,7 +34,7 @@ func (l *loader) build(o *Object, doc document.Document, decoder *document.Decod
 		if !secrets.standsIn(text) {
 			return text
 		}
-		o.Sensitive = true
+		o.HoldsSecretValue = true
 		return secrets.values(text)
 	}
 	fields, err := decoder.Decode(doc)
@@ -74,7 +73,8 @@ func (l *loader) fill(o *Object, body *unstructured.Unstructured) (err error) {
 	if body.GetName() == "" && body.GetGenerateName() != "" {
 		body.SetName(l.names.next(body))
 	}
-	if o.Ref, err = Identify(body, l.source.Namespace); err != nil {
+	o.NamesNamespace = body.GetNamespace() != ""
+	if o.Ref, err = Identify(body, l.plan.Namespace); err != nil {
 		return err
 	}
 	if err := Normalize(body); err != nil {
@@ -84,7 +84,6 @@ func (l *loader) fill(o *Object, body *unstructured.Unstructured) (err error) {
 	if err := checkSwitches(o.Annotations); err != nil {
 		return err
 	}
-	o.Sensitive = o.Sensitive || o.GroupKind() == kinds.Secret
 
 	body.SetNamespace("")
 	if o.JSON, err = json.Marshal(body.Object); err != nil {

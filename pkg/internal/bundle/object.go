@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -18,8 +19,10 @@ type Object struct {
 	Line  int
 
 	Annotations marks.Annotations
-	// Sensitive is a Secret, or an object that holds a secret replacement.
-	Sensitive bool
+	// NamesNamespace is false where the namespace is only the default.
+	NamesNamespace bool
+	// HoldsSecretValue means that a secret replacement was made in it.
+	HoldsSecretValue bool
 	// Autoscaled means that replicas is set on creation only.
 	Autoscaled bool
 	// JSON is the manifest without its namespace. As maps, a large bundle
@@ -39,6 +42,9 @@ func (o *Object) Body() *unstructured.Unstructured {
 	body.SetNamespace(o.Namespace)
 	return body
 }
+
+// Sensitive reports whether the object's content must stay out of messages.
+func (o *Object) Sensitive() bool { return o.HoldsSecretValue || o.GroupKind() == kinds.Secret }
 
 // Entry returns the object's line in a report.
 func (o *Object) Entry(outcome object.Outcome) object.Entry {

@@ -36,6 +36,8 @@ type Source struct {
 // Plan is both phases of a bundle, checked and ready to apply.
 type Plan struct {
 	Settings Settings
+	// Namespace is for objects that name none.
+	Namespace string
 	// Objects are in path order, and in written order within a file.
 	Objects  []*Object
 	Skipped  []object.SkippedFile
@@ -56,10 +58,9 @@ func Load(source Source) (*Plan, error) {
 	l := loader{
 		source:   source,
 		replacer: replacer,
-		plan:     &Plan{Settings: source.Settings, secrets: replacer.secrets},
+		plan:     &Plan{Settings: source.Settings, Namespace: cmp.Or(source.Namespace, "default"), secrets: replacer.secrets},
 		names:    nameGenerator{set: source.Settings.Name, uses: map[object.ID]int{}},
 	}
-	l.source.Namespace = cmp.Or(source.Namespace, "default")
 	if err := l.loadAll(); err != nil {
 		return nil, err
 	}
@@ -99,6 +100,9 @@ func (p *Plan) Find(id object.ID) *Object {
 
 // Mask hides the values of secret replacements in a message.
 func (p *Plan) Mask(text string) string { return p.secrets.mask(text) }
+
+// Reveals reports whether text holds the value of a secret replacement.
+func (p *Plan) Reveals(text string) bool { return p.secrets.occurIn(text) }
 
 // Report returns a report that holds what planning alone knows.
 func (p *Plan) Report() *object.Report {

@@ -3,10 +3,12 @@ package bundle
 import (
 	"cmp"
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/eksapply/eksapply/pkg/internal/document"
@@ -133,6 +135,7 @@ func (b *boundedText) Write(part []byte) (int, error) {
 type secrets struct {
 	standIns map[string]string
 	prefix   string
+	plain    []string
 
 	toValues, toTokens, masker *strings.Replacer
 }
@@ -146,9 +149,13 @@ func newSecrets(values map[string]string) *secrets {
 	for key, value := range values {
 		standIn := fmt.Sprintf("%s%dx", s.prefix, len(s.standIns))
 		s.standIns[key], toValues[standIn], toTokens[standIn] = standIn, value, key
+		s.plain = append(s.plain, value)
 		if len(value) >= minMaskedLength {
-			quoted := fmt.Sprintf("%q", value)
-			masks[value], masks[quoted[1:len(quoted)-1]] = "***", "***"
+			inGo := strconv.Quote(value)
+			inJSON, _ := json.Marshal(value) // a string always encodes
+			for _, spelling := range []string{value, inGo[1 : len(inGo)-1], string(inJSON[1 : len(inJSON)-1])} {
+				masks[spelling] = "***"
+			}
 		}
 	}
 	s.toValues, s.toTokens, s.masker = longestFirst(toValues), longestFirst(toTokens), longestFirst(masks)
@@ -159,3 +166,7 @@ func (s *secrets) standsIn(text string) bool { return strings.Contains(text, s.p
 func (s *secrets) values(text string) string { return s.toValues.Replace(text) }
 func (s *secrets) tokens(text string) string { return s.toTokens.Replace(text) }
 func (s *secrets) mask(text string) string   { return s.masker.Replace(text) }
+
+func (s *secrets) occurIn(text string) bool {
+	return text != "" && (s.mask(text) != text || slices.Contains(s.plain, text))
+}

@@ -11,34 +11,6 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// clusterScoped lets planning name built-in objects without a cluster.
-var clusterScoped = func() map[schema.GroupKind]bool {
-	scoped := map[schema.GroupKind]bool{}
-	for group, names := range map[string][]string{
-		"": {"Namespace", "Node", "PersistentVolume"},
-		"admissionregistration.k8s.io": {
-			"MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding", "MutatingWebhookConfiguration",
-			"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration",
-		},
-		"apiextensions.k8s.io":         {"CustomResourceDefinition"},
-		"apiregistration.k8s.io":       {"APIService"},
-		"certificates.k8s.io":          {"CertificateSigningRequest", "ClusterTrustBundle"},
-		"flowcontrol.apiserver.k8s.io": {"FlowSchema", "PriorityLevelConfiguration"},
-		"networking.k8s.io":            {"IngressClass", "IPAddress", "ServiceCIDR"},
-		"node.k8s.io":                  {"RuntimeClass"},
-		"policy":                       {"PodSecurityPolicy"},
-		"rbac.authorization.k8s.io":    {"ClusterRole", "ClusterRoleBinding"},
-		"resource.k8s.io":              {"DeviceClass", "DeviceTaintRule", "ResourceSlice"},
-		"scheduling.k8s.io":            {"PriorityClass"},
-		"storage.k8s.io":               {"CSIDriver", "CSINode", "StorageClass", "VolumeAttachment", "VolumeAttributesClass"},
-	} {
-		for _, name := range names {
-			scoped[schema.GroupKind{Group: group, Kind: name}] = true
-		}
-	}
-	return scoped
-}()
-
 // Definition is what a planned CRD says of the kind that it defines.
 type Definition struct {
 	CRD        object.ID
@@ -85,7 +57,7 @@ func (p *Plan) readDefinitions() {
 
 func (p *Plan) knownClusterScoped(kind schema.GroupKind) bool {
 	definition, defined := p.definitions[kind]
-	return clusterScoped[kind] || defined && !definition.Namespaced
+	return kinds.ClusterScoped(kind) || defined && !definition.Namespaced
 }
 
 // place takes the namespace from cluster-scoped objects, as the server would.

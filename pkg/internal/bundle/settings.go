@@ -174,7 +174,7 @@ func checkRefs(path string, refs []object.Ref) error {
 			return badField(fmt.Sprintf("%s[%d].%s", path, i, inField.Field), "%s", inField.Cause)
 		}
 		// A guess at the namespace could delete the wrong object.
-		if kind := ref.GroupKind(); ref.Namespace == "" && kinds.BuiltIn(kind) && !clusterScoped[kind] {
+		if kind := ref.GroupKind(); ref.Namespace == "" && kinds.BuiltIn(kind) && !kinds.ClusterScoped(kind) {
 			return badField(fmt.Sprintf("%s[%d].namespace", path, i), "is missing")
 		}
 	}

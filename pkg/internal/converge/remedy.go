@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/eksapply/eksapply/pkg/internal/bundle"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
@@ -25,13 +26,15 @@ func mayReplace(kind schema.GroupKind, ours bool) bool {
 	}
 }
 
-// MayRecreate reports whether any live object could be deleted to make way for this manifest.
-func MayRecreate(kind schema.GroupKind, annotations marks.Annotations) bool {
-	switch kind {
-	case kinds.Job, kinds.RoleBinding, kinds.ClusterRoleBinding, kinds.StorageClass, kinds.ConfigMap, kinds.Volume, kinds.Claim:
-		return !annotations.Off(marks.Recreate)
+// MayRecreate reports whether a live object could ever be deleted to make way for this manifest.
+func MayRecreate(o *bundle.Object) bool {
+	switch o.GroupKind() {
+	case kinds.Job, kinds.RoleBinding, kinds.ClusterRoleBinding, kinds.StorageClass, kinds.Volume, kinds.Claim:
+		return !o.Annotations.Off(marks.Recreate)
+	case kinds.ConfigMap:
+		return o.Body().Object["immutable"] == true || o.Annotations.On(marks.Recreate)
 	default:
-		return annotations.On(marks.Recreate)
+		return o.Annotations.On(marks.Recreate)
 	}
 }
 

@@ -3,6 +3,7 @@
 package kinds
 
 import (
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -61,4 +62,38 @@ var dottedBuiltInGroups = map[string]bool{
 func BuiltIn(kind schema.GroupKind) bool {
 	// A CRD's group must have a dot.
 	return !strings.Contains(kind.Group, ".") || dottedBuiltInGroups[kind.Group]
+}
+
+// ClusterScoped reports a built-in kind that has no namespace.
+func ClusterScoped(kind schema.GroupKind) bool {
+	return slices.Contains(clusterScoped[kind.Group], kind.Kind)
+}
+
+// ClusterScopedNamed returns the built-in, cluster-scoped kind of this name, if there is one.
+func ClusterScopedNamed(name string) (schema.GroupKind, bool) {
+	for group, names := range clusterScoped {
+		if slices.Contains(names, name) {
+			return schema.GroupKind{Group: group, Kind: name}, true
+		}
+	}
+	return schema.GroupKind{}, false
+}
+
+var clusterScoped = map[string][]string{
+	"": {"Namespace", "Node", "PersistentVolume"},
+	"admissionregistration.k8s.io": {
+		"MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding", "MutatingWebhookConfiguration",
+		"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration",
+	},
+	"apiextensions.k8s.io":         {"CustomResourceDefinition"},
+	"apiregistration.k8s.io":       {"APIService"},
+	"certificates.k8s.io":          {"CertificateSigningRequest", "ClusterTrustBundle"},
+	"flowcontrol.apiserver.k8s.io": {"FlowSchema", "PriorityLevelConfiguration"},
+	"networking.k8s.io":            {"IngressClass", "IPAddress", "ServiceCIDR"},
+	"node.k8s.io":                  {"RuntimeClass"},
+	"policy":                       {"PodSecurityPolicy"},
+	"rbac.authorization.k8s.io":    {"ClusterRole", "ClusterRoleBinding"},
+	"resource.k8s.io":              {"DeviceClass", "DeviceTaintRule", "ResourceSlice"},
+	"scheduling.k8s.io":            {"PriorityClass"},
+	"storage.k8s.io":               {"CSIDriver", "CSINode", "StorageClass", "VolumeAttachment", "VolumeAttributesClass"},
 }

@@ -9,6 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
 )
 
 // builtInGroups gives the group that a bare name in allowedKinds stands for.
@@ -42,26 +44,6 @@ var builtInGroups = map[string]string{
 	"ResourceClaimTemplate":   "resource.k8s.io",
 }
 
-// clusterScopedGroups lets a policy be refused before it meets a cluster. It cannot be complete:
-// only the API server knows the scope of every kind.
-var clusterScopedGroups = map[string]string{
-	"Namespace":                        "",
-	"Node":                             "",
-	"PersistentVolume":                 "",
-	"MutatingWebhookConfiguration":     "admissionregistration.k8s.io",
-	"ValidatingAdmissionPolicy":        "admissionregistration.k8s.io",
-	"ValidatingAdmissionPolicyBinding": "admissionregistration.k8s.io",
-	"ValidatingWebhookConfiguration":   "admissionregistration.k8s.io",
-	"CustomResourceDefinition":         "apiextensions.k8s.io",
-	"APIService":                       "apiregistration.k8s.io",
-	"IngressClass":                     "networking.k8s.io",
-	"RuntimeClass":                     "node.k8s.io",
-	"ClusterRole":                      "rbac.authorization.k8s.io",
-	"ClusterRoleBinding":               "rbac.authorization.k8s.io",
-	"PriorityClass":                    "scheduling.k8s.io",
-	"StorageClass":                     "storage.k8s.io",
-}
-
 // Admit returns the reasons why tenants may not touch a kind in a namespace, if there are any.
 // The caller must still ask the API server whether a custom kind is namespaced.
 func (p Policy) Admit(namespace string, kind schema.GroupKind) []string {
@@ -76,7 +58,7 @@ func (p Policy) admitNamespace(namespace string) []string {
 }
 
 func (p Policy) admitKind(kind schema.GroupKind) []string {
-	if isClusterScoped(kind) {
+	if kinds.ClusterScoped(kind) {
 		return []string{fmt.Sprintf("kind %q is not allowed: it is cluster-scoped", kind)}
 	}
 	names := make([]string, len(p.AllowedKinds))
@@ -90,16 +72,12 @@ func (p Policy) admitKind(kind schema.GroupKind) []string {
 	return []string{fmt.Sprintf("kind %q is not allowed (allowed: %s)", kind, listed(names))}
 }
 
-func isClusterScoped(kind schema.GroupKind) bool {
-	group, known := clusterScopedGroups[kind.Kind]
-	return known && group == kind.Group
-}
-
 func parseKind(entry string) schema.GroupKind {
 	kind := schema.ParseGroupKind(entry)
-	if kind.Group == "" {
-		kind.Group = cmp.Or(builtInGroups[kind.Kind], clusterScopedGroups[kind.Kind])
+	if clusterScoped, found := kinds.ClusterScopedNamed(entry); found {
+		return clusterScoped
 	}
+	kind.Group = cmp.Or(kind.Group, builtInGroups[kind.Kind])
 	return kind
 }
 
@@ -109,7 +87,7 @@ func validateKind(entry string) error {
 	switch {
 	case builtIn:
 		return nil
-	case isClusterScoped(kind):
+	case kinds.ClusterScoped(kind):
 		return fmt.Errorf("%q is cluster-scoped, which tenants never get", entry)
 	case !matches(`^[A-Z][A-Za-z0-9]*$`, kind.Kind), len(validation.IsDNS1123Subdomain(kind.Group)) > 0:
 		return fmt.Errorf("%q is neither a built-in kind nor of the form Kind.group, such as ScaledJob.keda.sh", entry)

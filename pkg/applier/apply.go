@@ -1,0 +1,199 @@
+package applier
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/eksapply/eksapply/pkg/internal/bundle"
+	"github.com/eksapply/eksapply/pkg/internal/converge"
+	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// ApplyOptions steer one pass.
+type ApplyOptions struct {
+	// Phase defaults to object.Base.
+	Phase object.Phase
+	// DryRun reports what would change, and writes nothing.
+	DryRun bool
+	// Wait is how long the objects may take to become ready, and outputs to
+	// get a value. With none, readiness is not looked at.
+	Wait time.Duration
+	// Outputs are read from live objects into Report.Outputs.
+	Outputs map[string]Output
+
+	// RequestID, once completed, is remembered: a repeat of it applies nothing.
+	RequestID string
+	// Owner is recorded with a completed RequestID; see DeleteOptions.Owner.
+	Owner string
+}
+
+// Apply makes the cluster match one phase of a plan. It deletes what
+// applier.yaml declares, applies kind by kind, and prunes what has left the set.
+// The report is never nil, and covers whatever was done before an error.
+//
+// Near the context's deadline it stops, and records its progress for the next run.
+func (c *Cluster) Apply(ctx context.Context, plan *Plan, options ApplyOptions) (*object.Report, error) {
+	p, err := c.runPass(ctx, plan, options)
+	return p.report, err
+}
+
+// pass is one run of one phase.
+type pass struct {
+	*Cluster
+	ApplyOptions
+	plan    *bundle.Plan
+	engine  *converge.Engine
+	outputs []output
+	report  *object.Report
+
+	record *inventory.Stored
+	// lock is nil when the pass keeps no record, or has nothing to write.
+	lock     *inventory.Lock
+	steps    []*step
+	stepOf   map[object.ID]*step
+	declared []*removal
+	// recorded are the removals of what has left the plan.
+	recorded []*removal
+}
+
+func (c *Cluster) runPass(ctx context.Context, plan *Plan, options ApplyOptions) (*pass, error) {
+	options.Phase = cmp.Or(options.Phase, object.Base)
+	p := &pass{Cluster: c, ApplyOptions: options, plan: plan.plan, report: plan.plan.Report()}
+	p.engine = &converge.Engine{
+		Client: c.client, Set: inventory.Set(plan.Set()).Key(), Adopt: p.plan.Settings.Adopt, DryRun: options.DryRun,
+		Lists: (&inventory.Others{Client: c.client}).Lists,
+	}
+	var err error
+	if p.outputs, err = planOutputs(p.plan, options.Outputs); err != nil {
+		return p, err
+	}
+	work, stop := beforeWindUp(ctx)
+	defer stop()
+	if work, err = p.begin(work); err != nil {
+		return p, err
+	}
+	faults := p.work(work)
+	if p.lock != nil {
+		faults = append(faults, p.end(ctx, len(faults) == 0))
+	}
+	p.fillReport()
+	return p, object.Join(faults...)
+}
+
+// begin looks at the cluster and, if there is anything to write, records the
+// intent under the set's lock. The context that it returns ends with that lock.
+func (p *pass) begin(ctx context.Context) (context.Context, error) {
+	for {
+		if err := p.survey(ctx); err != nil {
+			return nil, err
+		}
+		if !p.needsLock() {
+			return ctx, nil
+		}
+		if err := p.makeRecordNamespace(ctx); err != nil {
+			return nil, err
+		}
+		p.recordIntent()
+		lock, locked, err := p.record.Lock(ctx, p.client)
+		if !errors.Is(err, inventory.ErrChanged) {
+			p.lock = lock
+			return locked, err
+		}
+	}
+}
+
+func (p *pass) work(ctx context.Context) []error {
+	if !p.isRepeat() {
+		p.removeDeclared(ctx)
+		p.applySteps(ctx)
+		if p.Phase == object.Base {
+			p.restart(ctx)
+			p.checkCredentials(ctx)
+		}
+	}
+	faults := slices.Concat(failuresOf(p.declared), p.stepFailures())
+	if len(faults) == 0 && !p.DryRun {
+		faults = p.awaitResults(ctx)
+	}
+	if p.isRepeat() {
+		return faults
+	}
+	// Pruning comes last, so that a run which is rolled back has deleted nothing.
+	return append(faults, p.pruneRecorded(ctx, len(faults) > 0)...)
+}
+
+func (p *pass) awaitResults(ctx context.Context) []error {
+	until := time.Now().Add(p.Wait)
+	if p.Wait > 0 && !p.isRepeat() {
+		checks := p.checkHealth(ctx, p.plan, p.plan.In(p.Phase), until)
+		p.report.Warnings = append(p.report.Warnings, checks.warnings()...)
+		for i, check := range checks {
+			if check.Outcome == object.Failed {
+				p.steps[i].Outcome, p.steps[i].Cause = check.Outcome, check.Cause
+			}
+		}
+		if faults := checks.failures(); len(faults) > 0 {
+			return faults
+		}
+	}
+	return p.readOutputs(ctx, until)
+}
+
+func (p *pass) isRepeat() bool {
+	return p.RequestID != "" && slices.Contains(p.record.Requests, p.RequestID)
+}
+
+func (p *pass) needsLock() bool {
+	if p.DryRun || p.record.Set.Name == "" || p.isRepeat() {
+		return false
+	}
+	return p.RequestID != "" ||
+		slices.ContainsFunc(p.steps, func(s *step) bool { return s.Outcome == object.Planned }) ||
+		slices.ContainsFunc(p.declared, func(r *removal) bool { return r.Outcome == object.Planned && !r.live.Terminating() }) ||
+		len(p.leavers()) > 0 && len(p.plan.Ungated()) == 0
+}
+
+// recordIntent lists each object before it is written, and forgets its uid
+// until the result is known: a run that dies here leaves no orphan.
+func (p *pass) recordIntent() {
+	entries := make([]inventory.Entry, len(p.steps))
+	for i, s := range p.steps {
+		entries[i] = s.target.Recorded
+		if s.Outcome == object.Planned {
+			entries[i] = inventory.Entry{Ref: s.Ref, Phase: p.Phase}
+		}
+	}
+	p.record.Put(entries...)
+}
+
+func (p *pass) end(ctx context.Context, succeeded bool) error {
+	proofs := map[object.ID]inventory.Entry{}
+	for _, s := range p.steps {
+		if s.proof.UID != "" {
+			proofs[s.ID()] = s.proof
+		}
+	}
+	for i, entry := range p.record.Entries {
+		if proof, found := proofs[entry.ID()]; found {
+			p.record.Entries[i] = proof
+		}
+	}
+	if succeeded && p.RequestID != "" {
+		p.record.Complete(p.RequestID, p.Owner)
+	}
+	ctx, stop := windingUp(ctx)
+	defer stop()
+	return p.lock.Unlock(ctx)
+}
+
+func (p *pass) fillReport() {
+	for _, s := range p.steps {
+		p.report.Objects = append(p.report.Objects, s.Entry)
+		p.report.Warnings = append(p.report.Warnings, s.warnings...)
+	}
+	p.report.Removals = entriesOf(slices.Concat(p.declared, p.recorded))
+}

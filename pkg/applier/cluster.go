@@ -1,0 +1,109 @@
+package applier
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Options tune a connection. The callbacks are never called at the same time.
+type Options struct {
+	// Grace is how long the cluster may refuse or ignore us at first, as it
+	// does while an EKS access entry is new. With none, that fails at once.
+	Grace time.Duration
+	// OnEntry hears of each object as soon as its outcome is known.
+	OnEntry func(object.Entry)
+	// OnWait hears what the work is waiting for.
+	OnWait func(what string)
+}
+
+// Cluster is a connection to an API server. It is meant for one job: it keeps
+// what it learns of the server's kinds, load and faults.
+type Cluster struct {
+	client  *kube.Client
+	options Options
+	telling sync.Mutex
+}
+
+// Connect opens a connection, and makes sure that the server answers. Close it after use.
+func Connect(ctx context.Context, config *rest.Config, options Options) (*Cluster, error) {
+	c := &Cluster{options: options}
+	var err error
+	if c.client, err = kube.New(config, kube.Options{Grace: options.Grace, OnWait: c.waiting}); err != nil {
+		return nil, err
+	}
+	// One request goes first, so that all the others share its HTTP/2
+	// connection instead of each starting a TLS handshake.
+	if _, err := c.client.Lookup(ctx, kube.Secrets.Kind); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close closes the connection.
+func (c *Cluster) Close() { c.client.Close() }
+
+func (c *Cluster) waiting(what string) {
+	if c.options.OnWait != nil {
+		c.telling.Lock()
+		defer c.telling.Unlock()
+		c.options.OnWait(what)
+	}
+}
+
+// finding is an object's entry in the making.
+type finding struct {
+	object.Entry
+	// class is that of the failure, if the outcome is Failed.
+	class object.Class
+}
+
+func (f *finding) fail(err error) {
+	f.Outcome, f.Cause, f.class = object.Failed, err.Error(), object.ClassOf(err)
+}
+
+// err returns the failure, or nil.
+func (f *finding) err() error {
+	if f.Outcome != object.Failed {
+		return nil
+	}
+	return f.Err(f.class)
+}
+
+func (c *Cluster) tell(f *finding) {
+	if c.options.OnEntry != nil {
+		c.telling.Lock()
+		defer c.telling.Unlock()
+		c.options.OnEntry(f.Entry)
+	}
+}
+
+// windUpTime is what a run keeps back from its deadline, to record and explain what it did.
+const windUpTime = 5 * time.Second
+
+// beforeWindUp returns a context that ends in time for the run to wind up.
+func beforeWindUp(ctx context.Context) (context.Context, context.CancelFunc) {
+	deadline, limited := ctx.Deadline()
+	if !limited {
+		return context.WithCancel(ctx)
+	}
+	return context.WithDeadline(ctx, deadline.Add(-min(windUpTime, time.Until(deadline)/4)))
+}
+
+// windingUp returns a context for the last write, which must go out even after Ctrl-C.
+func windingUp(ctx context.Context) (context.Context, context.CancelFunc) {
+	limit := 30 * time.Second
+	if ctx.Err() != nil {
+		limit = windUpTime
+	}
+	if deadline, limited := ctx.Deadline(); limited {
+		limit = min(limit, time.Until(deadline))
+	}
+	return context.WithTimeout(context.WithoutCancel(ctx), limit)
+}

@@ -1,0 +1,112 @@
+// Package applier applies bundles of Kubernetes manifests to a cluster, and
+// owns what it applies. It knows no AWS: it takes files, a rest.Config and a context.
+//
+// Make a [Plan] of a [Bundle], [Connect] to a cluster, and call
+// [Cluster.Apply]. Every error has a class; see [object.ClassOf].
+package applier
+
+import (
+	"cmp"
+	"io/fs"
+	"slices"
+
+	"github.com/eksapply/eksapply/pkg/internal/bundle"
+	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Bundle is what a Plan is made from.
+type Bundle struct {
+	// Files is a folder of manifests, with an optional applier.yaml at its root.
+	Files fs.FS
+	// Text is one YAML or JSON file, used when Files is nil. TextName names it in messages.
+	Text     []byte
+	TextName string
+
+	// Replacements are made literally, before parsing.
+	Replacements map[string]string
+	// Secrets are made after parsing, inside strings, and their values appear in no report.
+	Secrets map[string]string
+	// Namespace is for namespaced objects that name none. It defaults to "default".
+	Namespace string
+
+	// SetName and Adopt override name and adopt of applier.yaml.
+	SetName string
+	Adopt   *bool
+	// RecordNamespace is used where applier.yaml names none. It defaults to kube-system.
+	RecordNamespace string
+}
+
+// Set names what one bundle has applied to a cluster.
+type Set struct {
+	// Name is empty for a bundle that keeps no record.
+	Name string
+	// Namespace holds the set's record. It defaults to kube-system.
+	Namespace string
+}
+
+// Settings is a bundle's applier.yaml.
+type Settings struct {
+	settings bundle.Settings
+}
+
+// ReadSettings reads a bundle's applier.yaml and none of its manifests.
+// Without that file, or with nil files, it returns the defaults.
+func ReadSettings(files fs.FS) (*Settings, error) {
+	settings, err := bundle.ReadSettings(files)
+	if err != nil {
+		return nil, err
+	}
+	return &Settings{settings}, nil
+}
+
+// Set returns the set that the settings name.
+func (s *Settings) Set() Set { return setOf(s.settings) }
+
+func setOf(settings bundle.Settings) Set {
+	return Set{Name: settings.Name, Namespace: cmp.Or(settings.RecordNamespace, inventory.DefaultNamespace)}
+}
+
+// Plan is both phases of a bundle, parsed and checked. One Plan may be
+// applied many times, and to several clusters at once.
+type Plan struct {
+	plan *bundle.Plan
+}
+
+// NewPlan plans a bundle without a cluster. It reports every fault that it finds as one InvalidInput.
+func NewPlan(b Bundle) (*Plan, error) {
+	settings, err := bundle.ReadSettings(b.Files)
+	if err != nil {
+		return nil, err
+	}
+	settings.Name = cmp.Or(b.SetName, settings.Name)
+	settings.RecordNamespace = cmp.Or(settings.RecordNamespace, b.RecordNamespace)
+	if b.Adopt != nil {
+		settings.Adopt = *b.Adopt
+	}
+	plan, err := bundle.Load(bundle.Source{
+		Files: b.Files, Text: b.Text, TextName: b.TextName,
+		Replacements: b.Replacements, Secrets: b.Secrets, Namespace: b.Namespace, Settings: settings,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Plan{plan}, nil
+}
+
+// Set returns the set that an apply records into.
+func (p *Plan) Set() Set { return setOf(p.plan.Settings) }
+
+// Report lists the objects of both phases, the skipped files, and what gates and the legacy list would delete.
+func (p *Plan) Report() *object.Report {
+	report := p.plan.Report()
+	for _, o := range bothPhases(p.plan) {
+		report.Objects = append(report.Objects, o.Entry(object.Planned))
+	}
+	report.Removals = slices.Concat(p.plan.Prunes(object.Base), p.plan.Prunes(object.PostHelm))
+	return report
+}
+
+func bothPhases(plan *bundle.Plan) []*bundle.Object {
+	return slices.Concat(plan.In(object.Base), plan.In(object.PostHelm))
+}

@@ -1,0 +1,228 @@
+package applier
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/eksapply/eksapply/pkg/internal/bundle"
+	"github.com/eksapply/eksapply/pkg/internal/converge"
+	"github.com/eksapply/eksapply/pkg/internal/document"
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
+	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/marks"
+	"github.com/eksapply/eksapply/pkg/internal/parallel"
+	"github.com/eksapply/eksapply/pkg/internal/workload"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Submission is a tenant's manifests.
+type Submission struct {
+	// Manifests is YAML or JSON text of up to 1,000 objects.
+	Manifests []byte
+	// Namespace is for manifests that name none. It defaults to "default".
+	Namespace string
+	DryRun    bool
+}
+
+const (
+	mostSubmitted = 1000
+	tenantManager = "eksapply-tenant"
+)
+
+// Submit applies the manifests that pass the policy, and returns an entry for
+// each in their order. A refused one is Failed with all of its violations, and
+// writes nothing. Only text that cannot be read at all is an error.
+func (t *Tenancy) Submit(ctx context.Context, submission Submission) ([]object.Entry, error) {
+	manifests, err := t.screen(submission)
+	if err != nil {
+		return nil, err
+	}
+	writer := kube.Writer{Client: t.cluster.client, Manager: tenantManager, DryRun: submission.DryRun}
+	for _, tier := range tiers(manifests, func(m *submitted) (object.Ref, map[string]string) { return m.Ref, nil }) {
+		_ = parallel.Each(tier, func(m *submitted) error {
+			if m.Outcome == object.Planned {
+				if err := t.apply(ctx, writer, m); err != nil {
+					m.fail(err)
+				}
+			}
+			t.cluster.tell(&m.finding)
+			return nil
+		})
+	}
+	entries := make([]object.Entry, len(manifests))
+	for i, m := range manifests {
+		entries[i] = m.Entry
+	}
+	return entries, nil
+}
+
+type submitted struct {
+	finding
+	body *unstructured.Unstructured
+}
+
+// screen parses and checks the manifests, without a cluster.
+func (t *Tenancy) screen(submission Submission) ([]*submitted, error) {
+	malformed := func(err error) error {
+		entry := object.Entry{File: "Manifests", Cause: err.Error()}
+		if inText, ok := errors.AsType[*document.Error](err); ok {
+			entry.Line = inText.Line
+		}
+		return entry.Err(object.InvalidInput)
+	}
+	text, err := document.Text(submission.Manifests)
+	if err != nil {
+		return nil, malformed(err)
+	}
+	var manifests []*submitted
+	decoder := document.Decoder{RefuseAliases: !t.policy.AllowAliases}
+	seen := map[object.ID]bool{}
+	for doc, err := range document.Split(text, false) {
+		if err != nil {
+			return nil, malformed(err)
+		}
+		if len(manifests) == mostSubmitted {
+			return nil, malformed(fmt.Errorf("a submission holds at most %d manifests", mostSubmitted))
+		}
+		m := &submitted{}
+		m.Entry = object.Entry{Outcome: object.Planned, Ref: object.Ref{
+			APIVersion: doc.Field("apiVersion"), Kind: doc.Field("kind"), Name: doc.Field("metadata", "name"),
+			Namespace: cmp.Or(doc.Field("metadata", "namespace"), submission.Namespace, "default"),
+		}}
+		violations := t.admit(m, doc, &decoder, cmp.Or(submission.Namespace, "default"))
+		if len(violations) == 0 && seen[m.ID()] {
+			violations = []string{"an earlier manifest of this submission has the same name"}
+		}
+		if len(violations) > 0 {
+			m.fail(refusal(violations...))
+		} else {
+			seen[m.ID()] = true
+		}
+		manifests = append(manifests, m)
+	}
+	if len(manifests) == 0 {
+		return nil, malformed(errors.New("there is no manifest to submit"))
+	}
+	return manifests, nil
+}
+
+// admit leaves in m the very body that was checked, and returns its violations.
+func (t *Tenancy) admit(m *submitted, doc document.Document, decoder *document.Decoder, namespace string) []string {
+	fields, err := decoder.Decode(doc)
+	if err != nil {
+		return []string{err.Error()}
+	}
+	m.body = &unstructured.Unstructured{Object: fields}
+	ref, unnamed := bundle.Identify(m.body, namespace)
+	if m.Ref = ref; unnamed != nil {
+		m.body.SetNamespace(ref.Namespace)
+	}
+	_ = t.policy.Prepare(m.body) // Check reports the same fault, with all the others
+	if violations := t.policy.Check(m.body); len(violations) > 0 {
+		return violations
+	}
+	if unnamed != nil {
+		return []string{unnamed.Error()}
+	}
+	if err := bundle.Normalize(m.body); err != nil {
+		return []string{err.Error()}
+	}
+	m.body.SetLabels(labels.Merge(m.body.GetLabels(), labels.Set{marks.Submitted: "true"}))
+	return nil
+}
+
+func (t *Tenancy) apply(ctx context.Context, writer kube.Writer, m *submitted) error {
+	at, err := t.fence(ctx, m.Ref)
+	if err != nil {
+		return err
+	}
+	const attempts = 10
+	for attempt, pauses := 1, kube.NewBackoff(); ; attempt++ {
+		live, err := writer.Client.Get(ctx, at)
+		if err == nil {
+			err = t.write(ctx, writer, at, m, live)
+		}
+		if !kube.IsConflict(err) || attempt == attempts {
+			return err
+		}
+		if err := kube.Sleep(ctx, pauses.Step()); err != nil {
+			return err
+		}
+	}
+}
+
+func (t *Tenancy) write(ctx context.Context, writer kube.Writer, at kube.Address, m *submitted, live *kube.Live) error {
+	m.Name = at.Name
+	m.body.SetName(at.Name)
+	switch {
+	case live == nil:
+		m.Outcome = object.Created
+	case !isSubmitted(live):
+		return refusal("the name is taken by an object that no tenant submitted: choose another")
+	case m.GroupKind() == kinds.Job && workload.JobState(live.Object()).Finished():
+		return replaceJob(ctx, writer, at, m, live)
+	case m.GroupKind() == kinds.Job:
+		const maxJobName = 63
+		suffix := "-" + strings.ToLower(rand.Text()[:5])
+		at.Name = strings.TrimRight(at.Name[:min(len(at.Name), maxJobName-len(suffix))], ".") + suffix
+		m.Outcome, m.Cause = object.Created, fmt.Sprintf("Job %s is still running, so this one is named %s", m.Name, at.Name)
+		m.Name = at.Name
+		m.body.SetName(at.Name)
+	case live.Terminating():
+		return errors.New("an object of this name is being deleted: submit again once it is gone")
+	default:
+		return t.update(ctx, writer, at, m, live)
+	}
+	_, err := writer.Create(ctx, at, m.body)
+	return err
+}
+
+func replaceJob(ctx context.Context, writer kube.Writer, at kube.Address, m *submitted, finished *kube.Live) error {
+	m.Outcome, m.Cause = object.Recreated, "it replaces a finished Job of the same name"
+	if err := writer.CouldCreate(ctx, at, m.body); err != nil || writer.DryRun {
+		return err
+	}
+	if err := writer.Client.Delete(ctx, at, kube.Same(finished), metav1.DeletePropagationBackground); err != nil {
+		return err
+	}
+	if err := writer.Client.AwaitGone(ctx, at, finished, time.Minute); err != nil {
+		return err
+	}
+	_, err := writer.Create(ctx, at, m.body)
+	return err
+}
+
+// update judges the object that would result, since a harmless manifest can
+// merge with a live object into a harmful one. The version pins what was judged.
+func (t *Tenancy) update(ctx context.Context, writer kube.Writer, at kube.Address, m *submitted, live *kube.Live) error {
+	body := m.body.DeepCopy()
+	body.SetUID(live.UID)
+	body.SetResourceVersion(live.ResourceVersion)
+	rehearsal := writer
+	rehearsal.DryRun = true
+	result, err := rehearsal.Apply(ctx, at, body)
+	if err != nil {
+		return err
+	}
+	if violations := t.policy.CheckResult(result.Object()); len(violations) > 0 {
+		return refusal(violations...)
+	}
+	if reflect.DeepEqual(converge.Content(live), converge.Content(result)) {
+		m.Outcome = object.Unchanged
+		return nil
+	}
+	if m.Outcome = object.Updated; !writer.DryRun {
+		_, err = writer.Apply(ctx, at, body)
+	}
+	return err
+}

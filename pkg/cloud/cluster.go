@@ -1,0 +1,120 @@
+package cloud
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"golang.org/x/oauth2"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
+	"sigs.k8s.io/aws-iam-authenticator/pkg/token"
+
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Cluster names an EKS cluster.
+type Cluster struct {
+	Name string
+	// Region defaults to the account's own.
+	Region string
+	// RoleARN, if set, is assumed for EKS and for the token.
+	RoleARN string
+}
+
+// ErrNoCluster is a cluster that does not exist, or is being deleted.
+var ErrNoCluster = errors.New("no such EKS cluster")
+
+// RESTConfig returns the way into a cluster, with a token that renews itself.
+// It waits for a cluster that is still being created.
+func (a *Account) RESTConfig(ctx context.Context, cluster Cluster) (*rest.Config, error) {
+	regional := a.configFor(cluster.Region)
+	if regional.Region == "" {
+		return nil, object.InvalidInput.Errorf("no AWS region is set: name the cluster's region")
+	}
+	if cluster.RoleARN != "" {
+		role := stscreds.NewAssumeRoleProvider(sts.NewFromConfig(regional), cluster.RoleARN, func(o *stscreds.AssumeRoleOptions) {
+			o.RoleSessionName, o.Duration = "eksapply", time.Hour
+		})
+		regional.Credentials = aws.NewCredentialsCache(role)
+		if _, err := regional.Credentials.Retrieve(ctx); err != nil {
+			return nil, describe(err, "sts:AssumeRole", cluster.RoleARN)
+		}
+	}
+	described, err := awaitEndpoint(ctx, eks.NewFromConfig(regional), cluster.Name, regional.Region)
+	if err != nil {
+		return nil, err
+	}
+	authority, err := base64.StdEncoding.DecodeString(aws.ToString(described.CertificateAuthority.Data))
+	if err != nil {
+		return nil, object.Unavailable.Errorf("EKS gave a certificate for cluster %s that is not base64", cluster.Name)
+	}
+	tokens := transport.NewCachedTokenSource(tokenSource{cluster: cluster.Name, config: regional})
+	return &rest.Config{
+		Host:            aws.ToString(described.Endpoint),
+		TLSClientConfig: rest.TLSClientConfig{CAData: authority},
+		WrapTransport:   transport.ResettableTokenSourceWrapTransport(tokens),
+	}, nil
+}
+
+func awaitEndpoint(ctx context.Context, client *eks.Client, name, region string) (*types.Cluster, error) {
+	subject := "cluster " + name + " in " + region
+	for pause := 250 * time.Millisecond; ; pause = min(2*pause, 10*time.Second) {
+		answer, err := client.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name})
+		if _, missing := errors.AsType[*types.ResourceNotFoundException](err); missing {
+			return nil, object.InvalidInput.Errorf("%w: %s in %s; check the name and the region", ErrNoCluster, name, region)
+		}
+		if err != nil {
+			return nil, describe(err, "eks:DescribeCluster", subject)
+		}
+		cluster := cmp.Or(answer.Cluster, &types.Cluster{})
+		switch {
+		case cluster.Status == types.ClusterStatusDeleting:
+			return nil, object.InvalidInput.Errorf("%w: %s in %s is being deleted", ErrNoCluster, name, region)
+		case cluster.Endpoint != nil && cluster.CertificateAuthority != nil && cluster.CertificateAuthority.Data != nil:
+			return cluster, nil
+		case cluster.Status == types.ClusterStatusFailed:
+			return nil, object.InvalidInput.Errorf("%w: the creation of %s in %s failed", ErrNoCluster, name, region)
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil, object.Unavailable.Errorf("%s is still %s and has no endpoint: run again when it is ACTIVE", subject, cluster.Status)
+		}
+	}
+}
+
+// tokenSource presigns a request to STS. It sends nothing: the cluster does.
+type tokenSource struct {
+	cluster string
+	config  aws.Config
+}
+
+func (s tokenSource) Token() (*oauth2.Token, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*answerTimeout)
+	defer cancel()
+	credentials, err := s.config.Credentials.Retrieve(ctx)
+	if err != nil {
+		return nil, err
+	}
+	generator, err := token.NewGenerator(false, false)
+	if err != nil {
+		return nil, err
+	}
+	signed, err := generator.GetWithSTS(s.cluster, sts.NewFromConfig(s.config))
+	if err != nil {
+		return nil, err
+	}
+	// A token dies with the credentials that signed it.
+	if credentials.CanExpire && credentials.Expires.Before(signed.Expiration) {
+		signed.Expiration = credentials.Expires
+	}
+	return &oauth2.Token{AccessToken: signed.Token, Expiry: signed.Expiration}, nil
+}
