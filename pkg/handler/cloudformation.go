@@ -1,0 +1,163 @@
+package handler
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-lambda-go/lambdacontext"
+
+	"github.com/eksapply/eksapply/pkg/applier"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// serveCloudFormation answers a custom resource exactly once, whatever happens.
+func (call *invocation) serveCloudFormation(ctx context.Context, event fields) ([]byte, error) {
+	requestType := event.text("RequestType")
+	answer := response{
+		Status:             success,
+		StackID:            event.text("StackId"),
+		RequestID:          event.text("RequestId"),
+		LogicalResourceID:  event.text("LogicalResourceId"),
+		PhysicalResourceID: cmp.Or(event.text("PhysicalResourceId"), "kubectl-"+event.text("LogicalResourceId")),
+		Reason:             "The function's log is in the stream " + lambdacontext.LogStreamName,
+	}
+	if !call.config.BehindProvider && !event.has("ResponseURL") {
+		return nil, object.InvalidInput.Errorf("the request has no ResponseURL: set RESPONSE_MODE=provider if a Provider answers for this function")
+	}
+	call.log = call.log.With("requestType", clip(requestType, 20), "resource", clip(answer.LogicalResourceID, 255))
+
+	properties := event.object("ResourceProperties")
+	working, stop := withServiceTimeout(ctx, properties)
+	defer stop()
+	served, err := guarded(working, call.log, func(ctx context.Context) (response, error) {
+		switch {
+		case len(call.config.AllowedActions) > 0:
+			return answer, object.InvalidInput.Errorf("this function serves no custom resource: ALLOWED_ACTIONS is set")
+		case requestType != "Create" && requestType != "Update" && requestType != "Delete":
+			return answer, object.InvalidInput.Errorf("unknown RequestType %q: it must be Create, Update or Delete", clip(requestType, 20))
+		case answer.StackID == "" || answer.LogicalResourceID == "" || properties == nil:
+			return answer, object.InvalidInput.Errorf("the request lacks StackId, LogicalResourceId or a mapping of ResourceProperties")
+		case requestType == "Delete":
+			return call.deleteStackResource(ctx, properties, answer)
+		default:
+			return call.applyStackResource(ctx, properties, event.object("OldResourceProperties"), answer)
+		}
+	})
+	mayFail := requestType != "Delete" || strings.EqualFold(properties.text("FailOnDeleteError"), "true") || len(call.config.AllowedActions) > 0
+	switch {
+	case err == nil:
+		answer = served
+	case mayFail:
+		answer.Status, answer.Reason = failed, err.Error()
+	default: // a failed Delete would hold up the whole stack
+		answer.Reason, answer.Data = "Objects may be left in the cluster: "+err.Error(), map[string]any{"Status": "Forced success on delete"}
+	}
+	call.log.Info("answering", "status", answer.Status, "reason", answer.Reason)
+
+	if !call.config.BehindProvider {
+		return []byte("null"), call.send(ctx, event.text("ResponseURL"), answer.encode(maxResponseBytes))
+	}
+	if answer.Status == failed {
+		return nil, object.ClassOf(err).Errorf("%s", answer.fitted(maxResponseBytes-providerOverhead).Reason)
+	}
+	return encode(providerResponse{answer.PhysicalResourceID, answer.Data}), nil
+}
+
+// object returns a field's own fields, or nil if it is no object.
+func (f fields) object(name string) (inner fields) {
+	_ = json.Unmarshal(f[name], &inner)
+	return inner
+}
+
+// withServiceTimeout ends the work before CloudFormation stops listening.
+func withServiceTimeout(ctx context.Context, properties fields) (context.Context, context.CancelFunc) {
+	var timeout time.Duration
+	if decodeField(properties, "ServiceTimeout", &timeout) != nil || timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, timeout)
+}
+
+func (r response) setName() string { return r.StackID + "/" + r.LogicalResourceID }
+
+func (call *invocation) applyStackResource(ctx context.Context, properties, old fields, answer response) (response, error) {
+	r, err := call.parseRequest(properties)
+	if err != nil {
+		return answer, err
+	}
+	if r.dryRun {
+		return answer, object.InvalidInput.Errorf("DryRun is for tasks: a stack would take the objects for applied")
+	}
+	if r.setName != "" {
+		call.log.Warn("ignoring SetName: a resource's set is named after its stack and logical id")
+	}
+	r.setName = answer.setName()
+
+	// A new id has CloudFormation send a Delete for the old one, which empties the old cluster.
+	oldName, oldRegion := cmp.Or(old.text("ClusterName"), call.config.ClusterName), cmp.Or(old.text("Region"), call.config.Region)
+	if old != nil && (oldName != r.cluster.Name || oldRegion != r.cluster.Region) {
+		sum := sha256.Sum256([]byte(r.cluster.Region + "/" + r.cluster.Name + "/" + answer.RequestID))
+		answer.PhysicalResourceID = fmt.Sprintf("kubectl-%s-%x", answer.LogicalResourceID, sum[:6])
+	}
+	if r.manifest.text != nil {
+		r.postHelm = false // inline text has only one phase
+	}
+	report, err := call.withPlan(ctx, r, func(cluster *applier.Cluster, plan *applier.Plan) (*object.Report, error) {
+		return cluster.Apply(ctx, plan, applier.ApplyOptions{
+			Phase: r.phase(), Wait: r.wait, Outputs: r.outputs, RequestID: answer.RequestID, Owner: answer.PhysicalResourceID,
+		})
+	})
+	if err != nil && r.manifest.asObjects {
+		return answer, withStringsHint(err)
+	}
+	if err != nil {
+		return answer, err
+	}
+	return answer.withData(report, r.phase())
+}
+
+var wrongType = regexp.MustCompile(`expected (numeric|boolean)|must be of type|cannot unmarshal string|must contain at least one letter|valid percent string`)
+
+// withStringsHint explains the fault that CloudFormation itself puts into inline objects.
+func withStringsHint(err error) error {
+	if !wrongType.MatchString(err.Error()) {
+		return err
+	}
+	return fmt.Errorf("CloudFormation turns the numbers and booleans of an inline object into strings: pass Manifest as YAML or JSON text\n%w", err)
+}
+
+// deleteFields are all that a Delete reads. The rest may be malformed: that can be why its Create failed.
+var deleteFields = []string{"ClusterName", "Region", "RoleArn", "SkipDeletionOnStackDelete"}
+
+func (call *invocation) deleteStackResource(ctx context.Context, properties fields, answer response) (response, error) {
+	needed := fields{}
+	for _, name := range deleteFields {
+		needed[name] = properties[name]
+	}
+	r, err := call.parseRequest(needed)
+	if err != nil {
+		return answer, err
+	}
+	r.setName = answer.setName()
+	report, err := call.deleteSet(ctx, r, applier.DeleteOptions{
+		KeepObjects: r.skipDeletion,
+		// A rolled-back Create ends in a Delete, which must not take what was there before.
+		KeepAdopted:  true,
+		Owner:        answer.PhysicalResourceID,
+		AnyNamespace: true,
+	})
+	if err != nil {
+		return answer, err
+	}
+	answer.Data = map[string]any{"Status": "Deleted"}
+	if kept := object.Having(report.Removals, object.Kept); len(kept) > 0 && !r.skipDeletion {
+		answer.Reason = "Kept: " + strings.Join(cut(&cutter{most: 100}, kept, func(e object.Entry) string { return e.String() + " (" + e.Cause + ")" }), "; ")
+	}
+	return answer, nil
+}

@@ -1,0 +1,201 @@
+package handler
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/eksapply/eksapply/pkg/applier"
+	"github.com/eksapply/eksapply/pkg/cloud"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// fields is a JSON object whose values are not decoded yet, so that one bad value spoils no other.
+type fields map[string]json.RawMessage
+
+// has reports a field that is given. Templates pass "" for a parameter that is not.
+func (f fields) has(name string) bool {
+	value := string(f[name])
+	return value != "" && value != "null" && value != `""`
+}
+
+// text returns a string's content, and any other value as it is spelt.
+func (f fields) text(name string) string {
+	text := string(f[name])
+	if !f.has(name) {
+		return ""
+	}
+	_ = json.Unmarshal(f[name], &text)
+	return text
+}
+
+// request is the fields of a task, or a custom resource's properties.
+type request struct {
+	cluster cloud.Cluster
+
+	manifest     manifestText
+	url          string
+	namespace    string
+	replacements map[string]string
+	secretRefs   map[string]string
+	setName      string
+	adopt        *bool
+
+	postHelm, dryRun bool
+	wait             time.Duration
+	outputs          map[string]applier.Output
+	deploymentToken  json.RawMessage
+
+	skipDeletion, failOnDeleteError bool
+
+	submitted manifestText
+	subject   object.Ref
+	jobs      applier.JobQuery
+}
+
+// manifestText is manifests that came as text or, failing that, as the JSON of objects.
+type manifestText struct {
+	text      []byte
+	asObjects bool
+}
+
+func (r *request) phase() object.Phase {
+	if r.postHelm {
+		return object.PostHelm
+	}
+	return object.Base
+}
+
+// targets maps each field's name to where it goes.
+func (r *request) targets() map[string]any {
+	return map[string]any{
+		"ClusterName": &r.cluster.Name, "Region": &r.cluster.Region, "RoleArn": &r.cluster.RoleARN,
+		"Manifest": &r.manifest, "Url": &r.url, "Namespace": &r.namespace,
+		"ImageReplacements": &r.replacements, "SecretReplacements": &r.secretRefs,
+		"SetName": &r.setName, "Adopt": &r.adopt,
+		"PostHelm": &r.postHelm, "DryRun": &r.dryRun, "WaitSeconds": &r.wait, "Outputs": &r.outputs,
+		"DeploymentToken":           &r.deploymentToken,
+		"SkipDeletionOnStackDelete": &r.skipDeletion, "FailOnDeleteError": &r.failOnDeleteError,
+		"Manifests": &r.submitted, "ApiVersion": &r.subject.APIVersion, "Kind": &r.subject.Kind, "Name": &r.subject.Name,
+		"Status": &r.jobs.Status, "LabelSelector": &r.jobs.LabelSelector,
+	}
+}
+
+// perilousFields do harm when they are ignored: gates close, or a dry run writes.
+var perilousFields = []string{"ImageReplacements", "SecretReplacements", "DryRun", "SkipDeletionOnStackDelete"}
+
+// parseRequest fills in all that it can, also when it returns an error.
+func (call *invocation) parseRequest(given fields) (*request, error) {
+	r := &request{}
+	targets := r.targets()
+	var faults []error
+	var unknown []string
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		target, known := targets[name]
+		switch {
+		case known && (given.has(name) || name == "ImageReplacements"):
+			if err := decodeField(given, name, target); err != nil {
+				faults = append(faults, object.InvalidInput.Errorf("%s %v", name, err))
+			}
+		case known, name == "Action", name == "ServiceToken", name == "ServiceTimeout":
+		case nearPerilous(name, given) != "":
+			faults = append(faults, object.InvalidInput.Errorf("the field %q is unknown: did you mean %s?", name, nearPerilous(name, given)))
+		default:
+			unknown = append(unknown, clip(name, 100))
+		}
+	}
+	if len(unknown) > 0 {
+		call.log.Warn("ignoring unknown fields", "fields", unknown)
+	}
+	r.cluster.Name, r.cluster.Region = cmp.Or(r.cluster.Name, call.config.ClusterName), cmp.Or(r.cluster.Region, call.config.Region)
+	if r.cluster.Name == "" {
+		faults = append(faults, object.InvalidInput.Errorf("ClusterName is missing: give it, or set CLUSTER_NAME on the function"))
+	}
+	if r.manifest.text != nil && r.url != "" {
+		faults = append(faults, object.InvalidInput.Errorf("both Manifest and Url are given: give one"))
+	}
+	return r, object.Join(faults...)
+}
+
+func nearPerilous(name string, given fields) string {
+	for _, field := range perilousFields {
+		if !given.has(field) && levenshtein.ComputeDistance(strings.ToLower(clip(name, 100)), strings.ToLower(field)) <= 1 {
+			return field
+		}
+	}
+	return ""
+}
+
+// decodeField takes booleans and numbers as strings too, which is how CloudFormation sends them.
+// No error repeats a value: it may be a secret in the wrong place.
+func decodeField(given fields, name string, target any) error {
+	raw, text := given[name], strings.TrimSpace(given.text(name))
+	switch target := target.(type) {
+	case *string:
+		if json.Unmarshal(raw, target) != nil {
+			return errors.New("must be a string")
+		}
+	case **bool:
+		*target = new(bool)
+		return decodeField(given, name, *target)
+	case *bool:
+		if *target = strings.EqualFold(text, "true"); !*target && !strings.EqualFold(text, "false") {
+			return errors.New("must be true or false")
+		}
+	case *time.Duration:
+		const aDay = 24 * 60 * 60
+		seconds, err := strconv.ParseFloat(text, 64)
+		if err != nil || !(seconds >= 0 && seconds <= aDay) {
+			return fmt.Errorf("must be a number of seconds, from 0 to %d", aDay)
+		}
+		*target = time.Duration(seconds * float64(time.Second))
+	case *json.RawMessage:
+		if *target = raw; len(raw) > 2048 {
+			return errors.New("is longer than the limit of 2,048 bytes")
+		}
+	case *manifestText:
+		*target = manifestText{text: []byte(given.text(name)), asObjects: raw[0] != '"'}
+		if !strings.ContainsRune(`"[{`, rune(raw[0])) {
+			return errors.New("must be YAML or JSON text, or an array of objects")
+		}
+	case *map[string]string:
+		return decodeTexts(raw, target)
+	case *map[string]applier.Output:
+		return decodeOutputs(raw, target)
+	}
+	return nil
+}
+
+func decodeTexts(raw json.RawMessage, texts *map[string]string) error {
+	var values map[string]any
+	if json.Unmarshal(raw, &values) != nil || values == nil {
+		return errors.New("must be a mapping of strings to strings")
+	}
+	*texts = map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		text, isText := values[key].(string)
+		if !isText {
+			return fmt.Errorf("has a value for %q that is not a string: put quotes around it", key)
+		}
+		(*texts)[key] = text
+	}
+	return nil
+}
+
+func decodeOutputs(raw json.RawMessage, outputs *map[string]applier.Output) error {
+	decoder := json.NewDecoder(bytes.NewReader(raw))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(outputs); err != nil {
+		return fmt.Errorf("must map each name to {Kind, JsonPath, ApiVersion, Namespace, Name}: %w", err)
+	}
+	return nil
+}
