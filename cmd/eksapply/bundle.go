@@ -1,0 +1,164 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/eksapply/eksapply/pkg/applier"
+	"github.com/eksapply/eksapply/pkg/cloud"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// bundleFlags say what to plan.
+type bundleFlags struct {
+	paths                 []string
+	namespace             string
+	name, recordNamespace string
+	adopt                 bool
+	valueFiles            []string
+	values, secrets       []string
+	postHelm              bool
+}
+
+func (b *bundleFlags) addPath(command *cobra.Command) {
+	command.Flags().StringArrayVarP(&b.paths, "filename", "f", nil, "the bundle: a folder, a file, or - for standard input")
+}
+
+func (b *bundleFlags) add(command *cobra.Command) {
+	b.addPath(command)
+	flags := command.Flags()
+	flags.StringVarP(&b.namespace, "namespace", "n", "default", "for namespaced objects that name none")
+	flags.StringVar(&b.name, "name", "", "the set to record into; overrides applier.yaml")
+	flags.StringVar(&b.recordNamespace, "record-namespace", "kube-system", "where the set's record is, if applier.yaml does not say")
+	flags.StringArrayVar(&b.values, "set", nil, "a replacement, as `KEY=VALUE`; KEY in capitals stands for {{KEY}}")
+	flags.StringArrayVar(&b.valueFiles, "values", nil, "a YAML or JSON `FILE` of replacements; --set wins")
+	flags.StringArrayVar(&b.secrets, "secret", nil, "a secret replacement, as `KEY=REF`: secretsmanager:ID, secretsmanager:ID#KEY or ssm:NAME")
+}
+
+// addForPass adds the flags of a command that covers one phase.
+func (b *bundleFlags) addForPass(command *cobra.Command) {
+	b.add(command)
+	command.Flags().BoolVar(&b.postHelm, "post-helm", false, "take the post-Helm phase instead of the base one")
+	command.Flags().BoolVar(&b.adopt, "adopt", false, "make objects that an earlier tool made ours; overrides applier.yaml")
+}
+
+func (b *bundleFlags) phase() object.Phase {
+	if b.postHelm {
+		return object.PostHelm
+	}
+	return object.Base
+}
+
+func (b *bundleFlags) plan(command *cobra.Command) (*applier.Plan, error) {
+	bundle, err := b.open()
+	if err != nil {
+		return nil, err
+	}
+	bundle.Namespace, bundle.SetName, bundle.RecordNamespace = b.namespace, b.name, b.recordNamespace
+	if command.Flags().Changed("adopt") {
+		bundle.Adopt = &b.adopt
+	}
+	bundle.Replacements = map[string]string{}
+	for _, name := range b.valueFiles {
+		if err := readValues(name, bundle.Replacements); err != nil {
+			return nil, fmt.Errorf("--values: %w", err)
+		}
+	}
+	if err := splitPairs("--set", b.values, bundle.Replacements); err != nil {
+		return nil, err
+	}
+	if bundle.Secrets, err = b.readSecrets(command); err != nil {
+		return nil, err
+	}
+	return applier.NewPlan(bundle)
+}
+
+func (b *bundleFlags) readSecrets(command *cobra.Command) (map[string]string, error) {
+	references := map[string]string{}
+	if err := splitPairs("--secret", b.secrets, references); err != nil || len(references) == 0 {
+		return nil, err
+	}
+	account, err := cloud.Load(command.Context())
+	if err != nil {
+		return nil, err
+	}
+	return account.Secrets(command.Context(), references)
+}
+
+func (b *bundleFlags) open() (applier.Bundle, error) {
+	// Taking only the last of several would prune the others' objects.
+	if len(b.paths) != 1 {
+		return applier.Bundle{}, errors.New("give -f once: a folder, a file, or - for standard input")
+	}
+	input, name := os.Stdin, "stdin"
+	if path := b.paths[0]; path != "-" {
+		info, err := os.Stat(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return applier.Bundle{}, fmt.Errorf("-f: there is no file or folder %q", path)
+		}
+		if err == nil && info.IsDir() {
+			return applier.Bundle{Files: os.DirFS(path)}, nil
+		}
+		if input, err = os.Open(path); err != nil {
+			return applier.Bundle{}, fmt.Errorf("-f: %w", err)
+		}
+		defer input.Close()
+		name = filepath.Base(path)
+	}
+	const pastTheLimit = 16<<20 + 1 // planning names the limit
+	text, err := io.ReadAll(io.LimitReader(input, pastTheLimit))
+	return applier.Bundle{Text: text, TextName: name}, err
+}
+
+func (b *bundleFlags) settings() (*applier.Settings, error) {
+	bundle, err := b.open()
+	if err != nil {
+		return nil, err
+	}
+	return applier.ReadSettings(bundle.Files)
+}
+
+var bareToken = regexp.MustCompile(`^[A-Z0-9_]+$`)
+
+// asKey saves typing the braces, which shells and YAML both treat specially.
+func asKey(key string) string {
+	if bareToken.MatchString(key) {
+		return "{{" + key + "}}"
+	}
+	return key
+}
+
+func splitPairs(flag string, pairs []string, into map[string]string) error {
+	for _, pair := range pairs {
+		key, value, found := strings.Cut(pair, "=")
+		if !found || key == "" {
+			return fmt.Errorf("%s takes KEY=VALUE", flag)
+		}
+		into[asKey(key)] = value
+	}
+	return nil
+}
+
+func readValues(name string, into map[string]string) error {
+	text, err := os.ReadFile(name)
+	if err != nil {
+		return err
+	}
+	var values map[string]string // so that each value stays as it was typed
+	if err := yaml.Unmarshal(text, &values); err != nil {
+		return fmt.Errorf("%s must map each key to text: %s", name, strings.Join(strings.Fields(err.Error()), " "))
+	}
+	for key, value := range values {
+		into[asKey(key)] = value
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/eksapply/eksapply/pkg/applier"
+	"github.com/eksapply/eksapply/pkg/cloud"
+)
+
+// clusterFlags say where to go: by a kubeconfig, or straight to EKS.
+type clusterFlags struct {
+	kubeconfig, context string
+	eks                 cloud.Cluster
+}
+
+func (c *clusterFlags) add(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "the kubeconfig `FILE`, instead of $KUBECONFIG or ~/.kube/config")
+	flags.StringVar(&c.context, "context", "", "the kubeconfig's context, instead of its current one")
+	flags.StringVar(&c.eks.Name, "cluster", "", "an EKS cluster, reached with your AWS credentials and no kubeconfig")
+	flags.StringVar(&c.eks.Region, "region", "", "the EKS cluster's region")
+	flags.StringVar(&c.eks.RoleARN, "role-arn", "", "a role to assume for the EKS cluster")
+	_ = command.RegisterFlagCompletionFunc("context", c.completeContext) // fails only for an unknown flag
+}
+
+// use connects, and shows the progress of work until it returns. total is how many objects to expect, or 0.
+func (c *clusterFlags) use(ctx context.Context, total int, work func(*applier.Cluster) error) error {
+	config, err := c.restConfig(ctx)
+	if err != nil {
+		return err
+	}
+	progress := startProgress(total)
+	defer progress.stop()
+	cluster, err := applier.Connect(ctx, config, applier.Options{OnEntry: progress.done, OnWait: progress.waiting})
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	return work(cluster)
+}
+
+func (c *clusterFlags) restConfig(ctx context.Context) (*rest.Config, error) {
+	switch {
+	case c.eks.Name != "" && c.kubeconfig+c.context != "":
+		return nil, errors.New("give either --cluster, or --kubeconfig and --context")
+	case c.eks.Name == "" && c.eks.Region+c.eks.RoleARN != "":
+		return nil, errors.New("--region and --role-arn need --cluster")
+	case c.eks.Name != "":
+		account, err := cloud.Load(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return account.RESTConfig(ctx, c.eks)
+	}
+	config, err := c.loader().ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured: give --kubeconfig, or --cluster for EKS")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
+	}
+	return config, nil
+}
+
+func (c *clusterFlags) loader() clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = c.kubeconfig
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: c.context})
+}
+
+func (c *clusterFlags) completeContext(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	config, _ := c.loader().RawConfig() // with none, there is nothing to offer
+	return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
+}

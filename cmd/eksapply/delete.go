@@ -1,0 +1,96 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/eksapply/eksapply/pkg/applier"
+	"github.com/eksapply/eksapply/pkg/handler"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+func deleteCommand() *cobra.Command {
+	var (
+		cluster   clusterFlags
+		asJSON    jsonFlag
+		set       applier.Set
+		options   applier.DeleteOptions
+		confirmed bool
+	)
+	command := &cobra.Command{
+		Use:   "delete NAME",
+		Short: "Delete a set's objects and its record",
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) == 1 && set.Name == "" {
+				set.Name = args[0]
+			} else if len(args) > 0 || set.Name == "" {
+				return errors.New("name one set to delete; `eksapply sets` lists them")
+			}
+			options.AnyNamespace = set.Namespace == ""
+			ctx := command.Context()
+			run := func(options applier.DeleteOptions) (report *object.Report, err error) {
+				err = cluster.use(ctx, 0, func(c *applier.Cluster) error {
+					report, err = c.Delete(ctx, set, options)
+					return err
+				})
+				return report, err
+			}
+			rehearsal := options
+			rehearsal.DryRun = true
+			report, err := run(rehearsal)
+			if err == nil && len(report.Warnings) > 0 { // it has no record
+				return errors.New(report.Warnings[0])
+			}
+			if err == nil && !options.DryRun {
+				if !confirmed {
+					if err := confirm(ctx, set.Name, report); err != nil {
+						return err
+					}
+				}
+				report, err = run(options)
+			}
+			return printOutcome(report, err, asJSON, options.DryRun, func() json.RawMessage { return handler.DeleteResult(report) })
+		},
+	}
+	cluster.add(command)
+	asJSON.add(command)
+	flags := command.Flags()
+	flags.StringVar(&set.Name, "name", "", "the set, in place of the argument")
+	flags.StringVar(&set.Namespace, "record-namespace", "", "where the set's record is, if several namespaces have one of that name")
+	flags.BoolVarP(&confirmed, "yes", "y", false, "do not ask")
+	flags.BoolVar(&options.KeepObjects, "keep-objects", false, "remove only the record")
+	flags.BoolVar(&options.DryRun, "dry-run", false, "report what would be deleted, and write nothing")
+	return command
+}
+
+func confirm(ctx context.Context, set string, rehearsal *object.Report) error {
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		return errors.New("there is no terminal to ask on: give --yes to delete, or --dry-run to look")
+	}
+	doomed := object.Having(rehearsal.Removals, object.Deleted)
+	for _, entry := range doomed {
+		fmt.Fprintln(os.Stderr, " ", printable(entry.String()))
+	}
+	fmt.Fprintf(os.Stderr, "Delete the record of %s and %d of its %d objects? [y/N] ", printable(set), len(doomed), len(rehearsal.Removals))
+	answered := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // the end of input is a no
+		answered <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answered:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+	case <-ctx.Done():
+	}
+	return errors.New("nothing was deleted")
+}

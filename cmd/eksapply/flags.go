@@ -1,0 +1,65 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+// jsonFlag is -o, which knows one format.
+type jsonFlag bool
+
+func (j *jsonFlag) add(command *cobra.Command) {
+	command.Flags().VarP(j, "output", "o", "json prints the result for programs")
+	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json"}, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func (j *jsonFlag) String() string { return "" }
+func (j *jsonFlag) Type() string   { return "json" }
+
+func (j *jsonFlag) Set(format string) error {
+	if *j = format == "json"; !*j {
+		return errors.New("the only format is json")
+	}
+	return nil
+}
+
+// waitFlag is --wait, alone or with a duration or a number of seconds.
+type waitFlag time.Duration
+
+func (w *waitFlag) add(command *cobra.Command, usage string) {
+	command.Flags().Var(w, "wait", usage)
+	command.Flags().Lookup("wait").NoOptDefVal = "5m"
+	// A flag with an optional value leaves `--wait 30s` an argument.
+	command.Args = func(command *cobra.Command, args []string) error {
+		if len(args) == 1 && command.Flags().Changed("wait") && w.Set(args[0]) == nil {
+			return nil
+		}
+		return noArguments(command, args)
+	}
+}
+
+func (w *waitFlag) String() string { return "" }
+func (w *waitFlag) Type() string   { return "duration" }
+
+func (w *waitFlag) Set(text string) error {
+	if _, err := strconv.Atoi(text); err == nil {
+		text += "s"
+	}
+	duration, err := time.ParseDuration(text)
+	if err != nil || duration < 0 {
+		return errors.New("it must be a duration, such as 90s or 5m")
+	}
+	*w = waitFlag(duration)
+	return nil
+}
+
+func noArguments(command *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes no argument such as %q: give the bundle with -f", command.Name(), args[0])
+	}
+	return nil
+}

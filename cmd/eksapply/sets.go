@@ -1,0 +1,82 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eksapply/eksapply/pkg/applier"
+)
+
+func setsCommand() *cobra.Command {
+	var (
+		cluster         clusterFlags
+		asJSON          jsonFlag
+		recordNamespace string
+	)
+	command := &cobra.Command{
+		Use:   "sets [NAME...]",
+		Short: "List a cluster's sets and their objects",
+		RunE: func(command *cobra.Command, names []string) error {
+			var sets []applier.SetInfo
+			err := cluster.use(command.Context(), 0, func(c *applier.Cluster) (err error) {
+				sets, err = c.Sets(command.Context(), recordNamespace)
+				return err
+			})
+			if len(names) > 0 {
+				sets = slices.DeleteFunc(sets, func(set applier.SetInfo) bool { return !slices.Contains(names, set.Name) })
+			}
+			switch {
+			case len(sets) == 0 && err != nil:
+				return err
+			case len(sets) == 0 && len(names) > 0:
+				return fmt.Errorf("there is no set %q", names[0])
+			case bool(asJSON):
+				return errors.Join(printJSON(listedSets(sets)), err)
+			case len(sets) == 0:
+				fmt.Fprintln(os.Stderr, "the cluster has no sets")
+			}
+			printSets(sets)
+			return err
+		},
+	}
+	cluster.add(command)
+	asJSON.add(command)
+	command.Flags().StringVar(&recordNamespace, "record-namespace", "kube-system", "where to look if you may not list Secrets everywhere")
+	return command
+}
+
+type listedSet struct {
+	Name            string   `json:"name"`
+	RecordNamespace string   `json:"recordNamespace"`
+	Locked          bool     `json:"locked"`
+	Objects         []listed `json:"objects"`
+}
+
+func listedSets(sets []applier.SetInfo) []listedSet {
+	all := make([]listedSet, len(sets))
+	for i, set := range sets {
+		all[i] = listedSet{set.Name, set.Namespace, set.Locked, make([]listed, len(set.Objects))}
+		for j, entry := range set.Objects {
+			all[i].Objects[j] = listedOf(entry)
+		}
+	}
+	return all
+}
+
+func printSets(sets []applier.SetInfo) {
+	style := styleFor(os.Stdout)
+	for _, set := range sets {
+		note := "record in " + set.Namespace
+		if set.Locked {
+			note += ", a run is writing to it"
+		}
+		fmt.Println(style.paint(bold, printable(set.Name)), style.paint(faint, "("+note+")"))
+		for _, entry := range set.Objects {
+			fmt.Printf("  %-9s  %s\n", printable(string(entry.Phase)), printable(entry.String()))
+		}
+	}
+}
