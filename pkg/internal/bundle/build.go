@@ -1,12 +1,14 @@
 package bundle
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -45,13 +47,17 @@ func (l *loader) build(o *Object, doc document.Document, decoder *document.Decod
 		return atField(doc, err)
 	}
 	if err := l.fill(o, &unstructured.Unstructured{Object: fields}); err != nil {
-		return atField(doc, err)
+		fault := atField(doc, err)
+		if o.HoldsSecretValue {
+			fault.Cause = secrets.mask(fault.Cause)
+		}
+		return fault
 	}
 	return nil
 }
 
 // atField gives an error the line of the field that it is about.
-func atField(doc document.Document, err error) error {
+func atField(doc document.Document, err error) *document.Error {
 	line := doc.Line()
 	if inField, ok := errors.AsType[*FieldError](err); ok {
 		line = doc.LineOf(inField.Field)
@@ -71,7 +77,7 @@ func (l *loader) refuseSecretIdentity(doc document.Document) error {
 
 func (l *loader) fill(o *Object, body *unstructured.Unstructured) (err error) {
 	if body.GetName() == "" && body.GetGenerateName() != "" {
-		body.SetName(l.names.next(body))
+		body.SetName(l.names.next(body, l.plan.Namespace))
 	}
 	o.NamesNamespace = body.GetNamespace() != ""
 	if o.Ref, err = Identify(body, l.plan.Namespace); err != nil {
@@ -81,25 +87,39 @@ func (l *loader) fill(o *Object, body *unstructured.Unstructured) (err error) {
 		return err
 	}
 	o.Annotations = body.GetAnnotations()
-	if err := checkSwitches(o.Annotations); err != nil {
+	if err := checkMarks(o.Annotations); err != nil {
 		return err
 	}
 
 	body.SetNamespace("")
-	if o.JSON, err = json.Marshal(body.Object); err != nil {
+	if o.JSON, err = encode(body.Object); err != nil {
 		return err
 	}
-	if l.replacer.secrets.standsIn(string(o.JSON)) {
+	if bytes.Contains(o.JSON, []byte(l.replacer.secrets.prefix)) {
 		return errors.New("a secret replacement stands in a key: it can only be part of a value")
 	}
 	return nil
 }
 
-// checkSwitches refuses a value such as "no", which would leave an object unprotected.
-func checkSwitches(annotations marks.Annotations) error {
-	for _, key := range marks.Switches {
-		if _, given := annotations[key]; given && !annotations.On(key) && !annotations.Off(key) {
+// encode is json.Marshal without the escapes that make HTML six times as long.
+func encode(fields map[string]any) ([]byte, error) {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(fields)
+	return bytes.TrimSpace(encoded.Bytes()), err
+}
+
+// checkMarks refuses a misspelt key, or a value such as "no". Either would leave an object unprotected.
+func checkMarks(annotations marks.Annotations) error {
+	for key := range annotations {
+		if slices.Contains(marks.Switches, key) && !annotations.On(key) && !annotations.Off(key) {
 			return badField("metadata.annotations."+key, `must be "true" or "false"`)
+		}
+		for _, known := range marks.ByUsers {
+			if key != known && nearlySpells(key, known) {
+				return badField("metadata.annotations."+key, "looks like a typo of %s", known)
+			}
 		}
 	}
 	return nil
@@ -112,10 +132,10 @@ type nameGenerator struct {
 	uses map[object.ID]int
 }
 
-func (g nameGenerator) next(body *unstructured.Unstructured) string {
+func (g nameGenerator) next(body *unstructured.Unstructured, defaultNamespace string) string {
 	const suffixLength, maxLength = 5, 63
 	prefix := body.GetGenerateName()
-	id := object.ID{Kind: body.GetKind(), Namespace: body.GetNamespace(), Name: prefix}
+	id := object.ID{Kind: body.GetKind(), Namespace: cmp.Or(body.GetNamespace(), defaultNamespace), Name: prefix}
 	g.uses[id]++
 	seed := fmt.Sprintf("%s\x00%s\x00%d", cmp.Or(g.set, rand.Text()), prefix, g.uses[id])
 	suffix := fmt.Sprintf("%x", sha256.Sum256([]byte(seed)))[:suffixLength]

@@ -17,8 +17,8 @@ import (
 type file struct {
 	name string
 	text string
-	// lines holds the user's line for each line of text, where a replacement added lines.
-	lines []int
+	// lines holds the user's line for each line of text, where a replacement spans lines.
+	lines []int32
 }
 
 func (f *file) documents() iter.Seq2[document.Document, error] {
@@ -30,7 +30,7 @@ func (f *file) line(number int) int {
 	if number < 1 || len(f.lines) == 0 {
 		return number
 	}
-	return f.lines[min(number, len(f.lines))-1]
+	return int(f.lines[min(number, len(f.lines))-1])
 }
 
 func lineOfText(text, part string) int {

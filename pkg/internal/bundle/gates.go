@@ -77,12 +77,16 @@ func (p *Plan) checkTypos(r *replacer) (faults []error) {
 
 // gateNear returns the token of a disabled feature that key nearly spells, or "".
 func (p *Plan) gateNear(key string) string {
-	const maxEdits = 2
-	bare := strings.ToUpper(strings.Trim(key, "{}$ "))
 	for _, feature := range p.Settings.Features {
-		if p.disables(feature) && levenshtein.ComputeDistance(bare, feature.Gate) <= maxEdits {
+		if nearlySpells(strings.Trim(key, "{}$ "), feature.Gate) && p.disables(feature) {
 			return feature.token()
 		}
 	}
 	return ""
+}
+
+// nearlySpells reports whether two words differ by no more than letter case and two edits.
+func nearlySpells(a, b string) bool {
+	const maxEdits = 2
+	return max(len(a)-len(b), len(b)-len(a)) <= maxEdits && levenshtein.ComputeDistance(strings.ToLower(a), strings.ToLower(b)) <= maxEdits
 }

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/eksapply/eksapply/pkg/internal/document"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -30,7 +31,7 @@ type Object struct {
 	JSON []byte
 
 	file     *file
-	position int
+	bookmark document.Bookmark
 }
 
 // Body returns a fresh copy of the manifest.
@@ -52,17 +53,8 @@ func (o *Object) Entry(outcome object.Outcome) object.Entry {
 }
 
 // LineOf returns the line of a field, given its path as the API server spells it.
-// It parses the file again: only a failure needs it, and nodes are large.
-func (o *Object) LineOf(field string) int {
-	position := 0
-	for doc, err := range o.file.documents() {
-		if err == nil && position == o.position {
-			return o.file.line(doc.LineOf(field))
-		}
-		position++
-	}
-	return o.Line
-}
+// It parses the document again: only a failure needs it, and nodes are large.
+func (o *Object) LineOf(field string) int { return o.file.line(o.bookmark.Open().LineOf(field)) }
 
 func (o *Object) fault(format string, args ...any) error {
 	entry := o.Entry(object.Failed)

@@ -4,15 +4,12 @@ package bundle
 
 import (
 	"cmp"
-	"errors"
 	"io/fs"
-	"path"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/eksapply/eksapply/pkg/internal/document"
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -55,6 +52,11 @@ func Load(source Source) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	if source.Namespace != "" {
+		if err := checkNamespace("the default namespace", source.Namespace); err != nil {
+			return nil, object.InvalidInput.Errorf("%w", err)
+		}
+	}
 	l := loader{
 		source:   source,
 		replacer: replacer,
@@ -85,7 +87,9 @@ func (p *Plan) In(phase object.Phase) []*Object {
 
 // Find returns the object of either phase that has this identity, or nil.
 func (p *Plan) Find(id object.ID) *Object {
-	if found := p.held[id]; found != nil || id.Namespace != "" {
+	// The server ignores a namespace that is given for a cluster-scoped kind.
+	found := cmp.Or(p.held[id], p.held[object.ID{Group: id.Group, Kind: id.Kind, Name: id.Name}])
+	if found != nil || id.Namespace != "" || kinds.ClusterScoped(schema.GroupKind{Group: id.Group, Kind: id.Kind}) {
 		return found
 	}
 	// Until a cluster has said that a custom kind is cluster-scoped, its
@@ -120,102 +124,4 @@ func (p *Plan) index() (faults []error) {
 		p.held[o.ID()] = o
 	}
 	return faults
-}
-
-type loader struct {
-	source   Source
-	replacer *replacer
-	names    nameGenerator
-	plan     *Plan
-	faults   []error
-
-	expandedBytes int
-}
-
-// loadAll gathers faults in l.faults. It returns one only where going on is pointless.
-func (l *loader) loadAll() error {
-	if l.source.Files == nil {
-		name := cmp.Or(l.source.TextName, "Manifest")
-		if len(l.source.Text) > document.MaxBytes {
-			return fileTooLarge(name)
-		}
-		return l.loadFile(name, l.source.Text)
-	}
-	names, err := listManifests(l.source.Files)
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		raw, err := readFile(l.source.Files, name)
-		if err != nil {
-			return err
-		}
-		if err := l.loadFile(name, raw); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (l *loader) loadFile(name string, raw []byte) error {
-	phase := object.Base
-	if strings.HasPrefix(strings.ToLower(path.Base(name)), "post-helm-") {
-		phase = object.PostHelm
-		l.plan.Deferred = append(l.plan.Deferred, name)
-	}
-	file := &file{name: name}
-	text, err := document.Text(raw)
-	if err != nil {
-		l.fail(file, object.Ref{}, err)
-		return nil
-	}
-	if open := l.replacer.openTokens(text); len(open) > 0 {
-		if l.source.Files == nil {
-			return faultAt(name, lineOfText(text, open[0]), "no replacement for %s: give it a value", strings.Join(open, ", "))
-		}
-		l.plan.Skipped = append(l.plan.Skipped, object.SkippedFile{File: name, Phase: phase, Tokens: open})
-		return nil
-	}
-	if file.text, file.lines, err = l.replacer.replace(text); err != nil {
-		l.fail(file, object.Ref{}, err)
-		return nil
-	}
-	return l.loadObjects(file, phase)
-}
-
-func (l *loader) loadObjects(file *file, phase object.Phase) error {
-	var decoder document.Decoder
-	position := -1
-	for doc, err := range file.documents() {
-		position++
-		if err != nil {
-			l.fail(file, object.Ref{}, err)
-			break
-		}
-		if len(l.plan.Objects)+len(l.faults) >= maxObjects {
-			return faultAt(file.name, file.line(doc.Line()), "the bundle holds more than the limit of %d objects: split it", maxObjects)
-		}
-		o := &Object{Phase: phase, File: file.name, Line: file.line(doc.Line()), file: file, position: position}
-		if err := l.build(o, doc, &decoder); err != nil {
-			l.fail(file, object.Ref{Kind: doc.Field("kind"), Namespace: doc.Field("metadata", "namespace"), Name: doc.Field("metadata", "name")}, err)
-		} else {
-			l.plan.Objects = append(l.plan.Objects, o)
-		}
-		if decoder.Size > document.MaxBytes {
-			break
-		}
-	}
-	if l.expandedBytes += max(decoder.Size, len(file.text)); l.expandedBytes > maxBundleBytes {
-		return bundleTooLarge(file.name)
-	}
-	return nil
-}
-
-func (l *loader) fail(file *file, ref object.Ref, err error) {
-	entry := object.Entry{Ref: ref, File: file.name, Cause: err.Error()}
-	if inText, ok := errors.AsType[*document.Error](err); ok {
-		entry.Line = file.line(inText.Line)
-	}
-	message := l.replacer.secrets.tokens(entry.Err(object.InvalidInput).Error())
-	l.faults = append(l.faults, object.InvalidInput.Errorf("%s", message))
 }

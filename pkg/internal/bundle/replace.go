@@ -2,13 +2,10 @@ package bundle
 
 import (
 	"cmp"
-	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/eksapply/eksapply/pkg/internal/document"
@@ -22,9 +19,11 @@ var token = regexp.MustCompile(`\{\{[A-Z0-9_]+\}\}`)
 type replacer struct {
 	values *strings.Replacer
 	// closer erases the keys that give a token its value.
-	closer    *strings.Replacer
-	secrets   *secrets
-	multiline bool
+	closer *strings.Replacer
+	// liner leaves of each replacement only a mark for every line that it adds or takes.
+	liner         *strings.Replacer
+	multilineKeys []string
+	secrets       *secrets
 	// mentioned says of each key whether a file has had it.
 	mentioned map[string]bool
 }
@@ -37,10 +36,9 @@ func newReplacer(plain, secret map[string]string) (*replacer, error) {
 			return nil, object.InvalidInput.Errorf("%q is both a replacement and a secret replacement: remove one", key)
 		}
 		values[key] = value
-		r.multiline = r.multiline || strings.Contains(value, "\n")
 	}
-	closing := map[string]string{}
-	for key := range values {
+	closing, lining := map[string]string{}, map[string]string{}
+	for key, value := range values {
 		if key == "" {
 			return nil, object.InvalidInput.Errorf("a replacement has an empty key")
 		}
@@ -48,8 +46,12 @@ func newReplacer(plain, secret map[string]string) (*replacer, error) {
 		if token.MatchString(key) {
 			closing[key] = " "
 		}
+		lining[key] = strings.Repeat(addedLine, strings.Count(value, "\n")) + strings.Repeat(takenLine, strings.Count(key, "\n"))
+		if lining[key] != "" {
+			r.multilineKeys = append(r.multilineKeys, key)
+		}
 	}
-	r.values, r.closer = longestFirst(values), longestFirst(closing)
+	r.values, r.closer, r.liner = longestFirst(values), longestFirst(closing), longestFirst(lining)
 	return r, nil
 }
 
@@ -74,8 +76,8 @@ func (r *replacer) openTokens(text string) []string {
 	return slices.Compact(open)
 }
 
-// replace returns the replaced text and, if lines were added, the original number of each line.
-func (r *replacer) replace(text string) (replaced string, lines []int, err error) {
+// replace returns the replaced text and, if a replacement spans lines, the original number of each line.
+func (r *replacer) replace(text string) (replaced string, lines []int32, err error) {
 	if len(r.mentioned) == 0 {
 		return text, nil, nil
 	}
@@ -84,17 +86,36 @@ func (r *replacer) replace(text string) (replaced string, lines []int, err error
 		return "", nil, err
 	}
 	replaced = out.text.String()
+	if replaced == text {
+		return text, nil, nil
+	}
+	if r.secrets.growth(replaced) > out.room {
+		return "", nil, outgrown()
+	}
 	if boundaries(replaced) > boundaries(text) {
 		return "", nil, r.addedDocument(text)
 	}
-	if r.multiline {
-		number := 0
-		for line := range strings.Lines(text) {
-			number++
-			lines = append(lines, slices.Repeat([]int{number}, max(1, strings.Count(r.values.Replace(line), "\n")))...)
-		}
+	if slices.ContainsFunc(r.multilineKeys, func(key string) bool { return strings.Contains(text, key) }) {
+		lines = r.originalLines(text, strings.Count(replaced, "\n")+1)
 	}
 	return replaced, lines, nil
+}
+
+// Text that parses has neither of these characters.
+const addedLine, takenLine = "\x00", "\x01"
+
+func (r *replacer) originalLines(text string, count int) []int32 {
+	number := int32(1)
+	lines := append(make([]int32, 0, count), number)
+	for _, mark := range []byte(r.liner.Replace(text)) {
+		if mark == '\n' || mark == takenLine[0] {
+			number++
+		}
+		if mark == '\n' || mark == addedLine[0] {
+			lines = append(lines, number)
+		}
+	}
+	return lines
 }
 
 func (r *replacer) addedDocument(text string) error {
@@ -108,7 +129,7 @@ func (r *replacer) addedDocument(text string) error {
 }
 
 func boundaries(text string) (count int) {
-	endsLine := func(r rune) bool { return strings.ContainsRune("\n\r\u0085\u2028\u2029", r) }
+	endsLine := func(r rune) bool { return r == '\n' || r == '\r' || r == '\u0085' || r == '\u2028' || r == '\u2029' }
 	for line := range strings.FieldsFuncSeq(text, endsLine) {
 		if document.IsBoundary(line) {
 			count++
@@ -125,48 +146,11 @@ type boundedText struct {
 
 func (b *boundedText) Write(part []byte) (int, error) {
 	if b.room -= len(part); b.room < 0 {
-		return 0, fmt.Errorf("replacements make the file larger than the limit of %d MiB", document.MaxBytes>>20)
+		return 0, outgrown()
 	}
 	return b.text.Write(part)
 }
 
-// secrets keeps secret values away from the parser. A plain word stands in
-// for each until the file is parsed, so any value stays text.
-type secrets struct {
-	standIns map[string]string
-	prefix   string
-	plain    []string
-
-	toValues, toTokens, masker *strings.Replacer
-}
-
-// Masking a shorter value would garble messages, and so give it away.
-const minMaskedLength = 4
-
-func newSecrets(values map[string]string) *secrets {
-	s := &secrets{standIns: map[string]string{}, prefix: "secret" + rand.Text()}
-	toValues, toTokens, masks := map[string]string{}, map[string]string{}, map[string]string{}
-	for key, value := range values {
-		standIn := fmt.Sprintf("%s%dx", s.prefix, len(s.standIns))
-		s.standIns[key], toValues[standIn], toTokens[standIn] = standIn, value, key
-		s.plain = append(s.plain, value)
-		if len(value) >= minMaskedLength {
-			inGo := strconv.Quote(value)
-			inJSON, _ := json.Marshal(value) // a string always encodes
-			for _, spelling := range []string{value, inGo[1 : len(inGo)-1], string(inJSON[1 : len(inJSON)-1])} {
-				masks[spelling] = "***"
-			}
-		}
-	}
-	s.toValues, s.toTokens, s.masker = longestFirst(toValues), longestFirst(toTokens), longestFirst(masks)
-	return s
-}
-
-func (s *secrets) standsIn(text string) bool { return strings.Contains(text, s.prefix) }
-func (s *secrets) values(text string) string { return s.toValues.Replace(text) }
-func (s *secrets) tokens(text string) string { return s.toTokens.Replace(text) }
-func (s *secrets) mask(text string) string   { return s.masker.Replace(text) }
-
-func (s *secrets) occurIn(text string) bool {
-	return text != "" && (s.mask(text) != text || slices.Contains(s.plain, text))
+func outgrown() error {
+	return &document.Error{Cause: fmt.Sprintf("replacements make the file larger than the limit of %d MiB", document.MaxBytes>>20), PastLimit: true}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -89,6 +90,8 @@ func checkDataSize(data map[string]string) error {
 
 const dockerConfigType = "kubernetes.io/dockerconfigjson"
 
+var scheme = regexp.MustCompile(`^(\w+:)?//`)
+
 type registryAuth struct {
 	Username string `json:"username"`
 	Password string `json:"password"`
@@ -105,11 +108,7 @@ func buildRegistryLogin(body *unstructured.Unstructured, data map[string]string)
 	if given := body.Object["type"]; given != nil && given != dockerConfigType {
 		return badField("type", "must be %s, or left out, with %s", dockerConfigType, marks.RegistryLogin)
 	}
-	server := strings.TrimSpace(data["server"])
-	if _, withoutScheme, found := strings.Cut(server, "//"); found {
-		server = withoutScheme
-	}
-	address, err := url.Parse("https://" + server)
+	address, err := url.Parse("https://" + scheme.ReplaceAllString(strings.TrimSpace(data["server"]), ""))
 	if err != nil || address.Hostname() == "" {
 		return badField("stringData.server", "must be a registry's host, with or without scheme, port or path")
 	}

@@ -136,6 +136,9 @@ func (s *Settings) set(fields map[string]any) error {
 }
 
 func (s *Settings) check() error {
+	if err := refuseToken("name", s.Name); err != nil {
+		return err
+	}
 	if s.RecordNamespace != "" {
 		if err := checkNamespace("recordNamespace", s.RecordNamespace); err != nil {
 			return err
@@ -154,7 +157,26 @@ func (s *Settings) check() error {
 	if err := s.Policy.Validate(); err != nil {
 		return badField("policy", "is invalid: %v", err)
 	}
-	return cmp.Or(checkRefs("legacy", s.Legacy), checkRefs("restart", s.Restart), checkRefs("teardown", s.Teardown))
+	return cmp.Or(checkRefs("legacy", s.Legacy), checkRefs("restart", s.Restart), checkRefs("teardown", s.Teardown), s.Credentials.check())
+}
+
+// refuseToken keeps every stage from sharing one set that is named "{{STAGE}}".
+func refuseToken(field, value string) error {
+	if open := token.FindString(value); open != "" {
+		return badField(field, "holds %s, but no replacement is made in applier.yaml", open)
+	}
+	return nil
+}
+
+func (c Credentials) check() error {
+	var deployments, accounts []object.Ref
+	for _, d := range c.Deployments {
+		deployments = append(deployments, object.Ref{APIVersion: "apps/v1", Kind: kinds.Deployment.Kind, Namespace: d.Namespace, Name: d.Name})
+	}
+	for _, a := range c.ServiceAccounts {
+		accounts = append(accounts, object.Ref{APIVersion: "v1", Kind: kinds.ServiceAccount.Kind, Namespace: a.Namespace, Name: a.Name})
+	}
+	return cmp.Or(checkRefs("credentials.deployments", deployments), checkRefs("credentials.serviceAccounts", accounts))
 }
 
 func (f *Feature) check(path string) error {
@@ -170,7 +192,7 @@ func (f *Feature) check(path string) error {
 
 func checkRefs(path string, refs []object.Ref) error {
 	for i, ref := range refs {
-		if inField, ok := errors.AsType[*FieldError](CheckRef(ref, "")); ok {
+		if inField, ok := errors.AsType[*FieldError](cmp.Or(CheckRef(ref, ""), refuseToken("name", ref.Name))); ok {
 			return badField(fmt.Sprintf("%s[%d].%s", path, i, inField.Field), "%s", inField.Cause)
 		}
 		// A guess at the namespace could delete the wrong object.

@@ -89,8 +89,8 @@ type accountUser struct {
 func (p *Plan) accountUsers() map[object.ID][]accountUser {
 	users := map[object.ID][]accountUser{}
 	for _, o := range p.Objects {
-		if spec := o.PodSpec(); spec != nil && spec.ServiceAccountName != "" {
-			id := accountID(o.Namespace, spec.ServiceAccountName)
+		if spec := o.PodSpec(); spec != nil {
+			id := accountID(o.Namespace, cmp.Or(spec.ServiceAccountName, spec.DeprecatedServiceAccount))
 			users[id] = append(users[id], accountUser{o, hasOwnToken(spec)})
 		}
 	}

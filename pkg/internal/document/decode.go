@@ -1,8 +1,8 @@
 package document
 
 import (
-	"cmp"
 	"math"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -27,8 +27,8 @@ type Decoder struct {
 // keys, and values where only a string can stand, stay as typed.
 func (d *Decoder) Decode(document Document) (map[string]any, error) {
 	d.values, d.path = 0, d.path[:0]
-	apiVersion := cmp.Or(document.Field("apiVersion"), document.apiVersion)
-	d.rules = rulesFor(apiVersion, cmp.Or(document.Field("kind"), document.kind))
+	apiVersion := document.Field("apiVersion")
+	d.rules = rulesFor(apiVersion, document.Field("kind"))
 
 	value, err := d.value(document.node, 0)
 	if err != nil {
@@ -82,54 +82,66 @@ func (d *Decoder) below(key string, node *yaml.Node, depth int) (any, error) {
 // is what stops an alias bomb.
 func (d *Decoder) charge(node *yaml.Node, depth int) error {
 	d.values++
-	d.Size += len(node.Value) + 1
 	switch {
 	case depth > MaxDepth:
-		return tooDeep(node)
+		return tooDeep(node.Line)
 	case d.values > maxValues:
-		return errorAt(node.Line, "one object holds more than the limit of %d values once its aliases are expanded", maxValues)
-	case d.Size > MaxBytes:
-		return errorAt(node.Line, "aliases expand the file past the limit of %d MiB", MaxBytes>>20)
+		return pastLimit(node.Line, "one object holds more than the limit of %d values once its aliases are expanded", maxValues)
+	}
+	return d.grow(node, len(node.Value)+1)
+}
+
+func (d *Decoder) grow(node *yaml.Node, bytes int) error {
+	if d.Size += bytes; d.Size > MaxBytes {
+		return pastLimit(node.Line, "aliases expand the file past the limit of %d MiB", MaxBytes>>20)
 	}
 	return nil
 }
 
 func (d *Decoder) mapping(node *yaml.Node, depth int) (map[string]any, error) {
 	fields := make(map[string]any, len(node.Content)/2)
-	var merged []*yaml.Node
+	onlyMerged := map[string]bool{}
 	for i := 0; i < len(node.Content); i += 2 {
 		key, value := node.Content[i], node.Content[i+1]
-		if key.Kind == yaml.AliasNode && !d.RefuseAliases {
-			key = key.Alias
+		if !d.RefuseAliases {
+			key = resolved(key)
 		}
-		if key.Kind != yaml.ScalarNode {
-			return nil, errorAt(key.Line, "a key must be text: put quotes around a value that starts with {{, or render the template first")
+		if err := checkKey(key); err != nil {
+			return nil, err
 		}
-		if key.Tag == "!!merge" {
-			merged = append(merged, value)
+		if key.Tag == mergeTag {
+			if err := d.merge(fields, onlyMerged, value, depth); err != nil {
+				return nil, err
+			}
 			continue
 		}
-		if _, repeated := fields[key.Value]; repeated {
-			return nil, errorAt(key.Line, "the key %q is repeated: remove one, or put --- between two objects", key.Value)
+		if _, taken := fields[key.Value]; taken && !onlyMerged[key.Value] {
+			return nil, repeated(key)
 		}
+		delete(onlyMerged, key.Value)
 		d.Size += len(key.Value)
 		var err error
 		if fields[key.Value], err = d.below(key.Value, value, depth); err != nil {
 			return nil, err
 		}
 	}
-	return fields, d.merge(fields, merged, depth)
+	return fields, nil
 }
 
-// merge adds the fields of `<<` values. Own keys win, and then earlier sources.
-func (d *Decoder) merge(fields map[string]any, sources []*yaml.Node, depth int) error {
-	for _, source := range sources {
-		if source.Kind == yaml.SequenceNode {
-			if err := d.merge(fields, source.Content, depth+1); err != nil {
-				return err
-			}
-			continue
-		}
+func checkKey(key *yaml.Node) error {
+	switch {
+	case key.Kind != yaml.ScalarNode:
+		return errorAt(key.Line, "a key must be text: put quotes around a value that starts with {{, or render the template first")
+	case key.Style == 0 && strings.HasPrefix(key.Value, "\u00a0"):
+		return errorAt(key.Line, "a no-break space, as text copied from a web page has, is used as indentation: YAML takes only plain spaces there")
+	}
+	return nil
+}
+
+// merge adds the fields that a `<<` key names. As in kubectl, they override
+// the keys above it, and give way to those below.
+func (d *Decoder) merge(fields map[string]any, onlyMerged map[string]bool, sources *yaml.Node, depth int) error {
+	for _, source := range slices.Backward(mergeSources(sources)) {
 		value, err := d.value(source, depth)
 		if err != nil {
 			return err
@@ -139,9 +151,10 @@ func (d *Decoder) merge(fields map[string]any, sources []*yaml.Node, depth int) 
 			return errorAt(source.Line, "<< can merge only a mapping")
 		}
 		for key, value := range inherited {
-			if _, own := fields[key]; !own {
-				fields[key] = value
+			if _, taken := fields[key]; !taken {
+				onlyMerged[key] = true
 			}
+			fields[key] = value
 		}
 	}
 	return nil
@@ -154,15 +167,20 @@ var oldBooleans = map[string]bool{
 }
 
 func (d *Decoder) scalar(node *yaml.Node) (any, error) {
-	switch tag := node.ShortTag(); tag {
+	switch node.ShortTag() {
 	case "!!null":
+		// A field may be left without a value, but an argument such as ~ cannot.
+		if node.Value != "" && len(d.path) > 0 && d.path[len(d.path)-1] == anyItem && d.rules.takesOnlyText(d.path) {
+			return node.Value, nil
+		}
 		return nil, nil
-	case "!!str", "!!timestamp", "!!merge":
+	case "!!str", "!!timestamp", mergeTag:
 		if truth, ok := oldBooleans[node.Value]; ok && node.Style == 0 && !d.rules.takesOnlyText(d.path) {
 			return truth, nil
 		}
 		if d.Rewrite != nil {
-			return d.Rewrite(node.Value), nil
+			text := d.Rewrite(node.Value)
+			return text, d.grow(node, len(text)-len(node.Value))
 		}
 		return node.Value, nil
 	case "!!bool", "!!int", "!!float":
@@ -172,8 +190,8 @@ func (d *Decoder) scalar(node *yaml.Node) (any, error) {
 		return d.typed(node)
 	case "!!binary":
 		return d.typed(node)
-	default:
-		return nil, errorAt(node.Line, "Kubernetes knows no YAML tag %s: put quotes around a value that starts with !", tag)
+	default: // the tag may be a password, so it is not repeated
+		return nil, errorAt(node.Line, "Kubernetes knows no such YAML tag: put quotes around a value that starts with !")
 	}
 }
 
@@ -182,18 +200,20 @@ func (d *Decoder) typed(node *yaml.Node) (any, error) {
 	if err := node.Decode(&value); err != nil {
 		return nil, errorAt(node.Line, "the value does not fit its tag %s", node.ShortTag())
 	}
-	switch number := value.(type) {
+	var number float64
+	switch exact := value.(type) {
 	case int:
-		if int(int32(number)) != number && d.rules.takes32Bits(d.path) {
-			return nil, errorAt(node.Line, "%s: %s is too large: the server would keep only its low 32 bits", strings.Join(d.path, "."), node.Value)
-		}
-		return int64(number), nil
+		value, number = int64(exact), float64(exact)
 	case uint64:
-		return float64(number), nil
+		value, number = float64(exact), float64(exact)
 	case float64:
-		if math.IsInf(number, 0) || math.IsNaN(number) {
-			return nil, errorAt(node.Line, "%s is not a number that JSON can hold: put quotes around it", node.Value)
-		}
+		number = exact
+	}
+	switch {
+	case math.IsInf(number, 0) || math.IsNaN(number):
+		return nil, errorAt(node.Line, "%s is not a number that JSON can hold: put quotes around it", node.Value)
+	case (number > math.MaxInt32 || number < math.MinInt32) && d.rules.takes32Bits(d.path):
+		return nil, errorAt(node.Line, "%s: %s is too large: the server would keep only its low 32 bits", strings.Join(d.path, "."), node.Value)
 	}
 	return value, nil
 }

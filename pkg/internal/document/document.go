@@ -3,12 +3,9 @@
 package document
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"iter"
-	"regexp"
-	"strconv"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -21,6 +18,8 @@ import (
 type Error struct {
 	Line  int
 	Cause string
+	// PastLimit means that reading on would be costly.
+	PastLimit bool
 }
 
 func (e *Error) Error() string { return e.Cause }
@@ -29,13 +28,17 @@ func errorAt(line int, format string, args ...any) *Error {
 	return &Error{Line: line, Cause: fmt.Sprintf(format, args...)}
 }
 
-// Text decodes a file that is UTF-8, or UTF-16 with a byte-order mark.
+// Text decodes a file that is UTF-8, or UTF-16 with a byte-order mark. Every line end becomes "\n".
 func Text(raw []byte) (string, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), raw)
-	if err != nil {
-		return "", errorAt(1+strings.Count(string(text), "\n"), "the text is not UTF-8: save the file as UTF-8")
+	decoded, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), raw)
+	text := strings.ReplaceAll(strings.ReplaceAll(string(decoded), "\r\n", "\n"), "\r", "\n")
+	if before, _, found := strings.Cut(text, "\x00"); found {
+		return "", errorAt(1+strings.Count(before, "\n"), "the text has NUL bytes, as UTF-16 without a byte-order mark does: save the file as UTF-8")
 	}
-	return string(text), nil
+	if err != nil {
+		return "", errorAt(1+strings.Count(text, "\n"), "the text is not UTF-8: save the file as UTF-8")
+	}
+	return text, nil
 }
 
 // Document is one object as it was typed.
@@ -43,55 +46,22 @@ type Document struct {
 	node *yaml.Node
 	// apiVersion and kind stand in for those that an item of a typed list leaves out.
 	apiVersion, kind string
+	bookmark         Bookmark
 }
 
 // Line returns the line on which the document starts.
 func (d Document) Line() int { return d.node.Line }
 
-// Split yields the objects in text: the documents of a YAML stream, and the
-// items of arrays and Lists. It passes over empty documents, and ends after
+// Split yields the objects in text: the documents of a YAML or JSON stream, and
+// the items of arrays and Lists. It passes over empty documents, and ends after
 // the first error. With mustBeJSON, text that is not JSON is an error.
 func Split(text string, mustBeJSON bool) iter.Seq2[Document, error] {
 	return func(yield func(Document, error) bool) {
-		for root, err := range roots(text, mustBeJSON) {
-			if err != nil {
-				yield(Document{}, err)
-				return
-			}
-			if !expand(Document{node: root}, 0, yield) {
-				return
-			}
-		}
-	}
-}
-
-func roots(text string, mustBeJSON bool) iter.Seq2[*yaml.Node, error] {
-	return func(yield func(*yaml.Node, error) bool) {
-		if err := checkDensity(text); err != nil {
-			yield(nil, err)
-			return
-		}
-		// JSON is nearly YAML, but its tabs and surrogate pairs are not.
-		if err := checkJSON(text); err == nil {
-			yield(parseJSON(text))
-			return
-		} else if mustBeJSON && strings.TrimSpace(text) != "" {
-			yield(nil, err)
-			return
-		}
-		decoder := yaml.NewDecoder(strings.NewReader(text))
-		for {
-			var document yaml.Node
-			err := decoder.Decode(&document)
-			if errors.Is(err, io.EOF) {
-				return
-			}
-			if err != nil {
-				yield(nil, syntaxError(text, err))
-				return
-			}
-			if !yield(document.Content[0], nil) {
-				return
+		for section := range sections(text, mustBeJSON) {
+			for document, err := range section.documents() {
+				if !yield(document, err) || err != nil {
+					return
+				}
 			}
 		}
 	}
@@ -103,12 +73,18 @@ func expand(d Document, depth int, yield func(Document, error) bool) bool {
 		return true
 	}
 	if depth > MaxDepth {
-		yield(Document{}, tooDeep(d.node))
+		yield(Document{}, tooDeep(d.node.Line))
 		return false
 	}
 	items, item := d.node, Document{}
-	if kind, isList := strings.CutSuffix(d.Field("kind"), "List"); isList && child(d.node, "items") != nil && d.Field("metadata", "name") == "" {
-		items = child(d.node, "items")
+	// A custom kind may end in List too, but its objects have names.
+	if kind, isList := strings.CutSuffix(d.field([]string{"kind"}), "List"); isList && (kind == "" || d.Field("metadata", "name") == "") && ownChild(d.node, "items") != nil {
+		// Two Lists with no --- between them would lose the objects of one.
+		if key := repeatedKey(d.node); key != nil {
+			yield(Document{}, repeated(key))
+			return false
+		}
+		items = ownChild(d.node, "items")
 		if kind != "" {
 			item = Document{apiVersion: d.Field("apiVersion"), kind: kind}
 		}
@@ -127,18 +103,68 @@ func expand(d Document, depth int, yield func(Document, error) bool) bool {
 	return true
 }
 
+func repeatedKey(mapping *yaml.Node) *yaml.Node {
+	seen := map[string]bool{}
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		if seen[pair[0].Value] {
+			return pair[0]
+		}
+		seen[pair[0].Value] = true
+	}
+	return nil
+}
+
+func repeated(key *yaml.Node) *Error {
+	return errorAt(key.Line, "the key %q is repeated: remove one, or put --- between two objects", key.Value)
+}
+
 // Field returns the text of a scalar, or "". It names an object that cannot be decoded.
 func (d Document) Field(path ...string) string {
+	if value := d.field(path); value != "" || len(path) != 1 {
+		return value
+	}
+	return map[string]string{"apiVersion": d.apiVersion, "kind": d.kind}[path[0]]
+}
+
+func (d Document) field(path []string) string {
 	node := d.node
 	for _, key := range path {
-		if node = child(node, key); node == nil {
+		merges := MaxDepth
+		if node = child(node, key, &merges); node == nil {
 			return ""
 		}
 	}
 	return node.Value
 }
 
-func child(mapping *yaml.Node, key string) *yaml.Node {
+// child returns the value that decoding would give a key. It follows at most
+// *merges merge keys, which may form a loop.
+func child(mapping *yaml.Node, key string, merges *int) *yaml.Node {
+	if mapping = resolved(mapping); mapping.Kind != yaml.MappingNode {
+		return nil
+	}
+	for i := len(mapping.Content) - 2; i >= 0; i -= 2 {
+		name, value := resolved(mapping.Content[i]), mapping.Content[i+1]
+		if name.Value == key {
+			return resolved(value)
+		}
+		if name.Tag != mergeTag {
+			continue
+		}
+		for _, source := range mergeSources(value) {
+			if *merges--; *merges < 0 {
+				return nil
+			}
+			if found := child(source, key, merges); found != nil {
+				return found
+			}
+		}
+	}
+	return nil
+}
+
+// ownChild is child without aliases and merges.
+func ownChild(mapping *yaml.Node, key string) *yaml.Node {
 	if mapping.Kind != yaml.MappingNode {
 		return nil
 	}
@@ -150,32 +176,19 @@ func child(mapping *yaml.Node, key string) *yaml.Node {
 	return nil
 }
 
-var (
-	yamlComplaint = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-	tabIndent     = regexp.MustCompile(`^ *(- *)?\t`)
-)
+func resolved(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
 
-func syntaxError(text string, err error) *Error {
-	parts := yamlComplaint.FindStringSubmatch(err.Error())
-	if parts == nil {
-		return errorAt(0, "invalid YAML: %v", err)
+const mergeTag = "!!merge"
+
+// mergeSources returns what the value of a `<<` key names, strongest first.
+func mergeSources(value *yaml.Node) []*yaml.Node {
+	if value.Kind == yaml.SequenceNode {
+		return value.Content
 	}
-	line, _ := strconv.Atoi(parts[1])
-	complaint := parts[2]
-	switch {
-	case strings.Contains(complaint, "exceeded max depth"):
-		return tooDeep(&yaml.Node{Line: line})
-	case strings.Contains(complaint, "control characters") && strings.Contains(text, "\x00"):
-		return errorAt(1, "the text has NUL bytes, as UTF-16 without a byte-order mark does: save the file as UTF-8")
-	case strings.Contains(complaint, "tab character"), strings.Contains(complaint, "cannot start any token"):
-		// The parser names the line on which the broken value began, which may be an earlier one.
-		number := 0
-		for content := range strings.Lines(text) {
-			number++
-			if number >= line && tabIndent.MatchString(content) && (number <= line+1 || strings.Contains(complaint, "tab")) {
-				return errorAt(number, "a tab is used as indentation: YAML takes only spaces there")
-			}
-		}
-	}
-	return errorAt(max(line, 1), "invalid YAML: %s", complaint)
+	return []*yaml.Node{value}
 }

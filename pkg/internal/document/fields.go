@@ -50,17 +50,22 @@ var (
 		"$.data.*", "$.stringData.*", "$.binaryData.*", "$.parameters.*", "$.spec.selector.*",
 		"name", "namespace", "key", "image", "path", "subPath", "secretName", "serviceAccountName", "claimName",
 		"env.[].value", "command.[]", "args.[]", "httpHeaders.[].value", "volumeAttributes.*", "resourceNames.[]",
+		"dnsConfig.options.[].value", "sysctls.[].value",
 	))
 	// Settings have no kind.
 	settingsText = patterns("name", "namespace", "recordNamespace", "gate", "serviceAccount", "allowedNamespaces.[]", "nodeSelector.*", "tolerations.[].value")
 )
 
 // The server converts these without checking their range.
-var fieldsOf32Bits = []string{
-	"replicas", "minReplicas", "maxReplicas", "parallelism", "completions", "backoffLimit",
-	"port", "targetPort", "nodePort", "containerPort", "hostPort",
-	"minAvailable", "maxUnavailable", "maxSurge", "revisionHistoryLimit", "ttlSecondsAfterFinished", "value",
-}
+var fieldsOf32Bits = patterns(
+	"replicas", "minReplicas", "maxReplicas", "parallelism", "completions", "backoffLimit", "partition",
+	"port", "targetPort", "nodePort", "containerPort", "hostPort", "endPort", "port.number",
+	"minAvailable", "maxUnavailable", "maxSurge", "averageUtilization", "weight", "defaultMode", "mode",
+	"revisionHistoryLimit", "successfulJobsHistoryLimit", "failedJobsHistoryLimit",
+	"ttlSecondsAfterFinished", "minReadySeconds", "progressDeadlineSeconds",
+	"initialDelaySeconds", "periodSeconds", "timeoutSeconds", "successThreshold", "failureThreshold",
+	"$.value", // of a PriorityClass; an autoscaler's is a quantity
+)
 
 // fieldRules is what is known of a kind's fields without its schema.
 type fieldRules struct {
@@ -86,5 +91,5 @@ func (r fieldRules) takesOnlyText(path []string) bool {
 }
 
 func (r fieldRules) takes32Bits(path []string) bool {
-	return r.builtIn && len(path) > 0 && slices.Contains(fieldsOf32Bits, path[len(path)-1])
+	return r.builtIn && slices.ContainsFunc(fieldsOf32Bits, func(p pattern) bool { return p.matches(path) })
 }

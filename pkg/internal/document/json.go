@@ -4,24 +4,50 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
-func checkJSON(text string) error {
-	var nothing json.RawMessage
-	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), &nothing)); ok {
-		return errorAt(1+strings.Count(text[:syntax.Offset], "\n"), "invalid JSON: %v", syntax)
+// checkJSON accepts one value or, as jq prints them, several.
+func checkJSON(text string) *Error {
+	values := json.NewDecoder(strings.NewReader(text))
+	for {
+		err := values.Decode(new(json.RawMessage))
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			continue
+		}
+		read := strings.TrimRight(text, "\n")
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			read = text[:min(max(int(syntax.Offset)-1, 0), len(text))]
+		}
+		line := 1 + strings.Count(read, "\n")
+		if strings.Contains(err.Error(), "exceeded max depth") {
+			return tooDeep(line)
+		}
+		return errorAt(line, "invalid JSON: %v", err)
 	}
-	return nil
 }
 
 // parseJSON reads valid JSON into YAML's nodes, so that both share one decoder.
-func parseJSON(text string) (*yaml.Node, error) {
+func parseJSON(text string) (roots []*yaml.Node, fault *Error) {
 	parser := jsonParser{text: text, tokens: json.NewDecoder(strings.NewReader(text)), line: 1}
 	parser.tokens.UseNumber()
-	return parser.value()
+	for parser.tokens.More() {
+		root, err := parser.value()
+		if err != nil {
+			return nil, errorAt(parser.line, "invalid JSON: %v", err)
+		}
+		// Bare values have no separator that checkDensity could count.
+		if roots = append(roots, root); len(roots) > maxValues {
+			return nil, pastLimit(parser.line, "the JSON holds more than the limit of %d values", maxValues)
+		}
+	}
+	return roots, nil
 }
 
 type jsonParser struct {

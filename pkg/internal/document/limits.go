@@ -1,11 +1,5 @@
 package document
 
-import (
-	"strings"
-
-	"go.yaml.in/yaml/v3"
-)
-
 const (
 	// MaxDepth is how deep mappings and lists may nest.
 	MaxDepth = 100
@@ -15,45 +9,38 @@ const (
 	// A parsed value takes a hundred times the memory of its shortest
 	// spelling, so size alone does not bound memory.
 	maxValues = 300_000
-	// Any object that etcd can store is smaller than this.
-	alwaysParsedBytes = 1536 << 10
+	// Each separator makes at most two nodes. A full ConfigMap of "1,1,1" has fewer.
+	maxSeparators = 530_000
 )
 
-func tooDeep(node *yaml.Node) *Error {
-	return errorAt(node.Line, "nesting is deeper than the limit of %d levels", MaxDepth)
+func pastLimit(line int, format string, args ...any) *Error {
+	fault := errorAt(line, format, args...)
+	fault.PastLimit = true
+	return fault
 }
 
-func tooManyValues(line int) *Error {
-	return errorAt(line, "one document holds more than the limit of %d values: split it into several", maxValues)
+func tooDeep(line int) *Error {
+	return pastLimit(line, "nesting is deeper than the limit of %d levels", MaxDepth)
 }
 
 // checkDensity refuses, before it is parsed, a document that would exhaust memory.
-func checkDensity(text string) error {
-	if len(text) <= alwaysParsedBytes {
+func checkDensity(text string) *Error {
+	if len(text) <= maxSeparators {
 		return nil
 	}
-	var number, start, size, values int
-	for line := range strings.Lines(text) {
-		number++
-		if IsBoundary(line) {
-			start, size, values = number, 0, 0
+	separators := 0
+	for i := range len(text) - 1 {
+		switch text[i] {
+		case ',', '[', '{', ':', '?':
+			separators++
+		case '-':
+			if next := text[i+1]; next <= ' ' || next > '~' { // some line ends are not ASCII
+				separators++
+			}
 		}
-		size += len(line)
-		for _, opener := range []string{",", "[", "{", ": ", ":\n", ":\r", "- ", "-\n", "-\r", "? "} {
-			values += strings.Count(line, opener)
-		}
-		// A pair in JSON has both a comma and a colon.
-		if size > alwaysParsedBytes && values > 2*maxValues {
-			return tooManyValues(max(start, 1))
-		}
+	}
+	if separators > maxSeparators {
+		return pastLimit(1, "one document or List has more than the limit of %d separators (commas, colons, brackets, dashes): split it into several", maxSeparators)
 	}
 	return nil
-}
-
-// IsBoundary reports whether a line starts or ends a YAML document.
-func IsBoundary(line string) bool {
-	if !strings.HasPrefix(line, "---") && !strings.HasPrefix(line, "...") {
-		return false
-	}
-	return len(line) == 3 || strings.ContainsRune(" \t\r\n", rune(line[3]))
 }

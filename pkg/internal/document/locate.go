@@ -13,11 +13,8 @@ import (
 func (d Document) LineOf(path string) int {
 	node, line := d.node, d.node.Line
 	for path != "" {
-		if node.Kind == yaml.AliasNode {
-			node = node.Alias
-		}
 		var label *yaml.Node
-		if label, node, path = step(node, strings.TrimPrefix(path, ".")); node == nil {
+		if label, node, path = step(resolved(node), strings.TrimPrefix(path, ".")); node == nil {
 			break
 		}
 		line = label.Line
@@ -53,10 +50,22 @@ func step(node *yaml.Node, path string) (label, value *yaml.Node, rest string) {
 	return label, value, rest
 }
 
-// hasKey reports whether a list item has the first field of a selector such as `port=80,protocol="TCP"`.
-func hasKey(item *yaml.Node, selector string) bool {
-	first, _, _ := strings.Cut(selector, ",")
-	key, want, _ := strings.Cut(first, "=")
-	value := child(item, key)
-	return value != nil && value.Value == strings.Trim(want, `"`)
+// hasKey reports whether a list item fits a selector such as `port=80,protocol="TCP"`
+// or `="text"`. The server may have filled in a field that the item leaves out.
+func hasKey(item *yaml.Node, selector string) (fits bool) {
+	item = resolved(item)
+	for field := range strings.SplitSeq(selector, ",") {
+		key, want, _ := strings.Cut(field, "=")
+		value := ownChild(item, key)
+		if key == "" {
+			value = item
+		}
+		if value == nil {
+			continue
+		}
+		if fits = resolved(value).Value == strings.Trim(want, `"`); !fits {
+			break
+		}
+	}
+	return fits
 }

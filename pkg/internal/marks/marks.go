@@ -31,6 +31,9 @@ const (
 // Switches are the annotations whose value is "true" or "false".
 var Switches = []string{Autoscaled, AllowEmptyEndpoints, Recreate, Prune, RegistryLogin}
 
+// ByUsers are all the annotations that users write.
+var ByUsers = append([]string{GenerateKeys}, Switches...)
+
 var aliases = map[string]string{
 	GenerateKeys:        "gco.io/generate-keys",
 	Autoscaled:          "gco.aws/hpa-controls-replicas",

@@ -1,0 +1,114 @@
+package bundle
+
+import (
+	"cmp"
+	"errors"
+	"path"
+	"strings"
+
+	"github.com/eksapply/eksapply/pkg/internal/document"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+type loader struct {
+	source   Source
+	replacer *replacer
+	names    nameGenerator
+	plan     *Plan
+	faults   []error
+
+	expandedBytes int
+}
+
+// loadAll gathers faults in l.faults. It returns one only where going on is pointless.
+func (l *loader) loadAll() error {
+	if l.source.Files == nil {
+		name := cmp.Or(l.source.TextName, "Manifest")
+		if len(l.source.Text) > document.MaxBytes {
+			return fileTooLarge(name)
+		}
+		return l.loadFile(name, l.source.Text)
+	}
+	names, err := listManifests(l.source.Files)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		raw, err := readFile(l.source.Files, name)
+		if err != nil {
+			return err
+		}
+		if err := l.loadFile(name, raw); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *loader) loadFile(name string, raw []byte) error {
+	phase := object.Base
+	if strings.HasPrefix(strings.ToLower(path.Base(name)), "post-helm-") {
+		phase = object.PostHelm
+		l.plan.Deferred = append(l.plan.Deferred, name)
+	}
+	file := &file{name: name}
+	text, err := document.Text(raw)
+	if err != nil {
+		return l.fail(file, object.Ref{}, err)
+	}
+	if open := l.replacer.openTokens(text); len(open) > 0 {
+		if l.source.Files == nil {
+			return faultAt(name, lineOfText(text, open[0]), "no replacement for %s: give it a value", strings.Join(open, ", "))
+		}
+		l.plan.Skipped = append(l.plan.Skipped, object.SkippedFile{File: name, Phase: phase, Tokens: open})
+		return nil
+	}
+	if file.text, file.lines, err = l.replacer.replace(text); err != nil {
+		return l.fail(file, object.Ref{}, err)
+	}
+	return l.loadObjects(file, phase)
+}
+
+func (l *loader) loadObjects(file *file, phase object.Phase) error {
+	var decoder document.Decoder
+	before, encodedBytes := l.expandedBytes, 0
+	l.expandedBytes += len(file.text)
+	for doc, err := range file.documents() {
+		if err != nil {
+			return l.fail(file, object.Ref{}, err)
+		}
+		if len(l.plan.Objects)+len(l.faults) >= maxObjects {
+			return faultAt(file.name, file.line(doc.Line()), "the bundle holds more than the limit of %d objects: split it", maxObjects)
+		}
+		o := &Object{Phase: phase, File: file.name, Line: file.line(doc.Line()), file: file, bookmark: doc.Bookmark()}
+		if err := l.build(o, doc, &decoder); err == nil {
+			l.plan.Objects = append(l.plan.Objects, o)
+		} else if err := l.fail(file, refOf(doc), err); err != nil {
+			return err
+		}
+		encodedBytes += len(o.JSON)
+		if l.expandedBytes = before + max(len(file.text), decoder.Size, encodedBytes); l.expandedBytes > maxBundleBytes {
+			return bundleTooLarge(file.name)
+		}
+	}
+	return nil
+}
+
+func refOf(doc document.Document) object.Ref {
+	return object.Ref{Kind: doc.Field("kind"), Namespace: doc.Field("metadata", "namespace"), Name: doc.Field("metadata", "name")}
+}
+
+// fail notes a fault, or returns it if it is past a limit.
+func (l *loader) fail(file *file, ref object.Ref, err error) error {
+	entry := object.Entry{Ref: ref, File: file.name, Cause: err.Error()}
+	inText, located := errors.AsType[*document.Error](err)
+	if located {
+		entry.Line = file.line(inText.Line)
+	}
+	fault := object.InvalidInput.Errorf("%s", l.replacer.secrets.tokens(entry.Err(object.InvalidInput).Error()))
+	if located && inText.PastLimit {
+		return fault
+	}
+	l.faults = append(l.faults, fault)
+	return nil
+}
