@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -27,7 +28,7 @@ type Account struct {
 
 // Load takes credentials, region and endpoints from the environment, as any AWS tool does.
 func Load(ctx context.Context) (*Account, error) {
-	loaded, err := config.LoadDefaultConfig(ctx)
+	loaded, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(awshttp.NewBuildableClient()))
 	if err != nil {
 		return nil, object.InvalidInput.Errorf("cannot load the AWS configuration: %w", err)
 	}
@@ -56,7 +57,7 @@ func describe(err error, action, subject string) error {
 	if !answered {
 		return object.Unavailable.Errorf("%s got no answer for %s: %v; check the credentials and the network path to AWS", action, subject, rootCause(err))
 	}
-	message := fmt.Sprintf("%s failed for %s: %s: %s", action, subject, refusal.ErrorCode(), refusal.ErrorMessage())
+	message := strings.TrimSuffix(fmt.Sprintf("%s failed for %s: %s: %s", action, subject, refusal.ErrorCode(), refusal.ErrorMessage()), ": ")
 	switch {
 	case strings.Contains(refusal.ErrorCode(), "AccessDenied"):
 		return object.ApplyFailed.Errorf("grant %s on %s to this role: %s", action, subject, refusal.ErrorMessage())
@@ -67,10 +68,13 @@ func describe(err error, action, subject string) error {
 	}
 }
 
-// rootCause drops the URL from an error, since its query may be a credential.
-func rootCause(err error) error {
+var urlSecrets = regexp.MustCompile(`\?[^"]*|[^/"\s]*@`)
+
+// rootCause words an error without its URL, whose query may be a credential.
+// The error about a malformed redirect quotes that URL too.
+func rootCause(err error) string {
 	if inURL, ok := errors.AsType[*url.Error](err); ok {
 		return rootCause(inURL.Err)
 	}
-	return err
+	return urlSecrets.ReplaceAllString(err.Error(), "")
 }

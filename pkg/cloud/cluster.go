@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"regexp"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -32,18 +33,25 @@ type Cluster struct {
 // ErrNoCluster is a cluster that does not exist, or is being deleted.
 var ErrNoCluster = errors.New("no such EKS cluster")
 
+var regionForm = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+$`)
+
 // RESTConfig returns the way into a cluster, with a token that renews itself.
 // It waits for a cluster that is still being created.
 func (a *Account) RESTConfig(ctx context.Context, cluster Cluster) (*rest.Config, error) {
 	regional := a.configFor(cluster.Region)
-	if regional.Region == "" {
+	switch {
+	case cluster.Name == "":
+		return nil, object.InvalidInput.Errorf("the cluster has no name")
+	case regional.Region == "":
 		return nil, object.InvalidInput.Errorf("no AWS region is set: name the cluster's region")
+	case !regionForm.MatchString(regional.Region):
+		return nil, object.InvalidInput.Errorf("the region %q must look like us-east-1", regional.Region)
 	}
 	if cluster.RoleARN != "" {
 		role := stscreds.NewAssumeRoleProvider(sts.NewFromConfig(regional), cluster.RoleARN, func(o *stscreds.AssumeRoleOptions) {
 			o.RoleSessionName, o.Duration = "eksapply", time.Hour
 		})
-		regional.Credentials = aws.NewCredentialsCache(role)
+		regional.Credentials = aws.NewCredentialsCache(role, func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = time.Minute })
 		if _, err := regional.Credentials.Retrieve(ctx); err != nil {
 			return nil, describe(err, "sts:AssumeRole", cluster.RoleARN)
 		}
@@ -66,10 +74,17 @@ func (a *Account) RESTConfig(ctx context.Context, cluster Cluster) (*rest.Config
 
 func awaitEndpoint(ctx context.Context, client *eks.Client, name, region string) (*types.Cluster, error) {
 	subject := "cluster " + name + " in " + region
+	var status types.ClusterStatus
+	stillWaiting := func() error {
+		return object.Unavailable.Errorf("%s is still %s and has no endpoint: run again when it is ACTIVE", subject, status)
+	}
 	for pause := 250 * time.Millisecond; ; pause = min(2*pause, 10*time.Second) {
 		answer, err := client.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name})
 		if _, missing := errors.AsType[*types.ResourceNotFoundException](err); missing {
 			return nil, object.InvalidInput.Errorf("%w: %s in %s; check the name and the region", ErrNoCluster, name, region)
+		}
+		if err != nil && ctx.Err() != nil && status != "" {
+			return nil, stillWaiting()
 		}
 		if err != nil {
 			return nil, describe(err, "eks:DescribeCluster", subject)
@@ -83,10 +98,11 @@ func awaitEndpoint(ctx context.Context, client *eks.Client, name, region string)
 		case cluster.Status == types.ClusterStatusFailed:
 			return nil, object.InvalidInput.Errorf("%w: the creation of %s in %s failed", ErrNoCluster, name, region)
 		}
+		status = cluster.Status
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
-			return nil, object.Unavailable.Errorf("%s is still %s and has no endpoint: run again when it is ACTIVE", subject, cluster.Status)
+			return nil, stillWaiting()
 		}
 	}
 }

@@ -2,7 +2,9 @@ package cloud
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -51,7 +53,8 @@ func (a *Account) Fetch(ctx context.Context, address string) (Download, error) {
 		limit = maxZipBytes
 	}
 	content, err := source.read(limit)
-	if isZip && err == nil {
+	// A download link need not end in the name of its file.
+	if err == nil && (isZip || bytes.HasPrefix(content, []byte("PK\x03\x04"))) {
 		download.Files, err = openZip(content, source.shown)
 	} else {
 		download.Text = content
@@ -69,7 +72,8 @@ type source struct {
 
 func (s source) read(limit int64) ([]byte, error) {
 	if s.size <= limit {
-		content := bytes.NewBuffer(make([]byte, 0, max(s.size, 0)+bytes.MinRead))
+		// A buffer that grew as it filled would at times take three times the size.
+		content := bytes.NewBuffer(make([]byte, 0, cmp.Or(max(s.size, 0), limit)+1+bytes.MinRead))
 		if _, err := content.ReadFrom(io.LimitReader(s.body, limit+1)); err != nil {
 			return nil, object.Unavailable.Errorf("the download of %s broke off: %v", s.shown, rootCause(err))
 		}
@@ -98,8 +102,12 @@ func (a *Account) openS3(ctx context.Context, location string) (source, error) {
 	s := source{shown: "s3://" + location}
 	input := &s3.GetObjectInput{Bucket: &bucket, Key: &key}
 	version, isVersioned := strings.CutPrefix(query, "versionId=")
+	action := "s3:GetObject"
 	if isVersioned {
-		input.VersionId = &version
+		input.VersionId, action = &version, "s3:GetObjectVersion"
+	}
+	if strings.Contains(bucket, ":") { // what follows may be a password
+		return source{}, object.InvalidInput.Errorf("the Url must be s3://BUCKET/KEY, with no credentials or port")
 	}
 	if bucket == "" || key == "" || query != "" && !isVersioned {
 		return s, object.InvalidInput.Errorf("the Url must be s3://BUCKET/KEY, with no query but ?versionId=ID [%s]", s.shown)
@@ -115,7 +123,7 @@ func (a *Account) openS3(ctx context.Context, location string) (source, error) {
 		}
 	}
 	if err != nil {
-		return s, describe(err, "s3:GetObject", s.shown)
+		return s, describe(err, action, s.shown)
 	}
 	s.body, s.size = answer.Body, aws.ToInt64(answer.ContentLength)
 	return s, nil
@@ -146,7 +154,7 @@ func openHTTPS(ctx context.Context, address *url.URL) (source, error) {
 			if response.StatusCode < http.StatusInternalServerError && response.StatusCode != http.StatusTooManyRequests {
 				class = object.InvalidInput
 			}
-		} else if errors.Is(err, errBadRedirect) {
+		} else if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, errBadRedirect) {
 			class = object.InvalidInput
 		}
 		if class == object.InvalidInput || attempt == 3 || ctx.Err() != nil {

@@ -3,7 +3,9 @@ package cloud
 import (
 	"archive/zip"
 	"bytes"
+	"fmt"
 	"io/fs"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,7 +13,12 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-const maxZipEntries = 50_000
+const (
+	maxZipEntries   = 50_000
+	maxZipNameBytes = 1024
+)
+
+var errTooManyEntries = fmt.Errorf("the zip has more than the limit of %d entries", maxZipEntries)
 
 // openZip returns the bundle in an archive. Nothing is unpacked here: planning
 // reads one file at a time, within its limits.
@@ -19,17 +26,17 @@ func openZip(content []byte, shown string) (fs.FS, error) {
 	// The reader would allocate every entry before it could be asked how many there are.
 	const directoryHeader = "PK\x01\x02"
 	if bytes.Count(content, []byte(directoryHeader)) > maxZipEntries {
-		return nil, object.InvalidInput.Errorf("the zip has more than the limit of %d entries [%s]", maxZipEntries, shown)
+		return nil, object.InvalidInput.Errorf("%w [%s]", errTooManyEntries, shown)
 	}
 	archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content)))
 	if archive == nil {
 		return nil, object.InvalidInput.Errorf("the download is not a zip: %v [%s]", err, shown)
 	}
-	for _, entry := range archive.File {
-		if !filepath.IsLocal(strings.ReplaceAll(entry.Name, `\`, "/")) || entry.Mode()&fs.ModeSymlink != 0 {
-			return nil, object.InvalidInput.Errorf("the zip entry %q is a link, or names a path outside the bundle [%s]", entry.Name, shown)
-		}
+	if err := checkEntries(archive.File); err != nil {
+		return nil, object.InvalidInput.Errorf("%w [%s]", err, shown)
 	}
+	// tar writes an entry for the root, which the reader would take for a malformed name.
+	archive.File = slices.DeleteFunc(archive.File, func(entry *zip.File) bool { return path.Clean(entry.Name) == "." })
 	top, err := fs.ReadDir(archive, ".")
 	if err != nil {
 		return nil, object.InvalidInput.Errorf("cannot read the zip: %v [%s]", err, shown)
@@ -42,4 +49,25 @@ func openZip(content []byte, shown string) (fs.FS, error) {
 		return fs.Sub(archive, top[0].Name())
 	}
 	return archive, nil
+}
+
+func checkEntries(entries []*zip.File) error {
+	// The reader makes an entry of every folder that a name implies.
+	paths := map[string]bool{}
+	for _, entry := range entries {
+		name := strings.ReplaceAll(entry.Name, `\`, "/")
+		switch {
+		case len(name) > maxZipNameBytes:
+			return fmt.Errorf("a zip entry's name is longer than the limit of %d bytes", maxZipNameBytes)
+		case !filepath.IsLocal(name) || entry.Mode()&fs.ModeSymlink != 0:
+			return fmt.Errorf("the zip entry %q is a link, or names a path outside the bundle", entry.Name)
+		}
+		for name = path.Clean(name); name != "." && !paths[name]; name = path.Dir(name) {
+			paths[name] = true
+		}
+		if len(paths) > maxZipEntries {
+			return errTooManyEntries
+		}
+	}
+	return nil
 }
