@@ -18,6 +18,7 @@ func main() {
 	_ = level.UnmarshalText([]byte(os.Getenv("AWS_LAMBDA_LOG_LEVEL"))) // an unknown one means INFO
 	logger := slog.New(slog.NewJSONHandler(os.Stdout, &slog.HandlerOptions{Level: level}))
 	slog.SetDefault(logger)
+	slog.SetLogLoggerLevel(slog.LevelError)           // the runtime prints a failed invocation through package log
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler)) // client-go would log what our errors say better
 
 	// Running out of memory is the one failure that cannot be answered, so the collector works harder before it.

@@ -37,6 +37,8 @@ type Submission struct {
 const (
 	mostSubmitted = 1000
 	tenantManager = "eksapply-tenant"
+	// submissionMark tells a Job from an earlier one of the same name.
+	submissionMark = "eksapply.io/submission"
 )
 
 // Submit applies the manifests that pass the policy, and returns an entry for
@@ -162,7 +164,7 @@ func (t *Tenancy) apply(ctx context.Context, writer kube.Writer, m *submitted) e
 }
 
 func (t *Tenancy) write(ctx context.Context, writer kube.Writer, at kube.Address, m *submitted, live *kube.Live) error {
-	m.Name = at.Name
+	m.Name, m.Cause = at.Name, ""
 	m.body.SetName(at.Name)
 	switch {
 	case live == nil:
@@ -183,8 +185,26 @@ func (t *Tenancy) write(ctx context.Context, writer kube.Writer, at kube.Address
 	default:
 		return t.update(ctx, writer, at, m, live)
 	}
-	_, err := writer.Create(ctx, at, m.body)
-	return err
+	return createOnce(ctx, writer, at, m)
+}
+
+// createOnce knows its own Job when an answer was lost and the retry gets a
+// conflict. Taken for an earlier one, the Job would be run a second time.
+func createOnce(ctx context.Context, writer kube.Writer, at kube.Address, m *submitted) error {
+	mark := rand.Text()
+	isJob := m.GroupKind() == kinds.Job
+	if isJob {
+		m.body.SetAnnotations(labels.Merge(m.body.GetAnnotations(), labels.Set{submissionMark: mark}))
+	}
+	_, refused := writer.Create(ctx, at, m.body)
+	if !isJob || !kube.IsConflict(refused) {
+		return refused
+	}
+	live, err := writer.Client.GetMetadata(ctx, at)
+	if err != nil || live != nil && live.Annotations[submissionMark] == mark {
+		return err
+	}
+	return refused
 }
 
 func replaceJob(ctx context.Context, writer kube.Writer, at kube.Address, m *submitted, finished *kube.Live) error {
@@ -198,8 +218,7 @@ func replaceJob(ctx context.Context, writer kube.Writer, at kube.Address, m *sub
 	if err := writer.Client.AwaitGone(ctx, at, finished, time.Minute); err != nil {
 		return err
 	}
-	_, err := writer.Create(ctx, at, m.body)
-	return err
+	return createOnce(ctx, writer, at, m)
 }
 
 // update judges the object that would result, since a harmless manifest can

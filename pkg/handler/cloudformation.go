@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"strings"
 	"time"
@@ -18,15 +18,7 @@ import (
 
 // serveCloudFormation answers a custom resource exactly once, whatever happens.
 func (call *invocation) serveCloudFormation(ctx context.Context, event fields) ([]byte, error) {
-	requestType := event.text("RequestType")
-	answer := response{
-		Status:             success,
-		StackID:            event.text("StackId"),
-		RequestID:          event.text("RequestId"),
-		LogicalResourceID:  event.text("LogicalResourceId"),
-		PhysicalResourceID: cmp.Or(event.text("PhysicalResourceId"), "kubectl-"+event.text("LogicalResourceId")),
-		Reason:             "The function's log is in the stream " + lambdacontext.LogStreamName,
-	}
+	requestType, answer := event.text("RequestType"), responseTo(event)
 	if !call.config.BehindProvider && !event.has("ResponseURL") {
 		return nil, object.InvalidInput.Errorf("the request has no ResponseURL: set RESPONSE_MODE=provider if a Provider answers for this function")
 	}
@@ -35,21 +27,10 @@ func (call *invocation) serveCloudFormation(ctx context.Context, event fields) (
 	properties := event.object("ResourceProperties")
 	working, stop := withServiceTimeout(ctx, properties)
 	defer stop()
-	served, err := guarded(working, call.log, func(ctx context.Context) (response, error) {
-		switch {
-		case len(call.config.AllowedActions) > 0:
-			return answer, object.InvalidInput.Errorf("this function serves no custom resource: ALLOWED_ACTIONS is set")
-		case requestType != "Create" && requestType != "Update" && requestType != "Delete":
-			return answer, object.InvalidInput.Errorf("unknown RequestType %q: it must be Create, Update or Delete", clip(requestType, 20))
-		case answer.StackID == "" || answer.LogicalResourceID == "" || properties == nil:
-			return answer, object.InvalidInput.Errorf("the request lacks StackId, LogicalResourceId or a mapping of ResourceProperties")
-		case requestType == "Delete":
-			return call.deleteStackResource(ctx, properties, answer)
-		default:
-			return call.applyStackResource(ctx, properties, event.object("OldResourceProperties"), answer)
-		}
-	})
-	mayFail := requestType != "Delete" || strings.EqualFold(properties.text("FailOnDeleteError"), "true") || len(call.config.AllowedActions) > 0
+	served, err := guarded(working, call.log, func(ctx context.Context) (response, error) { return call.serveResource(ctx, event) })
+	var failOnDeleteError bool
+	_ = decodeField(properties, "FailOnDeleteError", &failOnDeleteError) // a malformed one has failed the Create
+	mayFail := requestType != "Delete" || failOnDeleteError || len(call.config.AllowedActions) > 0
 	switch {
 	case err == nil:
 		answer = served
@@ -58,7 +39,11 @@ func (call *invocation) serveCloudFormation(ctx context.Context, event fields) (
 	default: // a failed Delete would hold up the whole stack
 		answer.Reason, answer.Data = "Objects may be left in the cluster: "+err.Error(), map[string]any{"Status": "Forced success on delete"}
 	}
-	call.log.Info("answering", "status", answer.Status, "reason", answer.Reason)
+	level := slog.LevelInfo
+	if err != nil {
+		level = slog.LevelError
+	}
+	call.log.Log(ctx, level, "answering", "status", answer.Status, "reason", answer.Reason)
 
 	if !call.config.BehindProvider {
 		return []byte("null"), call.send(ctx, event.text("ResponseURL"), answer.encode(maxResponseBytes))
@@ -69,10 +54,32 @@ func (call *invocation) serveCloudFormation(ctx context.Context, event fields) (
 	return encode(providerResponse{answer.PhysicalResourceID, answer.Data}), nil
 }
 
-// object returns a field's own fields, or nil if it is no object.
-func (f fields) object(name string) (inner fields) {
-	_ = json.Unmarshal(f[name], &inner)
-	return inner
+// serveResource returns the answer that a request has if all goes well.
+func (call *invocation) serveResource(ctx context.Context, event fields) (response, error) {
+	answer, properties := responseTo(event), event.object("ResourceProperties")
+	switch requestType := event.text("RequestType"); {
+	case len(call.config.AllowedActions) > 0:
+		return answer, object.InvalidInput.Errorf("this function serves no custom resource: ALLOWED_ACTIONS is set")
+	case requestType != "Create" && requestType != "Update" && requestType != "Delete":
+		return answer, object.InvalidInput.Errorf("unknown RequestType %q: it must be Create, Update or Delete", clip(requestType, 20))
+	case answer.StackID == "" || answer.LogicalResourceID == "" || properties == nil:
+		return answer, object.InvalidInput.Errorf("the request lacks StackId, LogicalResourceId or a mapping of ResourceProperties")
+	case requestType == "Delete":
+		return call.deleteStackResource(ctx, properties, answer)
+	default:
+		return call.applyStackResource(ctx, properties, event.object("OldResourceProperties"), answer)
+	}
+}
+
+func responseTo(event fields) response {
+	return response{
+		Status:             success,
+		StackID:            event.text("StackId"),
+		RequestID:          event.text("RequestId"),
+		LogicalResourceID:  event.text("LogicalResourceId"),
+		PhysicalResourceID: cmp.Or(event.text("PhysicalResourceId"), "kubectl-"+event.text("LogicalResourceId")),
+		Reason:             "The function's log is in the stream " + lambdacontext.LogStreamName,
+	}
 }
 
 // withServiceTimeout ends the work before CloudFormation stops listening.
@@ -87,7 +94,7 @@ func withServiceTimeout(ctx context.Context, properties fields) (context.Context
 func (r response) setName() string { return r.StackID + "/" + r.LogicalResourceID }
 
 func (call *invocation) applyStackResource(ctx context.Context, properties, old fields, answer response) (response, error) {
-	r, err := call.parseRequest(properties)
+	r, err := call.parseRequest(properties, (*request).platformTargets)
 	if err != nil {
 		return answer, err
 	}
@@ -140,9 +147,12 @@ func (call *invocation) deleteStackResource(ctx context.Context, properties fiel
 	for _, name := range deleteFields {
 		needed[name] = properties[name]
 	}
-	r, err := call.parseRequest(needed)
+	answer.Data = map[string]any{"Status": "Deleted"}
+	r, err := call.parseRequest(needed, (*request).platformTargets)
 	if err != nil {
-		return answer, err
+		// No Create has passed with these properties, and to fail again would block its rollback.
+		answer.Reason = "Nothing was deleted: " + err.Error()
+		return answer, nil
 	}
 	r.setName = answer.setName()
 	report, err := call.deleteSet(ctx, r, applier.DeleteOptions{
@@ -155,7 +165,9 @@ func (call *invocation) deleteStackResource(ctx context.Context, properties fiel
 	if err != nil {
 		return answer, err
 	}
-	answer.Data = map[string]any{"Status": "Deleted"}
+	if len(report.Warnings) > 0 {
+		answer.Reason = strings.Join(report.Warnings, "; ")
+	}
 	if kept := object.Having(report.Removals, object.Kept); len(kept) > 0 && !r.skipDeletion {
 		answer.Reason = "Kept: " + strings.Join(cut(&cutter{most: 100}, kept, func(e object.Entry) string { return e.String() + " (" + e.Cause + ")" }), "; ")
 	}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"sort"
+	"strings"
+	"unicode/utf8"
 )
 
 // maxResultBytes lets several results share one state's 256 KiB.
@@ -58,6 +60,18 @@ func clip(text string, runes int) string {
 		return ""
 	}
 	return string(all[:runes-1]) + "…"
+}
+
+// clipMessage is clip for an error. If even the first failure is too long, it
+// keeps the brackets at its end, which name the object.
+func clipMessage(message string, runes int) string {
+	first, _, _ := strings.Cut(message, "\n")
+	if at := strings.LastIndex(first, " ["); at >= 0 && utf8.RuneCountInString(first) > runes {
+		if room := runes - utf8.RuneCountInString(first[at:]); room > runes/2 {
+			return clip(first[:at], room) + first[at:]
+		}
+	}
+	return clip(message, runes)
 }
 
 func clipped(text string) string { return clip(text, 1000) }

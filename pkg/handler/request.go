@@ -38,6 +38,12 @@ func (f fields) text(name string) string {
 	return text
 }
 
+// object returns a field's own fields, or nil if it is no object.
+func (f fields) object(name string) (inner fields) {
+	_ = json.Unmarshal(f[name], &inner)
+	return inner
+}
+
 // request is the fields of a task, or a custom resource's properties.
 type request struct {
 	cluster cloud.Cluster
@@ -75,9 +81,11 @@ func (r *request) phase() object.Phase {
 	return object.Base
 }
 
-// targets maps each field's name to where it goes.
-func (r *request) targets() map[string]any {
-	return map[string]any{
+// targets maps the name of each field that a kind of caller may give to where it goes.
+type targets map[string]any
+
+func (r *request) platformTargets() targets {
+	return targets{
 		"ClusterName": &r.cluster.Name, "Region": &r.cluster.Region, "RoleArn": &r.cluster.RoleARN,
 		"Manifest": &r.manifest, "Url": &r.url, "Namespace": &r.namespace,
 		"ImageReplacements": &r.replacements, "SecretReplacements": &r.secretRefs,
@@ -85,30 +93,42 @@ func (r *request) targets() map[string]any {
 		"PostHelm": &r.postHelm, "DryRun": &r.dryRun, "WaitSeconds": &r.wait, "Outputs": &r.outputs,
 		"DeploymentToken":           &r.deploymentToken,
 		"SkipDeletionOnStackDelete": &r.skipDeletion, "FailOnDeleteError": &r.failOnDeleteError,
+	}
+}
+
+func (r *request) tenantTargets() targets {
+	return targets{
+		"ClusterName": &r.cluster.Name, "Region": &r.cluster.Region, "Namespace": &r.namespace, "DryRun": &r.dryRun,
 		"Manifests": &r.submitted, "ApiVersion": &r.subject.APIVersion, "Kind": &r.subject.Kind, "Name": &r.subject.Name,
 		"Status": &r.jobs.Status, "LabelSelector": &r.jobs.LabelSelector,
 	}
 }
 
-// perilousFields do harm when they are ignored: gates close, or a dry run writes.
-var perilousFields = []string{"ImageReplacements", "SecretReplacements", "DryRun", "SkipDeletionOnStackDelete"}
+// perilousFields do harm when they are ignored: gates close, a dry run writes,
+// or the function's own bundle, set or cluster stands in for the one that was meant.
+var perilousFields = []string{
+	"ImageReplacements", "SecretReplacements", "DryRun", "SkipDeletionOnStackDelete", "Manifest", "Url", "SetName", "ClusterName",
+}
 
 // parseRequest fills in all that it can, also when it returns an error.
-func (call *invocation) parseRequest(given fields) (*request, error) {
+func (call *invocation) parseRequest(given fields, targetsOf func(*request) targets) (*request, error) {
 	r := &request{}
-	targets := r.targets()
+	targets := targetsOf(r)
 	var faults []error
 	var unknown []string
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		target, known := targets[name]
 		switch {
-		case known && (given.has(name) || name == "ImageReplacements"):
+		// Empty replacements would close every gate, and an empty token is echoed like any other.
+		case known && (given.has(name) || name == "ImageReplacements" || name == "DeploymentToken"):
 			if err := decodeField(given, name, target); err != nil {
 				faults = append(faults, object.InvalidInput.Errorf("%s %v", name, err))
 			}
+		case known && fallsBackOnPackage(name, given):
+			faults = append(faults, object.InvalidInput.Errorf("%s is empty: leave it out if you mean the packaged bundle", name))
 		case known, name == "Action", name == "ServiceToken", name == "ServiceTimeout":
-		case nearPerilous(name, given) != "":
-			faults = append(faults, object.InvalidInput.Errorf("the field %q is unknown: did you mean %s?", name, nearPerilous(name, given)))
+		case targets.nearPerilous(name, given) != "":
+			faults = append(faults, object.InvalidInput.Errorf("the field %q is unknown: did you mean %s?", name, targets.nearPerilous(name, given)))
 		default:
 			unknown = append(unknown, clip(name, 100))
 		}
@@ -126,9 +146,17 @@ func (call *invocation) parseRequest(given fields) (*request, error) {
 	return r, object.Join(faults...)
 }
 
-func nearPerilous(name string, given fields) string {
+// fallsBackOnPackage reports an empty field that, taken as absent, would have the packaged bundle applied or deleted.
+func fallsBackOnPackage(name string, given fields) bool {
+	if given.text("Action") == "delete_manifests" {
+		return name == "SetName"
+	}
+	return (name == "Manifest" || name == "Url") && !given.has("Manifest") && !given.has("Url")
+}
+
+func (t targets) nearPerilous(name string, given fields) string {
 	for _, field := range perilousFields {
-		if !given.has(field) && levenshtein.ComputeDistance(strings.ToLower(clip(name, 100)), strings.ToLower(field)) <= 1 {
+		if t[field] != nil && !given.has(field) && levenshtein.ComputeDistance(strings.ToLower(clip(name, 100)), strings.ToLower(field)) <= 1 {
 			return field
 		}
 	}

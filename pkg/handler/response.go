@@ -45,7 +45,7 @@ type providerResponse struct {
 func (r response) encode(limit int) []byte {
 	reason := r.Reason
 	return largestFit(limit, limit, func(runes int) []byte {
-		r.Reason = clip(reason, max(runes, 1))
+		r.Reason = clipMessage(reason, max(runes, 1))
 		return encode(r)
 	})
 }
@@ -90,6 +90,11 @@ func asMap(structure any) (values map[string]any) {
 // send delivers the answer. If it cannot, its error has Lambda run the request again, which is harmless.
 func (call *invocation) send(ctx context.Context, address string, body []byte) error {
 	const attempts = 7
+	if deadline, limited := ctx.Deadline(); limited {
+		var stop context.CancelFunc // in time to say why, which a timeout of Lambda's would not
+		ctx, stop = context.WithTimeout(ctx, time.Until(deadline)*9/10)
+		defer stop()
+	}
 	var err error
 	for attempt, pause := 1, 100*time.Millisecond; attempt <= attempts && ctx.Err() == nil; attempt, pause = attempt+1, 2*pause {
 		if err = put(ctx, address, body); err == nil {

@@ -38,7 +38,7 @@ func statusOf(action string, event fields, r *request, end ending, err error) st
 func (s status) encode() []byte {
 	message := s.Message
 	return largestFit(maxStatusRunes, maxStatusBytes, func(runes int) []byte {
-		s.Message = clip(message, runes)
+		s.Message = clipMessage(message, runes)
 		encoded := encode(s)
 		// SSM refuses {{…}}. The object is flat, so every inner brace is in a string.
 		inner := bytes.ReplaceAll(encoded[1:len(encoded)-1], []byte("{"), []byte(`\u007b`))

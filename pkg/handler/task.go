@@ -50,10 +50,7 @@ func (call *invocation) serveTask(ctx context.Context, event fields) ([]byte, er
 	call.log = call.log.With("action", action)
 
 	var end ending
-	r, err := call.parseRequest(event)
-	if task.forTenants {
-		err = object.Join(call.checkTenantFields(event, r), err)
-	}
+	r, err := call.parseTask(task, event)
 	if err == nil {
 		end, err = guarded(ctx, call.log, func(ctx context.Context) (ending, error) { return task.run(call, ctx, r) })
 	}
@@ -67,6 +64,14 @@ func (call *invocation) serveTask(ctx context.Context, event fields) ([]byte, er
 	return end.result, err
 }
 
+func (call *invocation) parseTask(task task, event fields) (*request, error) {
+	if !task.forTenants {
+		return call.parseRequest(event, (*request).platformTargets)
+	}
+	r, err := call.parseRequest(event, (*request).tenantTargets)
+	return r, object.Join(call.checkTenantFields(event, r), err)
+}
+
 func (call *invocation) apply(ctx context.Context, r *request) (ending, error) {
 	report, err := call.withPlan(ctx, r, func(cluster *applier.Cluster, plan *applier.Plan) (*object.Report, error) {
 		return cluster.Apply(ctx, plan, applier.ApplyOptions{Phase: r.phase(), DryRun: r.dryRun, Wait: r.wait, Outputs: r.outputs})
@@ -76,7 +81,7 @@ func (call *invocation) apply(ctx context.Context, r *request) (ending, error) {
 	}
 	result := ApplyResult(report, r.phase())
 	if len(result) > maxResultBytes {
-		return ending{}, object.InvalidInput.Errorf("the Outputs do not fit a result's %d KiB: pick smaller values; the objects were applied", maxResultBytes>>10)
+		return ending{}, object.InvalidInput.Errorf("the Outputs do not fit a result's 100 KiB: pick smaller values; the objects were applied")
 	}
 	count := len(report.Objects)
 	return ending{result, fmt.Sprintf("applied=%d expected=%d skipped=%d", count, count, len(skippedIn(report, r.phase())))}, nil
@@ -109,10 +114,10 @@ func (call *invocation) teardown(ctx context.Context, r *request) (ending, error
 	if err != nil {
 		return ending{}, err
 	}
-	report := &object.Report{}
+	var report *object.Report
 	switch cluster, err := call.connect(ctx, r); {
 	case errors.Is(err, cloud.ErrNoCluster):
-		report.Warnings = []string{err.Error()}
+		report = call.withoutCluster(err)
 		for _, ref := range refs {
 			report.Removals = append(report.Removals, object.Entry{Ref: ref, Outcome: object.Absent})
 		}

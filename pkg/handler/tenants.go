@@ -15,12 +15,10 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// tenantFields are the only known fields that a tenant may give.
-var tenantFields = []string{"ClusterName", "Region", "Namespace", "DryRun", "Manifests", "Status", "LabelSelector", "ApiVersion", "Kind", "Name"}
-
+// checkTenantFields refuses the platform's fields, which a tenant might take for obeyed if they were ignored.
 func (call *invocation) checkTenantFields(event fields, r *request) error {
-	for _, name := range slices.Sorted(maps.Keys(r.targets())) {
-		if event.has(name) && !slices.Contains(tenantFields, name) {
+	for _, name := range slices.Sorted(maps.Keys(r.platformTargets())) {
+		if event.has(name) && r.tenantTargets()[name] == nil {
 			return object.InvalidInput.Errorf("%s is not allowed with %s: remove it", name, event.text("Action"))
 		}
 	}
@@ -35,6 +33,9 @@ type tenantAction func(context.Context, *applier.Tenancy, *request) ([]byte, err
 // forTenant runs an action under the packaged policy, which no request can replace.
 func forTenant(action tenantAction) func(*invocation, context.Context, *request) (ending, error) {
 	return func(call *invocation, ctx context.Context, r *request) (ending, error) {
+		if call.config.Bundle == nil { // the default policy may allow what the missing one forbids
+			return ending{}, object.InvalidInput.Errorf("the function has no packaged bundle, and so no policy: check MANIFESTS_DIR")
+		}
 		settings, err := applier.ReadSettings(call.config.Bundle)
 		if err != nil {
 			return ending{}, err
@@ -53,7 +54,7 @@ func forTenant(action tenantAction) func(*invocation, context.Context, *request)
 // splitRefusal turns a refusal into a result's errors, and leaves any other error one.
 func splitRefusal(err error) (refusals []string, other error) {
 	if errors.Is(err, applier.ErrRefused) {
-		return []string{err.Error()}, nil
+		return []string{clipped(err.Error())}, nil
 	}
 	return nil, err
 }

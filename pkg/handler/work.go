@@ -160,11 +160,17 @@ func insideJSON(replacements map[string]string) map[string]string {
 	return escaped
 }
 
+// withoutCluster is the report of a deletion from a cluster that is gone.
+func (call *invocation) withoutCluster(why error) *object.Report {
+	call.log.Warn(why.Error())
+	return &object.Report{Warnings: []string{why.Error()}}
+}
+
 // deleteSet succeeds at once if the cluster is gone, and all its objects with it.
 func (call *invocation) deleteSet(ctx context.Context, r *request, options applier.DeleteOptions) (*object.Report, error) {
 	cluster, err := call.connect(ctx, r)
 	if errors.Is(err, cloud.ErrNoCluster) {
-		return &object.Report{Warnings: []string{err.Error()}}, nil
+		return call.withoutCluster(err), nil
 	}
 	if err != nil {
 		return nil, err

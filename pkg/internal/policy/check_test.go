@@ -38,6 +38,9 @@ func TestIdentityAndDepth(t *testing.T) {
 		{"", "apiVersion: v1, kind: Pod, metadata: {name: a, namespace: kube-system}", `namespace "kube-system"`},
 		{"", "apiVersion: v1, kind: Pod, metadata: {name: a}", `namespace ""`},
 		{"", "apiVersion: batch.volcano.sh/v1alpha1, kind: Job, " + metadata, `kind "Job.batch.volcano.sh"`},
+		{"", "apiVersion: v1, kind: ConfigMap, metadata: {name: eksapply.a, namespace: default}", ""},
+		{"allowedKinds: [Secret]", "apiVersion: v1, kind: Secret, " + metadata, ""},
+		{"allowedKinds: [Secret]", "apiVersion: v1, kind: Secret, metadata: {name: eksapply.a, namespace: default}", "reserved"},
 		{"maxDepth: 4", container(""), ""},
 		{"maxDepth: 3", container(""), "deeper than 3"},
 	})
