@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/eksapply/eksapply/pkg/internal/converge"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
@@ -116,14 +117,19 @@ func (j pruning) decide(ctx context.Context, entries []inventory.Entry, removals
 		}
 	}
 	j.readRemovals(ctx, removals)
-	judge := func(listedBy map[object.ID]string) {
+	judge := func(listedBy map[object.ID][]inventory.Listing) {
 		for i, r := range removals {
 			if r.Outcome != object.Planned {
 				continue
 			}
-			candidate := inventory.Candidate{Entry: entries[i], Live: r.live, ListedBy: listedBy[r.ID()], KeepAdopted: j.keepAdopted}
+			candidate := inventory.Candidate{Entry: entries[i], Live: r.live, Others: listedBy[r.ID()], KeepAdopted: j.keepAdopted}
 			if reason := candidate.ReasonToKeep(); reason != "" {
 				r.keep(reason)
+			}
+			if patch := candidate.HandOnPatch(); patch != nil && !j.dryRun {
+				if _, err := (kube.Writer{Client: j.client, Manager: converge.Keeper}).Merge(ctx, r.at, patch); err != nil {
+					r.fail(err)
+				}
 			}
 		}
 	}

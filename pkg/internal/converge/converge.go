@@ -85,6 +85,8 @@ type attempt struct {
 	*Engine
 	Target
 	result Result
+	// lostClaim is the claim of a volume that was swapped.
+	lostClaim kube.Address
 }
 
 func (a *attempt) run(ctx context.Context) error {
@@ -111,6 +113,9 @@ func (a *attempt) finish(ctx context.Context) error {
 	switch a.GroupKind() {
 	case kinds.Secret:
 		return a.generateMissingKeys(ctx)
+	case kinds.Volume:
+		a.awaitLostClaim(ctx)
+		return nil
 	case kinds.Claim:
 		return a.mendLostClaim(ctx)
 	case kinds.CRD:

@@ -15,8 +15,11 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// The volume controller looks at a claim again every 15 s.
-const bindPatience = 45 * time.Second
+// The volume controller sees a loss at once, but looks at a Lost claim again only every 15 s.
+const (
+	lossPatience = 10 * time.Second
+	bindPatience = 45 * time.Second
+)
 
 func hasNewHandle(volume *kube.Live, body *unstructured.Unstructured) bool {
 	handle, _, _ := unstructured.NestedString(body.Object, "spec", "csi", "volumeHandle")
@@ -42,23 +45,27 @@ func (a *attempt) swapVolume(ctx context.Context, origin string) error {
 	body, claim := a.Body(), claimOf(a.Live.Object())
 	named := claimOf(body)
 	keepsClaim := isBound(a.Live) && (named.Name == "" || named == claim)
-	if keepsClaim {
-		for _, field := range []string{"namespace", "name", "uid"} {
-			carry(body, a.Live, "spec", "claimRef", field)
-		}
+	if !keepsClaim {
+		return a.create(ctx, body, origin, object.Recreated)
 	}
-	if err := a.create(ctx, body, origin, object.Recreated); err != nil || !keepsClaim {
-		return err
+	for _, field := range []string{"namespace", "name", "uid"} {
+		carry(body, a.Live, "spec", "claimRef", field)
 	}
-	// The controller marks the claim Lost first, and then the new volume Bound.
-	for _, at := range []kube.Address{a.At, claim} {
-		a.Client.Waiting(at.Ref().String() + " to be bound again")
-		if _, err := a.Client.Await(ctx, at, bindPatience, isBound); err != nil {
-			a.warn("%s is not bound again yet: %v", at.Ref(), err)
-			break
-		}
+	// Until the controller has marked the claim Lost, its "Bound" is about the old volume.
+	_, _ = a.Client.Await(ctx, claim, lossPatience, func(claim *kube.Live) bool { return !isBound(claim) })
+	a.lostClaim = claim
+	return a.create(ctx, body, origin, object.Recreated)
+}
+
+// awaitLostClaim only warns: the claim's own step, or the next run, can still mend it.
+func (a *attempt) awaitLostClaim(ctx context.Context) {
+	if a.lostClaim.Name == "" {
+		return
 	}
-	return nil
+	a.Client.Waiting(a.lostClaim.Ref().String() + " to be bound again")
+	if _, err := a.Client.Await(ctx, a.lostClaim, bindPatience, isBound); err != nil {
+		a.warn("%s is not bound again yet: %v", a.lostClaim.Ref(), err)
+	}
 }
 
 // dropProtection must follow the delete: before it, the controller puts the finalizer back.

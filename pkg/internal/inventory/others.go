@@ -10,17 +10,22 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// ListedByOthers returns, for each object that a set other than own still lists, that set's name.
-func ListedByOthers(ctx context.Context, client *kube.Client, own Set) (map[object.ID]string, error) {
+// Listing is another set's entry for an object.
+type Listing struct {
+	Set, UID string
+}
+
+// ListedByOthers returns the listings of each object that a set other than own still holds on to.
+func ListedByOthers(ctx context.Context, client *kube.Client, own Set) (map[object.ID][]Listing, error) {
 	records, err := List(ctx, client, own.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	listed := map[object.ID]string{}
+	listed := map[object.ID][]Listing{}
 	for _, other := range records {
 		for _, entry := range other.Entries {
 			if !entry.Released && other.Set.Key() != own.Key() {
-				listed[entry.ID()] = other.Set.Name
+				listed[entry.ID()] = append(listed[entry.ID()], Listing{Set: other.Set.Name, UID: entry.UID})
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
@@ -12,8 +13,8 @@ import (
 type Candidate struct {
 	Entry
 	Live *kube.Live
-	// ListedBy names another set that lists the object, or is "".
-	ListedBy string
+	// Others are the listings of other sets.
+	Others []Listing
 	// KeepAdopted spares what an earlier tool made.
 	KeepAdopted bool
 }
@@ -24,10 +25,10 @@ func (c Candidate) ReasonToKeep() string {
 	switch {
 	case !annotations.Ours():
 		return "it is borrowed: eksapply did not create it"
-	case c.UID != "" && c.UID != string(c.Live.UID):
+	case !c.isKnownAs(c.UID):
 		return "it is not the recorded object: someone has created it anew"
-	case c.ListedBy != "":
-		return "the set " + c.ListedBy + " lists it too"
+	case len(c.Others) > 0:
+		return "the set " + c.Others[0].Set + " lists it too"
 	case c.KeepAdopted && annotations[marks.Origin] == marks.Adopted:
 		return "it was adopted, and so is older than this set"
 	case annotations.Off(marks.Prune):
@@ -37,6 +38,24 @@ func (c Candidate) ReasonToKeep() string {
 	default:
 		return ""
 	}
+}
+
+// vouchedFor holds an object's own uid, so that no copy of the object inherits it.
+const vouchedFor = "eksapply.io/handed-on"
+
+// isKnownAs reports whether a recorded uid stands for the live object.
+func (c Candidate) isKnownAs(uid string) bool {
+	return uid == "" || uid == string(c.Live.UID) || c.Live.Annotations[vouchedFor] == string(c.Live.UID)
+}
+
+// HandOnPatch returns the merge patch that must precede leaving the object to
+// other sets, or nil. One that recorded it before we recreated it would take it
+// for a stranger's, and never delete it.
+func (c Candidate) HandOnPatch() map[string]any {
+	if !c.Live.Marks().Ours() || !c.isKnownAs(c.UID) || !slices.ContainsFunc(c.Others, func(l Listing) bool { return !c.isKnownAs(l.UID) }) {
+		return nil
+	}
+	return map[string]any{"metadata": map[string]any{"uid": c.Live.UID, "annotations": map[string]any{vouchedFor: c.Live.UID}}}
 }
 
 // HoldsData reports whether deleting an object loses something that no manifest can bring back.

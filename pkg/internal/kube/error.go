@@ -126,7 +126,7 @@ func describe(call call, err error) *Error {
 		for _, cause := range status.Details.Causes {
 			if cause.Field != "" && fault.Code == http.StatusUnprocessableEntity {
 				fault.Fields = append(fault.Fields, cause.Field)
-				causes = append(causes, cause.Field+": "+cause.Message)
+				causes = append(causes, cause.Field+": "+withoutBulk(cause.Message))
 			}
 		}
 	}
@@ -149,6 +149,11 @@ func describe(call call, err error) *Error {
 	fault.message = strings.Join(strings.Fields(fault.message), " ")
 	return fault
 }
+
+// bulkyValue is a value that the server repeats at length, such as a Job's whole pod template.
+var bulkyValue = regexp.MustCompile(`(?s)^(Invalid value): (?:[\w.\[\]*&]*[{\[].{80,}[}\]]|".{200,}"): `)
+
+func withoutBulk(cause string) string { return bulkyValue.ReplaceAllString(cause, "$1: ") }
 
 func judge(call call, status metav1.Status, plainText bool) (object.Class, time.Duration) {
 	for _, verdict := range verdicts {

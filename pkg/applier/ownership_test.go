@@ -1,0 +1,217 @@
+package applier_test
+
+import (
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/eksapply/eksapply/pkg/applier"
+	"github.com/eksapply/eksapply/pkg/internal/testbed"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+const (
+	python = "OpenAPI-Generator"
+	origin = `.metadata.annotations.eksapply\.io/origin`
+)
+
+func TestAdoptionKeepsStateAndThenOwnsTheRest(t *testing.T) {
+	s := newScene(t).adopting()
+	web := func(container string) string {
+		return workload("Deployment/web"+annotated("gco.aws/hpa-controls-replicas: 'true'"), "replicas: 1,", "", container)
+	}
+	first := web("env: [{name: OLD, value: x}], livenessProbe: {httpGet: {port: 80}},")
+	rest := []string{
+		manifest("Secret/db" + annotated("gco.io/generate-keys: password")),
+		manifest("Lease/leader", "spec: {leaseDurationSeconds: 15}"),
+		configMap("shared", "ours: a"),
+	}
+	// The pull policy is defaulted to Always by the first image, and stays so.
+	s.given(python, append(rest, strings.Replace(first, "pause:1", "pause:latest", 1))...)
+	s.patch(python, "Deployment/web", `{"metadata": {"finalizers": ["example.com/f"]}, "spec": {"replicas": 3, "template": {
+		"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "then"}},
+		"spec": {"containers": [{"name": "app", "image": "pause:1", "imagePullPolicy": "Always", "env": [{"name": "OLD", "value": "x"}], "livenessProbe": {"httpGet": {"port": 80}}}]}}}}`)
+	s.patch(python, "Secret/db", `{"stringData": {"password": "kept"}}`)
+	s.patch(python, "Lease/leader", `{"spec": {"holderIdentity": "pod-1"}}`)
+	s.patch(python, "ConfigMap/shared", `{"data": {"theirs": "b"}}`)
+	template := s.field("Deployment/web", ".spec.template")
+	wantState := func() {
+		t.Helper()
+		s.wantField("Deployment/web", ".spec.replicas}{.metadata.finalizers[0]}{"+origin, "3example.com/fadopted")
+		s.wantField("Secret/db", ".data.password", "a2VwdA==")
+		s.wantField("Lease/leader", ".spec.holderIdentity", "pod-1")
+		s.wantField("ConfigMap/shared", ".data.theirs", "b")
+	}
+
+	s.apply(append(rest, first)...)
+	wantState()
+	s.wantField("Deployment/web", ".spec.template", template)
+
+	report := s.apply(rest[0], manifest("Lease/leader"), configMap("shared", ""), web("livenessProbe: {exec: {command: [ok]}},"))
+	s.wantOutcomes(report, "unchanged Secret/db", "updated Lease/leader", "updated ConfigMap/shared", "updated Deployment/web")
+	wantState()
+	s.wantField("Deployment/web", "..containers[0].env}{..livenessProbe.httpGet", "")
+	s.wantField("ConfigMap/shared", ".data.ours", "")
+}
+
+func TestAnAdoptedContainerLeavesWithItsManifest(t *testing.T) {
+	s := newScene(t).adopting()
+	two := workload("Deployment/web", "replicas: 0,", "", "name: sidecar, image: 'pause:1'}, {")
+	s.given(python, two)
+	s.apply(two)
+	s.wantOutcomes(s.apply(workload("Deployment/web", "replicas: 0,", "", "")), "updated Deployment/web")
+	s.wantField("Deployment/web", "..containers[*].name", "app")
+}
+
+func TestWhatKubectlAppliedIsAdoptedAndLosesAVariable(t *testing.T) {
+	s := newScene(t).adopting()
+	web := func(env string) string { return workload("Deployment/web", "replicas: 0,", "", "env: ["+env+"],") }
+	kubectl, err := testbed.Program("kubectl")
+	if err != nil {
+		t.Fatal(err)
+	}
+	command := exec.Command(kubectl, "--kubeconfig", cluster.Kubeconfig(s, cluster.Config()), "--cache-dir", t.TempDir(), "apply", "--validate=false", "-n", s.ns, "-f", "-")
+	command.Stdin = strings.NewReader(web("{name: A}, {name: B}"))
+	if output, err := command.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	s.apply(web("{name: A}, {name: B}"))
+	s.apply(web("{name: A}"))
+	s.wantField("Deployment/web", "..containers[0].env[*].name}{"+origin, "Aadopted")
+}
+
+func TestAdoptionSurvivesARunThatIsCutShort(t *testing.T) {
+	s := newScene(t).adopting()
+	s.given(python, configMap("c, labels: {old: x}", "k: a"))
+	s.proxy.Intercept(func(r testbed.Request) testbed.Fault {
+		if strings.HasSuffix(r.Path, "/c") && r.Query.Has("force") {
+			return testbed.Fail(403)
+		}
+		return testbed.Fault{}
+	})
+	_, err := s.try(configMap("c", "k: b"))
+	s.wantError(err, object.ApplyFailed)
+	s.proxy.Intercept(nil)
+	s.apply(configMap("c", "k: b"))
+	s.wantField("ConfigMap/c", ".metadata.labels}{.data.k}{"+origin, "badopted")
+}
+
+func TestWhatIsNotAdopted(t *testing.T) {
+	web := workload("Deployment/web", "replicas: 0,", "", "")
+	for name, c := range map[string]struct {
+		maker string
+		adopt bool
+	}{
+		"without adopt": {python, false},
+		"an add-on that the old tool only patched": {"eks", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			s.adopt = c.adopt
+			s.given(c.maker, web)
+			s.patch(python, "Deployment/web", `{"metadata": {"labels": {"patched": "yes"}}}`)
+			s.apply(web)
+			s.wantField("Deployment/web", origin, "")
+			s.wantOutcomes(s.apply(configMap("other", "")), "created ConfigMap/other", "kept Deployment/web")
+		})
+	}
+}
+
+func TestTwoSetsAddToOneObject(t *testing.T) {
+	for _, maker := range []string{"eks", "a third set"} {
+		t.Run("made by "+maker, func(t *testing.T) {
+			s := newScene(t)
+			web := workload("Deployment/web", "replicas: 2,", "", "")
+			if maker == "eks" {
+				s.given(maker, web)
+			} else {
+				s.apply(web)
+			}
+			spec := s.field("Deployment/web", ".spec")
+			defer s.keepsUID("Deployment/web")()
+			a, b := s.inSet("a"), s.inSet("b")
+
+			a.apply(manifest("Deployment/web" + annotated("a: '1', gone: x")))
+			b.apply(manifest("Deployment/web" + annotated("b: '2'")))
+			a.apply(manifest("Deployment/web" + annotated("a: '3'")))
+			s.wantField("Deployment/web", ".metadata.annotations.a}{.metadata.annotations.b}{.metadata.annotations.gone", "32")
+
+			s.wantOutcomes(s.must(a.delete(applier.DeleteOptions{})), "kept Deployment/web")
+			s.wantField("Deployment/web", ".metadata.annotations.a}{.spec", "3"+spec)
+		})
+	}
+}
+
+func TestAnObjectThatAppearsDuringTheRunIsBorrowed(t *testing.T) {
+	s := newScene(t)
+	appear := sync.OnceFunc(func() { s.given("controller", configMap("c", "theirs: a")) })
+	s.proxy.Intercept(func(r testbed.Request) testbed.Fault {
+		if r.IsWrite() && strings.HasSuffix(r.Path, "/c") {
+			appear()
+		}
+		return testbed.Fault{}
+	})
+	s.wantOutcomes(s.apply(configMap("c", "ours: b")), "updated ConfigMap/c")
+	s.wantField("ConfigMap/c", ".data.theirs}{.data.ours}{"+origin, "ab")
+}
+
+func TestAnObjectThatIsDeletedDuringTheRunComesBackAsOurs(t *testing.T) {
+	s := newScene(t)
+	s.given("someone", configMap("c", "k: a"))
+	vanish := sync.OnceFunc(func() { cluster.Delete(s, s.get("ConfigMap/c")) })
+	s.proxy.Intercept(func(r testbed.Request) testbed.Fault {
+		if r.IsWrite() && strings.HasSuffix(r.Path, "/c") {
+			vanish()
+		}
+		return testbed.Fault{}
+	})
+	s.wantOutcomes(s.apply(configMap("c", "k: b")), "created ConfigMap/c")
+	s.wantField("ConfigMap/c", origin, "created")
+}
+
+func TestRenamingASetKeepsItsObjects(t *testing.T) {
+	web := func(env string) string { return workload("Deployment/web", "replicas: 0,", "", "env: ["+env+"],") }
+	for name, rolledBack := range map[string]bool{"completed": false, "rolled back": true} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			survivor, leaver := s.inSet("new"), s.inSet("old")
+			leaver.apply(web("{name: A}, {name: B}"))
+			unchanged := s.keepsUID("Deployment/web")
+			s.wantOutcomes(survivor.apply(web("{name: A}, {name: B}")), "unchanged Deployment/web")
+			if rolledBack {
+				survivor, leaver = leaver, survivor
+			}
+			s.wantOutcomes(s.must(leaver.delete(applier.DeleteOptions{KeepAdopted: true})), "kept Deployment/web")
+
+			survivor.apply(web("{name: A}"))
+			unchanged()
+			s.wantField("Deployment/web", "..containers[0].env[*].name", "A")
+			s.wantOutcomes(s.must(survivor.delete(applier.DeleteOptions{KeepAdopted: true})), "deleted Deployment/web")
+		})
+	}
+}
+
+func TestMovingBetweenPhasesKeepsTheObject(t *testing.T) {
+	s := newScene(t)
+	inBase, inPostHelm := configMap("c", ""), file("post-helm-c.yaml", configMap("c", ""))
+	s.apply(inBase)
+	unchanged := s.keepsUID("ConfigMap/c")
+	for _, bundle := range []string{inPostHelm, inBase, inPostHelm} {
+		s.apply(bundle)
+		s.postHelm().apply(bundle)
+		unchanged()
+	}
+	s.wantOutcomes(s.apply(configMap("other", "")), "created ConfigMap/other")
+	s.wantOutcomes(s.postHelm().apply(configMap("other", "")), "deleted ConfigMap/c")
+}
+
+func TestASharedObjectThatWasRecreatedIsNotOrphaned(t *testing.T) {
+	s := newScene(t)
+	a, b := s.inSet("a"), s.inSet("b")
+	a.apply(configMap("c", "k: '1'") + "\nimmutable: true")
+	b.apply(manifest("ConfigMap/c"))
+	s.wantOutcomes(a.apply(configMap("c", "k: '2'")+"\nimmutable: true"), "recreated ConfigMap/c")
+	s.wantOutcomes(s.must(a.delete(applier.DeleteOptions{})), "kept ConfigMap/c")
+	s.wantOutcomes(s.must(b.delete(applier.DeleteOptions{})), "deleted ConfigMap/c")
+}
