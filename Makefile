@@ -24,8 +24,9 @@ tools:
 demo: tools
 	@go run ./pkg/internal/testbed/demo
 
+# Tests wait on the cluster more than they compute, and Go cannot see what a cached result depended on.
 test: tools
-	go test -race -timeout 30m ./...
+	go test -race -count=1 -parallel 8 -timeout 30m ./...
 
 vet:
 	go vet ./...

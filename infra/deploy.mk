@@ -47,6 +47,5 @@ check-templates: infra-checkers
 check-machines: infra-checkers
 	@$(INFRA_ENV); for machine in $(MACHINES); do asl-validator --yaml-path "$$machine" || exit; done
 
-# Only code under pkg/ may import the test bed, so the overlay compiles the test there.
 test-machines: infra-checkers tools
-	@$(INFRA_ENV); go test -tags statemachine,overlay -overlay infra/check/overlay.json -count=1 -run '^TestMachine' ./pkg/internal
+	@$(INFRA_ENV); go test -tags statemachine -count=1 -run '^TestMachine' ./pkg/internal/e2e

@@ -7,11 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/cloud"
@@ -125,40 +122,4 @@ func (b *bundleFlags) settings() (*applier.Settings, error) {
 		return nil, err
 	}
 	return applier.ReadSettings(bundle.Files)
-}
-
-var bareToken = regexp.MustCompile(`^[A-Z0-9_]+$`)
-
-// asKey saves typing the braces, which shells and YAML both treat specially.
-func asKey(key string) string {
-	if bareToken.MatchString(key) {
-		return "{{" + key + "}}"
-	}
-	return key
-}
-
-func splitPairs(flag string, pairs []string, into map[string]string) error {
-	for _, pair := range pairs {
-		key, value, found := strings.Cut(pair, "=")
-		if !found || key == "" {
-			return fmt.Errorf("%s takes KEY=VALUE", flag)
-		}
-		into[asKey(key)] = value
-	}
-	return nil
-}
-
-func readValues(name string, into map[string]string) error {
-	text, err := os.ReadFile(name)
-	if err != nil {
-		return err
-	}
-	var values map[string]string // so that each value stays as it was typed
-	if err := yaml.Unmarshal(text, &values); err != nil {
-		return fmt.Errorf("%s must map each key to text: %s", name, strings.Join(strings.Fields(err.Error()), " "))
-	}
-	for key, value := range values {
-		into[asKey(key)] = value
-	}
-	return nil
 }

@@ -41,6 +41,8 @@ func main() {
 	case ctx.Err() != nil:
 		fmt.Fprintln(os.Stderr, "interrupted; run again to go on")
 		os.Exit(exitInterrupted)
+	case !command.HasParent(): // cobra spreads its suggestions over several lines
+		err = errors.New(oneLine(err.Error()))
 	}
 	fmt.Fprintln(os.Stderr, styleFor(os.Stderr).paint(red, "error:"), printable(err.Error()))
 	if command.Name() == "diff" {

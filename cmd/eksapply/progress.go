@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -64,7 +63,7 @@ func (p *progress) every(interval time.Duration, draw func(activity string)) {
 			return
 		case <-time.After(interval):
 			p.mutex.Lock()
-			draw(strings.Join(strings.Fields(printable(p.activity)), " "))
+			draw(oneLine(printable(p.activity)))
 			p.mutex.Unlock()
 		}
 	}

@@ -43,6 +43,8 @@ func (s style) paint(c colour, text string) string {
 	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
 }
 
+func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
+
 // printable keeps what a file or a cluster says from steering the terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {

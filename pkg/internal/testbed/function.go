@@ -19,6 +19,11 @@ func BuildFunction(dir string) (string, error) {
 	return build(filepath.Join(dir, "bootstrap"), "github.com/eksapply/eksapply/lambda/bootstrap")
 }
 
+// BuildTool builds the terminal tool into dir, and returns its path.
+func BuildTool(dir string) (string, error) {
+	return build(filepath.Join(dir, "eksapply"), "github.com/eksapply/eksapply/cmd/eksapply")
+}
+
 func build(path, pkg string) (string, error) {
 	cmd := exec.Command("go", "build", "-tags=lambda.norpc", "-ldflags=-s -w", "-o", path, pkg)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")

@@ -1,9 +1,9 @@
-//go:build statemachine && overlay
+//go:build statemachine
 
 // These tests run the definitions in infra/statemachines in aws-local-stepfunctions,
-// which `make check-infra` installs. It compiles this file under pkg/, through
-// infra/check/overlay.json, because only code there may import the test bed.
-package main_test
+// which `make check-infra` installs.
+
+package e2e_test
 
 import (
 	"bytes"
@@ -51,22 +51,15 @@ type machineRun struct {
 // A machineLambda answers the invocations of "eksapply" and "helm".
 type machineLambda func(function string, event machineEvent, raw []byte) ([]byte, error)
 
-func machineMust(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func machineEqual[T any](t *testing.T, what string, want, got T) {
+func equal[T any](t *testing.T, what string, want, got T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }
 
-// machineExecute runs a machine whose Helm function is "helm" or "none".
-func machineExecute(t *testing.T, machine, helm, input string, lambda machineLambda) (run machineRun) {
+// execute runs a machine whose Helm function is "helm" or "none".
+func execute(t *testing.T, machine, helm, input string, lambda machineLambda) (run machineRun) {
 	t.Helper()
 	var invoking sync.Mutex
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -96,20 +89,20 @@ func machineExecute(t *testing.T, machine, helm, input string, lambda machineLam
 	}
 	machines := map[string]json.RawMessage{}
 	for _, name := range []string{"converge", "teardown", "fleet"} {
-		text, err := os.ReadFile("../../infra/statemachines/" + name + ".asl.yaml")
-		machineMust(t, err)
+		text, err := os.ReadFile("../../../infra/statemachines/" + name + ".asl.yaml")
+		must(t, err)
 		for key, value := range substitutions {
 			text = bytes.ReplaceAll(text, []byte("${"+key+"}"), []byte(value))
 		}
 		machines[name], err = yaml.YAMLToJSONStrict(text)
-		machineMust(t, err)
+		must(t, err)
 	}
 	request, err := json.Marshal(map[string]any{
 		"Machines": machines, "Start": machine, "Input": json.RawMessage(input), "LambdaURL": server.URL,
 	})
-	machineMust(t, err)
+	must(t, err)
 
-	node := exec.CommandContext(t.Context(), "node", "../../infra/check/execute.cjs")
+	node := exec.CommandContext(t.Context(), "node", "../../../infra/check/execute.cjs")
 	// The interpreter loads the AWS SDK, though it has no reason to call it.
 	node.Env = []string{"NODE_PATH=" + os.Getenv("NODE_PATH"), "AWS_ENDPOINT_URL=" + server.URL,
 		"AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true"}
@@ -118,7 +111,7 @@ func machineExecute(t *testing.T, machine, helm, input string, lambda machineLam
 	if err != nil {
 		t.Fatalf("running the interpreter, which `make check-infra` installs: %v", err)
 	}
-	machineMust(t, json.Unmarshal(outcome, &run))
+	must(t, json.Unmarshal(outcome, &run))
 	return run
 }
 
@@ -133,27 +126,19 @@ func (r machineRun) expect(t *testing.T, failure string, steps ...string) {
 		}
 		got = append(got, step)
 	}
-	machineEqual(t, "steps", steps, got)
+	equal(t, "steps", steps, got)
 	if r.Error != failure {
 		t.Fatalf("ended with %q, want %q: %s", r.Error, failure, r.Cause)
 	}
 }
 
 func TestMachinesWithTheFunction(t *testing.T) {
-	cluster, err := testbed.Start(t.Context(), testbed.Options{})
-	machineMust(t, err)
-	t.Cleanup(cluster.Stop)
-	account := cluster.AWS(t)
 	account.AddCluster("eu-west-1", "dublin", cluster.Config())
 	bundle := t.TempDir()
 	for name, text := range machineBundle {
-		machineMust(t, os.WriteFile(filepath.Join(bundle, name), []byte(text), 0o644))
+		must(t, os.WriteFile(filepath.Join(bundle, name), []byte(text), 0o644))
 	}
-	binary, err := testbed.BuildFunction(t.TempDir())
-	machineMust(t, err)
-	function, err := testbed.StartFunction(t.Context(), binary, append(account.Env(), "MANIFESTS_DIR="+bundle))
-	machineMust(t, err)
-	t.Cleanup(function.Stop)
+	function := startFunction(t, "MANIFESTS_DIR="+bundle)
 
 	present := func() (names []string) {
 		for _, name := range []string{"base", "route", "late"} {
@@ -177,49 +162,49 @@ func TestMachinesWithTheFunction(t *testing.T) {
 	all := []string{"base", "route", "late"}
 
 	t.Log("bad input is not retried")
-	run := machineExecute(t, "converge", "helm", input(`, "Manifest": "kind: [broken"`), lambda)
+	run := execute(t, "converge", "helm", input(`, "Manifest": "kind: [broken"`), lambda)
 	run.expect(t, "InvalidInput", "apply")
 
 	t.Log("a dry run installs and writes nothing")
-	machineExecute(t, "converge", "helm", input(`, "DryRun": true`), lambda).expect(t, "", "apply", "apply post-Helm")
-	machineEqual(t, "objects after a dry run", nil, present())
+	execute(t, "converge", "helm", input(`, "DryRun": true`), lambda).expect(t, "", "apply", "apply post-Helm")
+	equal(t, "objects after a dry run", nil, present())
 
 	t.Log("Helm runs between the phases, whatever step the input names")
-	run = machineExecute(t, "converge", "helm",
+	run = execute(t, "converge", "helm",
 		input(`, "DeploymentToken": "release-7", "WaitSeconds": 9, "Action": "delete_manifests"`), lambda)
 	run.expect(t, "", "apply", "install_charts", "apply post-Helm", "validate")
-	machineEqual(t, "objects at the Helm step", []string{"base"}, seenByHelm)
-	machineEqual(t, "objects", all, present())
-	machineEqual[any](t, "data", map[string]any{"image": "web:1"}, cluster.Get(t, "v1", "ConfigMap", "default", "base").Object["data"])
-	machineEqual(t, "waits", []int{0, 0, 9}, []int{run.events[0].WaitSeconds, run.events[2].WaitSeconds, run.events[3].WaitSeconds})
+	equal(t, "objects at the Helm step", []string{"base"}, seenByHelm)
+	equal(t, "objects", all, present())
+	equal[any](t, "data", map[string]any{"image": "web:1"}, cluster.Get(t, "v1", "ConfigMap", "default", "base").Object["data"])
+	equal(t, "waits", []int{0, 0, 9}, []int{run.events[0].WaitSeconds, run.events[2].WaitSeconds, run.events[3].WaitSeconds})
 	var summary map[string]map[string]any
-	machineMust(t, json.Unmarshal(run.Output, &summary))
-	machineEqual(t, "created", []any{1.0, 2.0}, []any{summary["Base"]["CreatedCount"], summary["PostHelm"]["CreatedCount"]})
-	machineEqual(t, "validation", map[string]any{
+	must(t, json.Unmarshal(run.Output, &summary))
+	equal(t, "created", []any{1.0, 2.0}, []any{summary["Base"]["CreatedCount"], summary["PostHelm"]["CreatedCount"]})
+	equal(t, "validation", map[string]any{
 		"status": "validated", "DeploymentToken": "release-7", "ExpectedCount": 3.0, "ValidatedCount": 3.0,
 	}, summary["Validation"])
 
 	t.Log("the Helm step is optional, and the fleet's input suits the function")
-	machineExecute(t, "fleet", "none", input(`, "Clusters": [{"ClusterName": "dublin"}]`), lambda).
+	execute(t, "fleet", "none", input(`, "Clusters": [{"ClusterName": "dublin"}]`), lambda).
 		expect(t, "", "apply", "apply post-Helm", "validate")
 
 	t.Log("a dry teardown deletes nothing")
-	machineExecute(t, "teardown", "helm", input(`, "DryRun": true`), lambda).expect(t, "", "delete_gateway_resources", "delete")
-	machineEqual(t, "objects after a dry teardown", all, present())
+	execute(t, "teardown", "helm", input(`, "DryRun": true`), lambda).expect(t, "", "delete_gateway_resources", "delete")
+	equal(t, "objects after a dry teardown", all, present())
 
 	t.Log("teardown deletes its list, then the charts, then both phases")
-	run = machineExecute(t, "teardown", "helm", input(""), lambda)
+	run = execute(t, "teardown", "helm", input(""), lambda)
 	run.expect(t, "", "delete_gateway_resources", "uninstall_charts", "delete")
-	machineEqual(t, "objects at the Helm step", []string{"base", "late"}, seenByHelm)
-	machineEqual(t, "objects after teardown", nil, present())
+	equal(t, "objects at the Helm step", []string{"base", "late"}, seenByHelm)
+	equal(t, "objects after teardown", nil, present())
 
 	t.Log("an inline manifest goes through both machines")
 	inline := `{"ClusterName": "dublin", "Region": "eu-west-1", "SetName": "inline", "SkipGateway": true,
 		"Manifest": "{apiVersion: v1, kind: ConfigMap, metadata: {name: late}}"}`
-	machineExecute(t, "converge", "none", inline, lambda).expect(t, "", "apply", "apply post-Helm", "validate")
-	machineEqual(t, "objects", []string{"late"}, present())
-	machineExecute(t, "teardown", "none", inline, lambda).expect(t, "", "delete")
-	machineEqual(t, "objects after teardown", nil, present())
+	execute(t, "converge", "none", inline, lambda).expect(t, "", "apply", "apply post-Helm", "validate")
+	equal(t, "objects", []string{"late"}, present())
+	execute(t, "teardown", "none", inline, lambda).expect(t, "", "delete")
+	equal(t, "objects after teardown", nil, present())
 }
 
 // machineFailing stands in for the function: it fails with the type that decide names, if any.
@@ -243,7 +228,7 @@ func TestMachinesRetryByErrorType(t *testing.T) {
 			for errorType, attempts := range map[string]int{"InvalidInput": 1, "ApplyFailed": 4, "NotReady": 4, "Unavailable": 7} {
 				t.Run(machine+"/"+step+"/"+errorType, func(t *testing.T) {
 					calls := 0
-					machineExecute(t, machine, "helm", "{}", machineFailing(func(machineEvent) string {
+					execute(t, machine, "helm", "{}", machineFailing(func(machineEvent) string {
 						if calls++; calls > i {
 							return errorType
 						}
@@ -268,7 +253,7 @@ func TestMachinesRefuseBadInputBeforeAnyStep(t *testing.T) {
 		{"fleet", `{"Clusters": [` + one + `], "MaxConcurrency": 0}`},
 		{"fleet", `{"Clusters": [` + one + `], "ToleratedFailures": "1"}`},
 	} {
-		machineExecute(t, tc[0], "helm", tc[1], machineFailing(func(machineEvent) string { return "" })).expect(t, "InvalidInput")
+		execute(t, tc[0], "helm", tc[1], machineFailing(func(machineEvent) string { return "" })).expect(t, "InvalidInput")
 	}
 }
 
@@ -278,7 +263,7 @@ func TestMachineFleetStopsBeyondItsTolerance(t *testing.T) {
 		{"ClusterName": "bad-c"}, {"ClusterName": "d"}, {"ClusterName": "e"}]}`
 	execute := func(tolerated int) (machineRun, map[string]machineEvent) {
 		reached := map[string]machineEvent{}
-		return machineExecute(t, "fleet", "none", fmt.Sprintf(input, tolerated), machineFailing(func(event machineEvent) string {
+		return execute(t, "fleet", "none", fmt.Sprintf(input, tolerated), machineFailing(func(event machineEvent) string {
 			if reached[event.ClusterName] = event; strings.HasPrefix(event.ClusterName, "bad") {
 				return "InvalidInput"
 			}
@@ -288,25 +273,25 @@ func TestMachineFleetStopsBeyondItsTolerance(t *testing.T) {
 
 	for tolerated, lastFailure := range []string{"bad-b", "bad-c"} {
 		run, reached := execute(tolerated)
-		machineEqual(t, "clusters reached", 2*(tolerated+1), len(reached))
+		equal(t, "clusters reached", 2*(tolerated+1), len(reached))
 		if run.Error != "TooManyFailures" || !strings.Contains(run.Cause, lastFailure) {
 			t.Errorf("with %d tolerated, ended with %q: %s", tolerated, run.Error, run.Cause)
 		}
 	}
 
 	run, reached := execute(2)
-	machineEqual(t, "error", "", run.Error+run.Cause)
-	machineEqual(t, "a's replacements", map[string]string{"A": "shared", "B": "own"}, reached["a"].ImageReplacements)
-	machineEqual(t, "e's replacements", map[string]string{"A": "shared", "B": "shared"}, reached["e"].ImageReplacements)
-	machineEqual(t, "regions", []string{"eu-west-1", testbed.Region}, []string{reached["a"].Region, reached["e"].Region})
+	equal(t, "error", "", run.Error+run.Cause)
+	equal(t, "a's replacements", map[string]string{"A": "shared", "B": "own"}, reached["a"].ImageReplacements)
+	equal(t, "e's replacements", map[string]string{"A": "shared", "B": "shared"}, reached["e"].ImageReplacements)
+	equal(t, "regions", []string{"eu-west-1", testbed.Region}, []string{reached["a"].Region, reached["e"].Region})
 	type result struct{ ClusterName, Status string }
 	var output struct {
 		FailedCount int
 		Results     []result
 	}
-	machineMust(t, json.Unmarshal(run.Output, &output))
-	machineEqual(t, "failures", 2, output.FailedCount)
-	machineEqual(t, "results", []result{
+	must(t, json.Unmarshal(run.Output, &output))
+	equal(t, "failures", 2, output.FailedCount)
+	equal(t, "results", []result{
 		{"a", "converged"}, {"bad-b", "failed"}, {"bad-c", "failed"}, {"d", "converged"}, {"e", "converged"},
 	}, output.Results)
 }
