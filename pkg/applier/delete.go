@@ -36,7 +36,7 @@ func (c *Cluster) Delete(ctx context.Context, set Set, options DeleteOptions) (*
 	work, stop := beforeWindUp(ctx)
 	defer stop()
 	job := pruning{Cluster: c, dryRun: options.DryRun, keepAdopted: options.KeepAdopted, patience: 10 * time.Minute}
-	for locked := work; job.lock == nil; {
+	for job.lock == nil {
 		var err error
 		if job.record, err = c.findRecord(work, set, options); err != nil {
 			return report, err
@@ -48,8 +48,8 @@ func (c *Cluster) Delete(ctx context.Context, set Set, options DeleteOptions) (*
 		if options.DryRun {
 			break
 		}
-		if job.lock, locked, err = job.record.Lock(work, c.client); err == nil {
-			work = locked
+		if lock, locked, err := job.record.Lock(work, c.client); err == nil {
+			job.lock, work = lock, locked
 		} else if !errors.Is(err, inventory.ErrChanged) {
 			return report, err
 		}

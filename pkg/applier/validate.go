@@ -118,7 +118,7 @@ func (c *Cluster) checkHealth(ctx context.Context, plan *bundle.Plan, objects []
 
 func describeWait(unready checks) string {
 	if len(unready) == 1 {
-		return unready[0].Ref.String() + " to be ready"
+		return unready[0].String() + " to be ready"
 	}
 	return fmt.Sprintf("%s and %d more to be ready", unready[0].Ref, len(unready)-1)
 }
@@ -144,7 +144,7 @@ func (c *Cluster) look(ctx context.Context, cs checks) {
 			check.cannotRead(ctx, readings[i].Err)
 		case check.live == nil && cleansUpAfterItself(check.manifest):
 			check.judge(ready.Verdict{State: ready.Ready}, check.at)
-			check.warning = check.Ref.String() + " is gone; its ttlSecondsAfterFinished suggests that it finished, but not how"
+			check.warning = check.String() + " is gone; its ttlSecondsAfterFinished suggests that it finished, but not how"
 		case check.live == nil:
 			check.judge(ready.Verdict{State: ready.Pending, Reason: "it does not exist: apply its phase"}, check.at)
 		default:

@@ -135,11 +135,11 @@ func TestTheTokenIsRenewed(t *testing.T) {
 				return credentials, err
 			})
 			list := connect(t, account, Cluster{Name: "shop"})
-			list()
 			standIn.DenyAccess(test.denied)
 			if status, _ := list(); (status == http.StatusUnauthorized) != test.denied {
 				t.Errorf("got %d", status)
 			}
+			list() // a token is not dropped for the request that it was signed for
 			before := signings.Load()
 			list()
 			if renewed := signings.Load() > before; renewed != test.renewed {

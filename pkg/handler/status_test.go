@@ -45,7 +45,7 @@ func TestStatusOfEveryOutcome(t *testing.T) {
 		{event{"Action": teardown}, "gateway-teardown", "deleted", "deleted=2"},
 		{event{"Action": deleteManifests}, "manifest-deletion", "deleted", "deleted=2"},
 	} {
-		r.invoke(step.event)
+		_, _ = r.invoke(step.event)
 		r.equal(r.status(step.phase, step.word), step.message)
 		message := r.fails(merged(step.event, event{"Region": 1}), object.InvalidInput)
 		r.mentions(r.status(step.phase, "failed"), message)

@@ -157,7 +157,8 @@ func TestGeneratedNamesFollowFromTheSet(t *testing.T) {
 		return all
 	}
 	first := names("a")
-	if !regexp.MustCompile(`^(run-\w{5} ){2}x{58}\w{5} given $`).MatchString(first) || names("a") != first || names("b") == first || names("") == names("") {
+	unnamed := names("")
+	if !regexp.MustCompile(`^(run-\w{5} ){2}x{58}\w{5} given $`).MatchString(first) || names("a") != first || names("b") == first || names("") == unnamed {
 		t.Errorf("set a gave %q and %q, set b %q, and no set %q", first, names("a"), names("b"), names(""))
 	}
 }

@@ -220,5 +220,5 @@ func (a *attempt) record(outcome object.Outcome, after *kube.Live) {
 }
 
 func (a *attempt) warn(format string, args ...any) {
-	a.result.Warnings = append(a.result.Warnings, a.Ref.String()+": "+fmt.Sprintf(format, args...))
+	a.result.Warnings = append(a.result.Warnings, a.String()+": "+fmt.Sprintf(format, args...))
 }

@@ -15,7 +15,7 @@ func (a *attempt) awaitEstablished(ctx context.Context) error {
 	if a.DryRun || established(a.result.After) {
 		return nil
 	}
-	a.Client.Waiting(a.Ref.String() + " to be established")
+	a.Client.Waiting(a.String() + " to be established")
 	crd, err := a.Client.Await(ctx, a.At, kube.Patience, func(crd *kube.Live) bool {
 		return crd == nil || established(crd) || condition(crd, "NamesAccepted")["status"] == "False"
 	})

@@ -130,7 +130,7 @@ func (a *attempt) bindAgain(ctx context.Context, claim, volume *kube.Live) error
 		"spec":     map[string]any{"claimRef": map[string]any{"namespace": claim.Namespace, "name": claim.Name, "uid": claim.UID}},
 	})
 	if err == nil && !a.DryRun {
-		a.Client.Waiting(a.Ref.String() + " to be bound again")
+		a.Client.Waiting(a.String() + " to be bound again")
 		claim, err = a.Client.Await(ctx, a.At, bindPatience, isBound)
 	}
 	if err != nil {

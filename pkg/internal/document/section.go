@@ -125,7 +125,10 @@ func (b Bookmark) Open() Document {
 	documents := b.section.parsed.Value()
 	if documents == nil {
 		documents = new([]Document)
-		for document := range b.section.documents() {
+		for document, err := range b.section.documents() {
+			if err != nil {
+				break // it follows the bookmark, which was made from this same text
+			}
 			*documents = append(*documents, document)
 		}
 		b.section.parsed = weak.Make(documents)

@@ -43,6 +43,7 @@ type Cluster struct {
 	resources  sync.Map // schema.GroupVersionKind -> metav1.APIResource
 	namespaces atomic.Int64
 
+	pids     []int
 	cleanups []func()
 	stop     sync.Once
 }
@@ -89,6 +90,9 @@ func (c *Cluster) Stop() {
 		}
 	})
 }
+
+// PIDs are the ids of the control plane's processes.
+func (c *Cluster) PIDs() []int { return c.pids }
 
 // Config reaches the API server as an administrator, with no client-side rate limit.
 func (c *Cluster) Config() *rest.Config {

@@ -182,7 +182,7 @@ func (c *Cluster) createNodes(ctx context.Context) error {
 func (c *Cluster) run(name string, env []string, args ...string) (*process, error) {
 	p, err := startProcess(c.dir, name, syscall.SIGKILL, env, args...)
 	if err == nil {
-		c.cleanups = append(c.cleanups, p.stop)
+		c.pids, c.cleanups = append(c.pids, p.cmd.Process.Pid), append(c.cleanups, p.stop)
 	}
 	return p, err
 }

@@ -73,5 +73,6 @@ func (r *rig) invoke(via route, dir string, e event) sample {
 	if err != nil {
 		log.Fatalf("%s%s failed: %v", f.Logs(), e.Action, err)
 	}
-	return sample{elapsed, peakMemory(childOf(f.EmulatorPID()))}
+	pid := childOf(f.EmulatorPID())
+	return sample{elapsed: elapsed, peakKiB: peakMemory(pid), own: processorTime(pid)}
 }

@@ -2,12 +2,10 @@ package main
 
 import (
 	"bytes"
-	"fmt"
 	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/eksapply/eksapply/pkg/internal/testbed"
@@ -67,26 +65,7 @@ func execute(env []string, program string, args ...string) sample {
 			if err != nil {
 				log.Fatalf("%s%s: %v", &stderr, cmd, err)
 			}
-			return sample{time.Since(start), peak}
+			return sample{elapsed: time.Since(start), peakKiB: peak, own: cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()}
 		}
 	}
-}
-
-// peakMemory is a running process's highest resident size in KiB, or 0 where there is no /proc.
-func peakMemory(pid int) (kib int) {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, value, _ := strings.Cut(string(status), "VmHWM:")
-	_, _ = fmt.Sscan(value, &kib)
-	return kib
-}
-
-// childOf returns the id of a process's child, or 0 where there is no /proc.
-func childOf(parent int) (pid int) {
-	paths, _ := filepath.Glob("/proc/[0-9]*/status")
-	for _, path := range paths {
-		if status, _ := os.ReadFile(path); bytes.Contains(status, fmt.Appendf(nil, "\nPPid:\t%d\n", parent)) {
-			_, _ = fmt.Sscanf(path, "/proc/%d/status", &pid)
-		}
-	}
-	return pid
 }

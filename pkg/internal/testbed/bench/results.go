@@ -14,6 +14,8 @@ import (
 type sample struct {
 	elapsed time.Duration
 	peakKiB int
+	// own and server are the processor time of the contestant and of the control plane.
+	own, server time.Duration
 }
 
 // A result is how one contestant did in one scenario.
@@ -32,13 +34,15 @@ func (r *rig) result(scenario, name string) *result {
 	return r.results[len(r.results)-1]
 }
 
-// seconds returns the shortest, the median and the longest time.
-func (x *result) seconds() (low, median, high float64) {
-	sorted := slices.SortedFunc(slices.Values(x.samples), func(a, b sample) int { return cmp.Compare(a.elapsed, b.elapsed) })
-	at := func(i int) float64 { return sorted[i].elapsed.Seconds() }
+// seconds returns the least, the median and the most of a time.
+func (x *result) seconds(of func(sample) time.Duration) (low, median, high float64) {
+	sorted := slices.SortedFunc(slices.Values(x.samples), func(a, b sample) int { return cmp.Compare(of(a), of(b)) })
+	at := func(i int) float64 { return of(sorted[i]).Seconds() }
 	n := len(sorted)
 	return at(0), (at((n-1)/2) + at(n/2)) / 2, at(n - 1)
 }
+
+func elapsed(s sample) time.Duration { return s.elapsed }
 
 func (x *result) writes() (n int) {
 	for _, request := range x.requests {
@@ -66,7 +70,7 @@ func (r *rig) print(title, baseline string) {
 			scenarios = append(scenarios, x.scenario)
 		}
 		if x.name == baseline {
-			_, baselines[x.scenario], _ = x.seconds()
+			_, baselines[x.scenario], _ = x.seconds(elapsed)
 		}
 	}
 	slices.SortStableFunc(r.results, func(a, b *result) int {
@@ -79,15 +83,17 @@ func (r *rig) print(title, baseline string) {
 	}
 	fmt.Printf("\n%s, controllers %s\n\n", title, state)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintf(table, "\t\ttime\trange\tspeed (%s = 1)\trequests\twrites\tpeak memory\n", baseline)
+	fmt.Fprintf(table, "\t\ttime\trange\tspeed (%s = 1)\trequests\twrites\tpeak memory\town CPU\tserver CPU\n", baseline)
 	for _, x := range r.results {
-		low, median, high := x.seconds()
+		low, median, high := x.seconds(elapsed)
+		_, own, _ := x.seconds(func(s sample) time.Duration { return s.own })
+		_, server, _ := x.seconds(func(s sample) time.Duration { return s.server })
 		speed := "-"
 		if base, ok := baselines[x.scenario]; ok {
 			speed = fmt.Sprintf("%.1f", base/median)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%.3f s\t%.3f-%.3f\t%s\t%d\t%d\t%s\n",
-			x.scenario, x.name, median, low, high, speed, len(x.requests), x.writes(), x.memory())
+		fmt.Fprintf(table, "%s\t%s\t%.3f s\t%.3f-%.3f\t%s\t%d\t%d\t%s\t%.2f s\t%.2f s\n",
+			x.scenario, x.name, median, low, high, speed, len(x.requests), x.writes(), x.memory(), own, server)
 	}
 	check(table.Flush())
 

@@ -105,7 +105,10 @@ func (r *rig) measure(scenario, name string, run contestant, t task) {
 	result := r.result(scenario, name)
 	r.settle()
 	if !r.counting {
-		result.samples = append(result.samples, run(r, r.delayed, t))
+		before := processorTime(r.cluster.PIDs()...)
+		sample := run(r, r.delayed, t)
+		sample.server = processorTime(r.cluster.PIDs()...) - before
+		result.samples = append(result.samples, sample)
 		return
 	}
 	r.proxy.Reset()
