@@ -141,6 +141,15 @@ func TestFaultsAreReportedTogether(t *testing.T) {
 	})}, "a.yaml:3]", "a.yaml:8]", "b.yaml:1]", "post-helm-c.yaml:1]")
 }
 
+func TestAFileWithNothingInItWarns(t *testing.T) {
+	for text, wantWarnings := range map[string]int{"": 1, "\r\n": 1, "\ufeff": 1, "\xff\xfe": 1, "# on purpose\n": 0, "---\n": 0} {
+		plan := mustLoad(t, Source{Files: folder(texts{"applier.yaml": "strict: true", "a.yaml": configMap("a", ""), "b.yaml": text})})
+		if len(plan.Warnings) != wantWarnings || wantWarnings > 0 && !strings.HasPrefix(plan.Warnings[0], "b.yaml is empty") {
+			t.Errorf("%q: got the warnings %q, want %d", text, plan.Warnings, wantWarnings)
+		}
+	}
+}
+
 func TestPhasesAndOrder(t *testing.T) {
 	plan := mustLoad(t, Source{Files: folder(texts{
 		"b.yaml": configMap("z", "") + configMap("y", ""), "a/Post-Helm-x.yaml": configMap("x", ""), "post-helm-d/w.yaml": configMap("w", ""),

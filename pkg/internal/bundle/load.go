@@ -17,6 +17,7 @@ type loader struct {
 	plan     *Plan
 	faults   []error
 
+	emptyFiles    []string
 	expandedBytes int
 }
 
@@ -55,6 +56,9 @@ func (l *loader) loadFile(name string, raw []byte) error {
 	text, err := document.Text(raw)
 	if err != nil {
 		return l.fail(file, object.Ref{}, err)
+	}
+	if strings.TrimSpace(text) == "" {
+		l.emptyFiles = append(l.emptyFiles, name)
 	}
 	if open := l.replacer.openTokens(text); len(open) > 0 {
 		if l.source.Files == nil {

@@ -77,6 +77,10 @@ func Load(source Source) (*Plan, error) {
 	if err := object.Join(slices.Concat(l.faults, plan.index(), plan.guardTokens(), plan.checkTypos(replacer))...); err != nil {
 		return nil, err
 	}
+	// A failed export leaves such a file. It is no typo, so strict lets it pass.
+	for _, name := range l.emptyFiles {
+		plan.Warnings = append(plan.Warnings, name+" is empty, so whatever it held has left the bundle: restore the file, or remove it")
+	}
 	return plan, nil
 }
 

@@ -86,7 +86,7 @@ func (d *Decoder) charge(node *yaml.Node, depth int) error {
 	case depth > MaxDepth:
 		return tooDeep(node.Line)
 	case d.values > maxValues:
-		return pastLimit(node.Line, "one object holds more than the limit of %d values once its aliases are expanded", maxValues)
+		return pastLimit(node.Line, "one object holds more than the limit of %d values, counting what its aliases stand for", maxValues)
 	}
 	return d.grow(node, len(node.Value)+1)
 }

@@ -34,6 +34,9 @@ func syntaxError(text string, err error) *Error {
 	parts := yamlComplaint.FindStringSubmatch(err.Error())
 	named, _ := strconv.Atoi(parts[1])
 	line, content := faultyLine(text, err, max(named, 1))
+	// Such a line reads as one word, so the parser may stumble only on the next.
+	beforeGlue, _, glued := strings.Cut(text, ":\u00a0")
+	gluedLine := 1 + strings.Count(beforeGlue, "\n")
 	switch complaint := parts[2]; {
 	case strings.Contains(complaint, "exceeded max depth"):
 		return tooDeep(line)
@@ -41,6 +44,10 @@ func syntaxError(text string, err error) *Error {
 		return errorAt(line, "an alias names no anchor of its document: put quotes around a value that starts with *")
 	case tabIndent.MatchString(content), strings.Contains(complaint, "tab character"):
 		return errorAt(line, "a tab is used as indentation: YAML takes only spaces there")
+	case strings.HasPrefix(content, "```"):
+		return errorAt(line, "a Markdown fence was copied along: remove the lines that start with ```")
+	case glued && (line == gluedLine || line == gluedLine+1):
+		return errorAt(gluedLine, "a no-break space, as text copied from a web page has, follows a colon: YAML takes only a plain space there")
 	case strings.Contains(complaint, "expected key"), strings.Contains(complaint, "expected '-'"):
 		return errorAt(line, "invalid YAML: %s: check the indentation and the quotes", complaint)
 	case strings.Contains(complaint, "mapping values are not allowed"):
