@@ -27,7 +27,8 @@ type ApplyOptions struct {
 
 	// RequestID, once completed, is remembered: a repeat of it applies nothing.
 	RequestID string
-	// Owner is recorded with a completed RequestID; see DeleteOptions.Owner.
+	// Owner is recorded with a completed RequestID; see DeleteOptions.Owner. A set
+	// that has one is taken to apply a single phase, as a stack's resource does.
 	Owner string
 }
 
@@ -78,9 +79,12 @@ func (c *Cluster) runPass(ctx context.Context, plan *Plan, options ApplyOptions)
 	}
 	faults := p.work(work)
 	if p.lock != nil {
-		faults = append(faults, p.end(ctx, len(faults) == 0))
+		faults = append(faults, p.recordResult(ctx, len(faults) == 0))
 	}
 	p.fillReport()
+	if p.Phase == object.PostHelm && p.plan.FromText && len(p.steps) == 0 {
+		p.report.Warnings = append(p.report.Warnings, "nothing was applied: only files named post-helm-* are in the post-Helm phase")
+	}
 	return p, object.Join(faults...)
 }
 
@@ -97,7 +101,7 @@ func (p *pass) begin(ctx context.Context) (context.Context, error) {
 		if err := p.makeRecordNamespace(ctx); err != nil {
 			return nil, err
 		}
-		p.recordIntent()
+		p.recordIntent(ctx)
 		lock, locked, err := p.record.Lock(ctx, p.client)
 		if !errors.Is(err, inventory.ErrChanged) {
 			p.lock = lock
@@ -152,42 +156,9 @@ func (p *pass) needsLock() bool {
 		return false
 	}
 	return p.RequestID != "" ||
-		slices.ContainsFunc(p.steps, func(s *step) bool { return s.Outcome == object.Planned }) ||
+		slices.ContainsFunc(p.steps, func(s *step) bool { return s.Outcome == object.Planned || s.target.Recorded.OnTrial }) ||
 		slices.ContainsFunc(p.declared, func(r *removal) bool { return r.Outcome == object.Planned && !r.live.Terminating() }) ||
 		len(p.leavers()) > 0 && len(p.plan.Ungated()) == 0
-}
-
-// recordIntent lists each object before it is written, and forgets its uid
-// until the result is known: a run that dies here leaves no orphan.
-func (p *pass) recordIntent() {
-	entries := make([]inventory.Entry, len(p.steps))
-	for i, s := range p.steps {
-		entries[i] = s.target.Recorded
-		if s.Outcome == object.Planned {
-			entries[i] = inventory.Entry{Ref: s.Ref, Phase: p.Phase}
-		}
-	}
-	p.record.Put(entries...)
-}
-
-func (p *pass) end(ctx context.Context, succeeded bool) error {
-	proofs := map[object.ID]inventory.Entry{}
-	for _, s := range p.steps {
-		if s.proof.UID != "" {
-			proofs[s.ID()] = s.proof
-		}
-	}
-	for i, entry := range p.record.Entries {
-		if proof, found := proofs[entry.ID()]; found {
-			p.record.Entries[i] = proof
-		}
-	}
-	if succeeded && p.RequestID != "" {
-		p.record.Complete(p.RequestID, p.Owner)
-	}
-	ctx, stop := windingUp(ctx)
-	defer stop()
-	return p.lock.Unlock(ctx)
 }
 
 func (p *pass) fillReport() {

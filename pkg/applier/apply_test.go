@@ -1,6 +1,7 @@
 package applier_test
 
 import (
+	"context"
 	"encoding/base64"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -265,4 +267,14 @@ NS/jobs: the account has no eks.amazonaws.com/role-arn annotation`)
 	s.wantField("DaemonSet/agent", ".metadata.generation", "2")
 	s.apply(bundle...)
 	s.wantField("DaemonSet/agent", ".metadata.generation", "3")
+}
+
+func TestTextInThePostHelmPhaseWarnsThatNothingWasApplied(t *testing.T) {
+	s := newScene(t)
+	plan, err := applier.NewPlan(applier.Bundle{Text: []byte(stays), Namespace: s.ns})
+	s.must(nil, err)
+	report := s.must(s.run(func(ctx context.Context, c *applier.Cluster) (*object.Report, error) {
+		return c.Apply(ctx, plan, applier.ApplyOptions{Phase: object.PostHelm})
+	}))
+	s.wantText(strings.Join(report.Warnings, ""), "nothing was applied")
 }

@@ -17,7 +17,7 @@ type DeleteOptions struct {
 	DryRun bool
 	// KeepObjects removes only the record.
 	KeepObjects bool
-	// KeepAdopted spares the objects that an earlier tool made.
+	// KeepAdopted spares the objects that were there before the set: adopted, or left by an earlier set.
 	KeepAdopted bool
 	// Owner, if set, leaves a set alone whose last completed request had another owner.
 	Owner string

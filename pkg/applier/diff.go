@@ -2,6 +2,7 @@ package applier
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 
@@ -39,8 +40,11 @@ func (c *Cluster) Diff(ctx context.Context, plan *Plan, phase object.Phase) ([]C
 		}
 		unstructured.RemoveNestedField(before, "metadata", "annotations", marks.Holder)
 		unstructured.RemoveNestedField(after, "metadata", "annotations", marks.Holder)
-		if s.target.Sensitive() {
-			maskSecrets(before, after, !s.target.HoldsSecretValue)
+		// The live object keeps a value whose token has left the manifest.
+		liveText, _ := json.Marshal(before) // it came from JSON
+		replaced := s.target.HoldsSecretValue || s.target.Recorded.Secret || p.plan.Reveals(string(liveText))
+		if replaced || s.target.Sensitive() {
+			maskSecrets(before, after, !replaced)
 		}
 		changes = append(changes, Change{Entry: s.Entry, Before: asYAML(before), After: asYAML(after)})
 	}

@@ -77,3 +77,20 @@ func TestADiffShowsWhatChangesAndNoSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestADiffHidesASecretWhoseTokenHasLeft(t *testing.T) {
+	for name, forget := range map[string]func(*scene){
+		"known to the record": func(s *scene) { s.secrets = nil },
+		"known to the plan":   func(s *scene) { s.set = "" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			s.secrets = map[string]string{"{{TOKEN}}": "hunter2"}
+			s.apply(configMap("holder", "k: '{{TOKEN}}'"))
+			forget(&s)
+			if shown := s.diff(configMap("holder", "k: public")); strings.Contains(shown, "hunter2") || !strings.Contains(shown, "(before)") {
+				t.Errorf("the diff is:\n%s", shown)
+			}
+		})
+	}
+}

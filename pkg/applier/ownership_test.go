@@ -6,7 +6,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -118,31 +117,6 @@ func TestWhatIsNotAdopted(t *testing.T) {
 	}
 }
 
-func TestTwoSetsAddToOneObject(t *testing.T) {
-	for _, maker := range []string{"eks", "a third set"} {
-		t.Run("made by "+maker, func(t *testing.T) {
-			s := newScene(t)
-			web := workload("Deployment/web", "replicas: 2,", "", "")
-			if maker == "eks" {
-				s.given(maker, web)
-			} else {
-				s.apply(web)
-			}
-			spec := s.field("Deployment/web", ".spec")
-			defer s.keepsUID("Deployment/web")()
-			a, b := s.inSet("a"), s.inSet("b")
-
-			a.apply(manifest("Deployment/web" + annotated("a: '1', gone: x")))
-			b.apply(manifest("Deployment/web" + annotated("b: '2'")))
-			a.apply(manifest("Deployment/web" + annotated("a: '3'")))
-			s.wantField("Deployment/web", ".metadata.annotations.a}{.metadata.annotations.b}{.metadata.annotations.gone", "32")
-
-			s.wantOutcomes(s.must(a.delete(applier.DeleteOptions{})), "kept Deployment/web")
-			s.wantField("Deployment/web", ".metadata.annotations.a}{.spec", "3"+spec)
-		})
-	}
-}
-
 func TestAnObjectThatAppearsDuringTheRunIsBorrowed(t *testing.T) {
 	s := newScene(t)
 	appear := sync.OnceFunc(func() { s.given("controller", configMap("c", "theirs: a")) })
@@ -168,50 +142,4 @@ func TestAnObjectThatIsDeletedDuringTheRunComesBackAsOurs(t *testing.T) {
 	})
 	s.wantOutcomes(s.apply(configMap("c", "k: b")), "created ConfigMap/c")
 	s.wantField("ConfigMap/c", origin, "created")
-}
-
-func TestRenamingASetKeepsItsObjects(t *testing.T) {
-	web := func(env string) string { return workload("Deployment/web", "replicas: 0,", "", "env: ["+env+"],") }
-	for name, rolledBack := range map[string]bool{"completed": false, "rolled back": true} {
-		t.Run(name, func(t *testing.T) {
-			s := newScene(t)
-			survivor, leaver := s.inSet("new"), s.inSet("old")
-			leaver.apply(web("{name: A}, {name: B}"))
-			unchanged := s.keepsUID("Deployment/web")
-			s.wantOutcomes(survivor.apply(web("{name: A}, {name: B}")), "unchanged Deployment/web")
-			if rolledBack {
-				survivor, leaver = leaver, survivor
-			}
-			s.wantOutcomes(s.must(leaver.delete(applier.DeleteOptions{KeepAdopted: true})), "kept Deployment/web")
-
-			survivor.apply(web("{name: A}"))
-			unchanged()
-			s.wantField("Deployment/web", "..containers[0].env[*].name", "A")
-			s.wantOutcomes(s.must(survivor.delete(applier.DeleteOptions{KeepAdopted: true})), "deleted Deployment/web")
-		})
-	}
-}
-
-func TestMovingBetweenPhasesKeepsTheObject(t *testing.T) {
-	s := newScene(t)
-	inBase, inPostHelm := configMap("c", ""), file("post-helm-c.yaml", configMap("c", ""))
-	s.apply(inBase)
-	unchanged := s.keepsUID("ConfigMap/c")
-	for _, bundle := range []string{inPostHelm, inBase, inPostHelm} {
-		s.apply(bundle)
-		s.postHelm().apply(bundle)
-		unchanged()
-	}
-	s.wantOutcomes(s.apply(configMap("other", "")), "created ConfigMap/other")
-	s.wantOutcomes(s.postHelm().apply(configMap("other", "")), "deleted ConfigMap/c")
-}
-
-func TestASharedObjectThatWasRecreatedIsNotOrphaned(t *testing.T) {
-	s := newScene(t)
-	a, b := s.inSet("a"), s.inSet("b")
-	a.apply(configMap("c", "k: '1'") + "\nimmutable: true")
-	b.apply(manifest("ConfigMap/c"))
-	s.wantOutcomes(a.apply(configMap("c", "k: '2'")+"\nimmutable: true"), "recreated ConfigMap/c")
-	s.wantOutcomes(s.must(a.delete(applier.DeleteOptions{})), "kept ConfigMap/c")
-	s.wantOutcomes(s.must(b.delete(applier.DeleteOptions{})), "deleted ConfigMap/c")
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/parallel"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -99,7 +100,7 @@ func (j pruning) run(ctx context.Context, entries []inventory.Entry) []*removal 
 
 	var finished []inventory.Entry
 	for i, r := range removals {
-		if r.Outcome != object.Failed {
+		if r.Outcome != object.Failed && !r.postponed {
 			finished = append(finished, entries[i])
 		}
 	}
@@ -122,7 +123,10 @@ func (j pruning) decide(ctx context.Context, entries []inventory.Entry, removals
 			if r.Outcome != object.Planned {
 				continue
 			}
-			candidate := inventory.Candidate{Entry: entries[i], Live: r.live, Others: listedBy[r.ID()], KeepAdopted: j.keepAdopted}
+			candidate := inventory.Candidate{
+				Entry: entries[i], Live: r.live, Set: j.record.Set, Others: listedBy[r.ID()], KeepAdopted: j.keepAdopted,
+				PruneMarkIsStale: converge.LeftByOtherSets(r.live, j.record.Set.Key(), marks.Prune),
+			}
 			if reason := candidate.ReasonToKeep(); reason != "" {
 				r.keep(reason)
 			}
@@ -144,13 +148,19 @@ func (j pruning) decide(ctx context.Context, entries []inventory.Entry, removals
 	judge(listedBy)
 
 	residents := slices.Concat(j.staying, slices.Collect(maps.Keys(listedBy)), []object.ID{j.record.Set.Address().Ref().ID()})
-	for _, r := range removals {
-		if r.Outcome == object.Kept || r.Outcome == object.Failed {
+	otherEntries := j.record.Index()
+	for i, r := range removals {
+		if delete(otherEntries, entries[i].ID()); r.Outcome == object.Kept || r.Outcome == object.Failed {
 			residents = append(residents, r.ID())
 		}
 	}
+	// What the other phase recorded is for its own pass to judge.
+	unjudged := slices.Collect(maps.Keys(otherEntries))
 	for _, r := range undecided(removals) {
-		r.keepForResidents(residents)
+		if r.keepForResidents(residents); r.Outcome == object.Planned {
+			r.keepForResidents(unjudged)
+			r.postponed = r.Outcome == object.Kept
+		}
 	}
 	return nil
 }

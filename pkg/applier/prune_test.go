@@ -128,6 +128,19 @@ func TestWhatIsKeptAndWhy(t *testing.T) {
 	}
 }
 
+func TestAHomeStaysForWhatTheOtherPhaseRecorded(t *testing.T) {
+	s := newScene(t)
+	const prune = "eksapply.io/prune: 'true'"
+	crd := strings.Replace(s.widgetCRD(), "annotations: {", "annotations: {"+prune+", ", 1)
+	bundle := []string{stays, manifest("Namespace/NS-home" + annotated(prune)), crd, file("post-helm-w.yaml", manifest("Widget/w, namespace: NS-home"))}
+	s.apply(bundle...)
+	s.postHelm().apply(bundle...)
+	const namespace, definition = "Namespace/NS-home", "CustomResourceDefinition/widgets.NS.example.com"
+	s.wantOutcomes(s.apply(stays), "unchanged ConfigMap/stays", "kept "+namespace, "kept "+definition)
+	s.wantOutcomes(s.postHelm().apply(stays), "deleted Widget/w")
+	s.wantOutcomes(s.dry().apply(stays), "unchanged ConfigMap/stays", "deleted "+namespace, "deleted "+definition)
+}
+
 func TestNothingIsPrunedUntilARunCanBeTrusted(t *testing.T) {
 	for name, c := range map[string]struct{ trouble, reason string }{
 		"a failure":              {manifest("Service/broken", "spec: {ports: [{port: 0}]}"), "had a failure"},

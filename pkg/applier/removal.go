@@ -19,6 +19,8 @@ type removal struct {
 	finding
 	at   kube.Address
 	live *kube.Live
+	// postponed means that it is kept for now, and stays in the record.
+	postponed bool
 }
 
 func removalsOf(entries []object.Entry) []*removal {

@@ -59,6 +59,9 @@ func (s scene) dry() scene              { s.options.DryRun = true; return s }
 func (s scene) within(limit time.Duration) scene { s.limit = limit; return s }
 func (s scene) waiting(wait time.Duration) scene { s.options.Wait = wait; return s }
 
+// request makes a run that of a CloudFormation resource.
+func (s scene) request(id string) scene { s.options.RequestID, s.options.Owner = id, s.set; return s }
+
 func (s scene) here(text string) string { return strings.ReplaceAll(text, "NS", s.ns) }
 
 // plan takes manifests for main.yaml. One that starts with the line "# FILE name" is a file of its own.

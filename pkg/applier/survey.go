@@ -72,7 +72,7 @@ func (p *pass) readSteps(ctx context.Context, resources map[schema.GroupVersionK
 		s.Entry = o.Entry(object.Planned)
 		p.steps[i], p.stepOf[o.ID()] = s, s
 		switch entry := s.target.Recorded; {
-		case p.isRepeat(), entry.Phase == p.Phase && !entry.Released && p.engine.Settled(s.target):
+		case p.isRepeat(), entry.Phase == p.Phase && !entry.Released && p.engine.Settled(ctx, s.target):
 			s.settle(object.Unchanged, s.target.Live)
 		case readings[i].Err != nil:
 			s.unread = readings[i].Err

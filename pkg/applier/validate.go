@@ -2,6 +2,7 @@ package applier
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -109,6 +110,11 @@ func (c *Cluster) checkHealth(ctx context.Context, plan *bundle.Plan, objects []
 		}
 		return pending, nil
 	})
+	if errors.Is(watching.Err(), context.DeadlineExceeded) && time.Now().Before(until) {
+		for _, check := range all.unready() {
+			check.Cause += "; time ran out before the wait did: raise the function's timeout, or ServiceTimeout"
+		}
+	}
 	c.explain(ctx, all.unready())
 	for _, check := range all {
 		check.Cause = plan.Mask(check.Cause)

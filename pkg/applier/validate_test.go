@@ -135,3 +135,9 @@ func TestAnOutputIsAwaited(t *testing.T) {
 		t.Errorf("outputs: %v", outputs)
 	}
 }
+
+func TestAWaitThatTheDeadlineCutsShortSaysSo(t *testing.T) {
+	s := newScene(t).waiting(time.Hour).within(6 * time.Second)
+	_, err := s.validate(configMap("missing", ""))
+	s.wantError(err, object.NotReady, "does not exist", "time ran out before the wait did")
+}

@@ -35,6 +35,8 @@ type Plan struct {
 	Settings Settings
 	// Namespace is for objects that name none.
 	Namespace string
+	// FromText means that the bundle is one text, and no folder.
+	FromText bool
 	// Objects are in path order, and in written order within a file.
 	Objects  []*Object
 	Skipped  []object.SkippedFile
@@ -60,7 +62,7 @@ func Load(source Source) (*Plan, error) {
 	l := loader{
 		source:   source,
 		replacer: replacer,
-		plan:     &Plan{Settings: source.Settings, Namespace: cmp.Or(source.Namespace, "default"), secrets: replacer.secrets},
+		plan:     &Plan{Settings: source.Settings, Namespace: cmp.Or(source.Namespace, "default"), FromText: source.Files == nil, secrets: replacer.secrets},
 		names:    nameGenerator{set: source.Settings.Name, uses: map[object.ID]int{}},
 	}
 	if err := l.loadAll(); err != nil {
@@ -68,7 +70,7 @@ func Load(source Source) (*Plan, error) {
 	}
 	plan := l.plan
 	if len(plan.Objects)+len(plan.Skipped)+len(l.faults) == 0 {
-		return nil, object.InvalidInput.Errorf("the bundle holds no manifest: it needs an object in a .yaml, .yml or .json file")
+		return nil, object.InvalidInput.Errorf("the bundle holds no manifest: give it at least one object; in a folder, only .yaml, .yml and .json files count")
 	}
 
 	plan.readDefinitions()

@@ -166,6 +166,9 @@ func (a *attempt) update(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if role.succeeds && !role.holds {
+		a.warn("it keeps %s, which another bundle applied: to take the object over, and drop what this manifest lacks, turn adopt on", role.omits)
+	}
 	err = a.apply(ctx, role)
 	if kube.IsInvalid(err) {
 		return a.fallBack(ctx, role, err)

@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
@@ -23,7 +24,16 @@ func NeedsContent(kind schema.GroupKind) bool {
 }
 
 // Settled reports whether the record proves that applying would change nothing.
-func (e *Engine) Settled(t Target) bool {
+func (e *Engine) Settled(ctx context.Context, t Target) bool {
+	if !e.untouched(t) {
+		return false
+	}
+	// A set that has left changes nothing in the object, but its fields are now ours to keep or drop.
+	role, err := (&attempt{Engine: e, Target: t}).roleFor(ctx, t.Live)
+	return err == nil && (!role.holds || !role.succeeds && len(role.absorbs) == 0)
+}
+
+func (e *Engine) untouched(t Target) bool {
 	switch live, recorded := t.Live, t.Recorded; {
 	case live == nil, live.Terminating(), recorded.UID != string(live.UID), recorded.Manifest != e.digest(t.Object):
 		return false
@@ -38,7 +48,7 @@ func (e *Engine) Settled(t Target) bool {
 
 // Proof returns the entry by which a later run knows that the object is settled.
 func (e *Engine) Proof(o *bundle.Object, result Result) inventory.Entry {
-	entry := inventory.Entry{Ref: o.Ref, Phase: o.Phase, UID: string(result.After.UID)}
+	entry := inventory.Entry{Ref: o.Ref, Phase: o.Phase, UID: string(result.After.UID), Secret: o.HoldsSecretValue}
 	if result.After.Marks().Ours() {
 		entry.Origin = result.After.Annotations[marks.Origin]
 	}

@@ -21,12 +21,15 @@ func (a *attempt) fallBack(ctx context.Context, role role, refusal error) error 
 	if err := a.reread(ctx); err != nil {
 		return err
 	}
-	if mayReplace(a.GroupKind(), role.ours()) {
+	if mayReplace(a.GroupKind(), role.mayOverwrite()) {
 		if err := a.replace(ctx, role); !kube.IsInvalid(err) {
 			return err
 		}
 	}
 	remedy, advice := remedyFor(a.Live, a.Body(), role.ours())
+	if remedy != leave && role.omits != "" {
+		remedy, advice = refuse, "this manifest only adds to another bundle's object, whose "+role.omits+" would be lost: make the change in that bundle"
+	}
 	// If the manifest could be created, what stands in its way is the live object.
 	obstacle := a.writer(role.manager).CouldCreate(ctx, a.At, a.successor())
 	switch {
@@ -68,6 +71,9 @@ func (a *attempt) replace(ctx context.Context, role role) error {
 	role.stamp(body, a.Set)
 	a.carryState(body)
 	carryOthers(body, a.Live, role)
+	if a.GroupKind() == kinds.DisruptionBudget && !role.holds {
+		carry(body, a.Live, "spec", "selector") // a partial manifest would be valid without it, and guard no pod
+	}
 	body.SetUID(a.Live.UID)
 	body.SetResourceVersion(a.Live.ResourceVersion)
 	replaced, err := a.writer(role.manager).Put(ctx, a.At, body)

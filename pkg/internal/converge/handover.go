@@ -33,8 +33,8 @@ func (a *attempt) handOver(ctx context.Context, role role, live *kube.Live, body
 	}
 	metadata := map[string]any{"resourceVersion": live.ResourceVersion, "managedFields": entries}
 	if role.holds {
-		// The earlier tool's entry was the only proof that the object may be adopted.
-		metadata["annotations"] = map[string]string{marks.Origin: role.origin}
+		// The absorbed entries were the only proof that the object may be taken over.
+		metadata["annotations"] = role.marks(a.Set)
 	}
 	settled, err := a.writer(role.manager).Merge(ctx, a.At, map[string]any{"metadata": metadata})
 	if kube.IsNotFound(err) {

@@ -46,20 +46,31 @@ type role struct {
 	holds bool
 	// absorbs are the managers whose fields become ours, and so leave with the manifest.
 	absorbs []string
+	// omits is a part of another set's object that the manifest does not name, and so must not erase.
+	omits string
+	// succeeds means that the set which defined the object has let it go.
+	succeeds bool
 }
 
 func (r role) ours() bool { return r.origin != "" }
 
-func (r role) stamp(body *unstructured.Unstructured, set string) {
-	if !r.holds {
-		return
-	}
+// mayOverwrite reports whether the manifest can stand for the whole object.
+func (r role) mayOverwrite() bool { return r.ours() && r.omits == "" }
+
+func (r role) marks(set string) map[string]string {
 	annotations := map[string]string{marks.Origin: r.origin}
 	if set != "" {
 		annotations[marks.Holder] = set
 	}
-	maps.Copy(annotations, body.GetAnnotations())
-	body.SetAnnotations(annotations)
+	return annotations
+}
+
+func (r role) stamp(body *unstructured.Unstructured, set string) {
+	if r.holds {
+		annotations := r.marks(set)
+		maps.Copy(annotations, body.GetAnnotations())
+		body.SetAnnotations(annotations)
+	}
 }
 
 func (a *attempt) roleFor(ctx context.Context, live *kube.Live) (role, error) {
@@ -67,8 +78,14 @@ func (a *attempt) roleFor(ctx context.Context, live *kube.Live) (role, error) {
 	if !r.ours() {
 		return r, nil
 	}
-	if holder := live.Annotations[marks.Holder]; holder != "" && holder != a.Set {
-		if held, err := a.Lists(ctx, holder, a.ID()); held || err != nil {
+	// A bundle with no name leaves no holder, and neither does an earlier tool.
+	adopting := !live.Marks().Ours() && a.Recorded.Origin == ""
+	if holder := live.Annotations[marks.Holder]; holder != a.Set && !adopting {
+		held, err := a.Lists(ctx, holder, a.ID())
+		if r.succeeds = !held; held || !a.Adopt {
+			r.omits = a.omittedPart(live)
+		}
+		if held || r.omits != "" || err != nil {
 			return r, err
 		}
 	}

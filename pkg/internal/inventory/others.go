@@ -32,6 +32,18 @@ func ListedByOthers(ctx context.Context, client *kube.Client, own Set) (map[obje
 	return listed, nil
 }
 
+// Mentioned returns the objects that are in any record that can be read, released or not.
+func Mentioned(ctx context.Context, client *kube.Client, namespace string) map[object.ID]bool {
+	records, _ := List(ctx, client, namespace) // an object that is missed counts as inherited, which only keeps it
+	mentioned := map[object.ID]bool{}
+	for _, record := range records {
+		for _, entry := range record.Entries {
+			mentioned[entry.ID()] = true
+		}
+	}
+	return mentioned
+}
+
 // Others answers questions about other sets' records, and reads each once.
 type Others struct {
 	Client *kube.Client

@@ -13,10 +13,13 @@ import (
 type Candidate struct {
 	Entry
 	Live *kube.Live
+	Set  Set
 	// Others are the listings of other sets.
 	Others []Listing
-	// KeepAdopted spares what an earlier tool made.
+	// KeepAdopted spares what was there before the set.
 	KeepAdopted bool
+	// PruneMarkIsStale means that only another set's manifest has the prune annotation.
+	PruneMarkIsStale bool
 }
 
 // ReasonToKeep says why the object may not be deleted, or returns "".
@@ -31,10 +34,16 @@ func (c Candidate) ReasonToKeep() string {
 		return "the set " + c.Others[0].Set + " lists it too"
 	case c.KeepAdopted && annotations[marks.Origin] == marks.Adopted:
 		return "it was adopted, and so is older than this set"
+	case c.Inherited && (c.KeepAdopted || annotations[marks.Holder] != c.Set.Key()):
+		return "it was there before this set, which did not create it"
+	case c.OnTrial:
+		return "it was there before this set, and this run may be undoing the one that added it"
 	case annotations.Off(marks.Prune):
 		return fmt.Sprintf(`it is annotated %s: "false"`, marks.Prune)
 	case HoldsData(c.Live) && !annotations.On(marks.Prune):
 		return fmt.Sprintf(`it holds data, and is not annotated %s: "true"`, marks.Prune)
+	case HoldsData(c.Live) && c.PruneMarkIsStale:
+		return fmt.Sprintf(`it holds data, and only another set annotated it %s: "true"`, marks.Prune)
 	default:
 		return ""
 	}

@@ -41,6 +41,12 @@ type Entry struct {
 	Phase object.Phase `json:"phase"`
 	// Released means that the set is letting the object go, so that it no longer holds other sets back.
 	Released bool `json:"released,omitempty"`
+	// Inherited means that the object was there before the set listed it, and belonged to no other.
+	Inherited bool `json:"inherited,omitempty"`
+	// OnTrial means that the run which inherited the object may yet be rolled back.
+	OnTrial bool `json:"onTrial,omitempty"`
+	// Secret means that the live object may hold the value of a secret replacement.
+	Secret bool `json:"secret,omitempty"`
 
 	// UID and Origin are empty from before a write until its result is known.
 	UID    string `json:"uid,omitempty"`

@@ -61,10 +61,10 @@ func TestOpensVersion1(t *testing.T) {
 	want := &Record{
 		Set: "arn:aws:cloudformation:eu-west-1:111122223333:stack/shop/1/Web", Owner: "kubectl-Web", Requests: []string{"request-1", "request-2"},
 		Entries: []Entry{
-			{Ref: object.Ref{APIVersion: "v1", Kind: "Namespace", Name: "shop"}, Phase: object.Base, UID: "uid-1", Origin: "adopted"},
+			{Ref: object.Ref{APIVersion: "v1", Kind: "Namespace", Name: "shop"}, Phase: object.Base, UID: "uid-1", Origin: "adopted", Inherited: true, OnTrial: true},
 			{
 				Ref: object.Ref{APIVersion: "apps/v1", Kind: "Deployment", Namespace: "shop", Name: "web"}, Phase: object.Base,
-				UID: "uid-2", Origin: "created", Manifest: "bWFuaWZlc3Qh", ResourceVersion: "4711", Seal: "c2VhbHNlYWwh",
+				UID: "uid-2", Origin: "created", Manifest: "bWFuaWZlc3Qh", ResourceVersion: "4711", Seal: "c2VhbHNlYWwh", Secret: true,
 			},
 			{Ref: object.Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: "shop", Name: "leaving"}, Phase: object.Base, UID: "uid-3", Released: true},
 			{Ref: object.Ref{APIVersion: "example.com/v1", Kind: "Route", Namespace: "shop", Name: "intended"}, Phase: object.PostHelm},

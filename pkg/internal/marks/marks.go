@@ -77,5 +77,10 @@ func (a Annotations) GeneratedKeys() []string {
 	return keys
 }
 
+// Protects reports whether the annotation with this key keeps the object from being deleted.
+func (a Annotations) Protects(key string) bool {
+	return key == GenerateKeys || key == aliases[GenerateKeys] || (key == Prune || key == Recreate) && a.Off(key)
+}
+
 // Ours reports whether eksapply created or adopted the object.
 func (a Annotations) Ours() bool { return a[Origin] == Created || a[Origin] == Adopted }
