@@ -40,7 +40,7 @@ func applyCommand() *cobra.Command {
 	cluster.add(command)
 	asJSON.add(command)
 	wait.add(command, "wait this long for the objects to be ready")
-	command.Flags().BoolVar(&dryRun, "dry-run", false, "report what would change, and write nothing")
+	addDryRun(command, &dryRun)
 	return command
 }
 

@@ -67,7 +67,7 @@ func deleteCommand() *cobra.Command {
 	flags.StringVar(&set.Namespace, "record-namespace", "", "where the set's record is, if several namespaces have one of that name")
 	flags.BoolVarP(&confirmed, "yes", "y", false, "do not ask")
 	flags.BoolVar(&options.KeepObjects, "keep-objects", false, "remove only the record")
-	flags.BoolVar(&options.DryRun, "dry-run", false, "report what would be deleted, and write nothing")
+	addDryRun(command, &options.DryRun)
 	return command
 }
 

@@ -57,6 +57,24 @@ func (w *waitFlag) Set(text string) error {
 	return nil
 }
 
+// dryRunFlag is --dry-run, which also takes the values of kubectl's.
+type dryRunFlag bool
+
+func addDryRun(command *cobra.Command, dryRun *bool) {
+	command.Flags().VarPF((*dryRunFlag)(dryRun), "dry-run", "", "report what would change, and write nothing").NoOptDefVal = "true"
+}
+
+func (d *dryRunFlag) String() string   { return strconv.FormatBool(bool(*d)) }
+func (d *dryRunFlag) Type() string     { return "bool" }
+func (d *dryRunFlag) IsBoolFlag() bool { return true }
+
+func (d *dryRunFlag) Set(text string) error {
+	if *d = text == "true" || text == "server"; !*d && text != "false" && text != "none" {
+		return errors.New("give it no value; without a cluster, use `eksapply plan`")
+	}
+	return nil
+}
+
 func noArguments(command *cobra.Command, args []string) error {
 	if len(args) > 0 {
 		return fmt.Errorf("%s takes no argument such as %q: give the bundle with -f", command.Name(), args[0])

@@ -50,6 +50,6 @@ func teardownCommand() *cobra.Command {
 	cluster.add(command)
 	asJSON.add(command)
 	wait.add(command, "give up within this time, if it is less than 270 s")
-	command.Flags().BoolVar(&dryRun, "dry-run", false, "report what would be deleted, and write nothing")
+	addDryRun(command, &dryRun)
 	return command
 }

@@ -61,6 +61,8 @@ func describe(err error, action, subject string) error {
 	switch {
 	case strings.Contains(refusal.ErrorCode(), "AccessDenied"):
 		return object.ApplyFailed.Errorf("grant %s on %s to this role: %s", action, subject, refusal.ErrorMessage())
+	case strings.Contains(refusal.ErrorCode(), "NotFound"), strings.HasPrefix(refusal.ErrorCode(), "NoSuch"):
+		return object.InvalidInput.Errorf("%s; check the name, the account and the region", strings.TrimSuffix(message, "."))
 	case retry.NewStandard().IsErrorRetryable(err):
 		return object.Unavailable.Errorf("%s", message)
 	default:

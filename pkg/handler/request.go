@@ -155,6 +155,10 @@ func fallsBackOnPackage(name string, given fields) bool {
 }
 
 func (t targets) nearPerilous(name string, given fields) string {
+	// The terminal tool calls it --name.
+	if (strings.EqualFold(name, "Name") || strings.EqualFold(name, "Set")) && given.text("Action") == "delete_manifests" && !given.has("SetName") {
+		return "SetName"
+	}
 	for _, field := range perilousFields {
 		if t[field] != nil && !given.has(field) && levenshtein.ComputeDistance(strings.ToLower(clip(name, 100)), strings.ToLower(field)) <= 1 {
 			return field

@@ -182,6 +182,8 @@ func TestMalformedEventsReachNoCluster(t *testing.T) {
 		"did you mean Url?":                   {"URL": "s3://a/b"},
 		"did you mean SetName?":               {"Action": deleteManifests, "Setname": "other"},
 		"did you mean ClusterName?":           {"clusterName": "other"},
+		`"Name" is unknown`:                   {"Action": deleteManifests, "Name": "other"},
+		`"set" is unknown`:                    {"Action": deleteManifests, "set": "other"},
 		"SetName is empty":                    {"Action": deleteManifests, "SetName": ""},
 		"Manifest is empty":                   {"Manifest": ""},
 		"Url is empty":                        {"Url": nil},

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -67,9 +68,9 @@ func atField(doc document.Document, err error) *document.Error {
 
 func (l *loader) refuseSecretIdentity(doc document.Document) error {
 	public := [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "generateName"}, {"metadata", "namespace"}}
-	for _, path := range public {
-		if l.replacer.secrets.standsIn(doc.Field(path...)) {
-			return badField(strings.Join(path, "."), "may not hold a secret replacement: results and logs show it")
+	for _, field := range public {
+		if l.replacer.secrets.standsIn(doc.Field(field...)) {
+			return badField(strings.Join(field, "."), "may not hold a secret replacement: results and logs show it")
 		}
 	}
 	return nil
@@ -87,7 +88,7 @@ func (l *loader) fill(o *Object, body *unstructured.Unstructured) (err error) {
 		return err
 	}
 	o.Annotations = body.GetAnnotations()
-	if err := checkMarks(o.Annotations); err != nil {
+	if err := checkMarks(o.Annotations, body.GetLabels()); err != nil {
 		return err
 	}
 
@@ -110,14 +111,19 @@ func encode(fields map[string]any) ([]byte, error) {
 	return bytes.TrimSpace(encoded.Bytes()), err
 }
 
-// checkMarks refuses a misspelt key, or a value such as "no". Either would leave an object unprotected.
-func checkMarks(annotations marks.Annotations) error {
+// checkMarks refuses a misspelt or misplaced key, or a value such as "no". Each would leave an object unprotected.
+func checkMarks(annotations marks.Annotations, labels map[string]string) error {
+	for _, known := range marks.ByUsers {
+		if _, misplaced := labels[known]; misplaced {
+			return badField("metadata.labels."+known, "has no effect as a label: move it to annotations")
+		}
+	}
 	for key := range annotations {
 		if slices.Contains(marks.Switches, key) && !annotations.On(key) && !annotations.Off(key) {
 			return badField("metadata.annotations."+key, `must be "true" or "false"`)
 		}
 		for _, known := range marks.ByUsers {
-			if key != known && nearlySpells(key, known) {
+			if key != known && (nearlySpells(key, known) || strings.HasPrefix(key, "eksapply") && path.Base(key) == path.Base(known)) {
 				return badField("metadata.annotations."+key, "looks like a typo of %s", known)
 			}
 		}

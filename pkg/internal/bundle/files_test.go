@@ -123,6 +123,8 @@ func TestBadFilesAreNamedWithTheirLine(t *testing.T) {
 		{"a.yaml", configMap("a, labels: [b]", ""), "must be a mapping", "a.yaml:3]"},
 		{"a.yaml", configMap("a", "data:\n  b: {c: d}"), "data.b must be text", "a.yaml:5]"},
 		{"a.yaml", configMap("a, annotations: {eksapply.io/prune: no}", ""), `"true" or "false"`, "a.yaml:3]"},
+		{"a.yaml", configMap("a, annotations: {eksapply/prune: false}", ""), "typo of eksapply.io/prune", "a.yaml:3]"},
+		{"a.yaml", configMap("a, labels: {eksapply.io/prune: false}", ""), "move it to annotations", "a.yaml:3]"},
 		{"a.yaml", configMap("a, annotations: {eksapply.io/Prun: false}", ""), "typo of eksapply.io/prune", "a.yaml:3]"},
 		{"a.yaml", manifest("apps/v1", "Deployment", "name: a", "spec: {replicas: 4294967298}"), "spec.replicas: 4294967298 is too large", "a.yaml:4]"},
 		{"a.yaml", "# nothing\n", "holds no manifest", ""},

@@ -120,6 +120,7 @@ func TestFaultsNameCauseAndLine(t *testing.T) {
 		{"a: 1\nb:\u00a02\nc: 3\n", 2, "no-break space"},
 		{"a: 1\nb:\u00a02\n", 2, "no-break space"},
 		{"```yaml\na: 1\n```\n", 1, "Markdown fence"},
+		{"a: 1\nb: @c\n", 2, "put quotes around"},
 		{"a: 1\n```\n", 2, "Markdown fence"},
 		{"a:\n  b:\n    c: 1\n    d: 2\n   e: 3\nf: 4\n", 5, "check the indentation"},
 		{"a:\n  - b\n  - c\n  d: 1\ne: 1\n", 4, "check the indentation"},

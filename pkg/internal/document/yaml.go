@@ -48,6 +48,8 @@ func syntaxError(text string, err error) *Error {
 		return errorAt(line, "a Markdown fence was copied along: remove the lines that start with ```")
 	case glued && (line == gluedLine || line == gluedLine+1):
 		return errorAt(gluedLine, "a no-break space, as text copied from a web page has, follows a colon: YAML takes only a plain space there")
+	case strings.Contains(complaint, "cannot start any token"):
+		return errorAt(line, "invalid YAML: %s: put quotes around a value that starts with @, %% or `", complaint)
 	case strings.Contains(complaint, "expected key"), strings.Contains(complaint, "expected '-'"):
 		return errorAt(line, "invalid YAML: %s: check the indentation and the quotes", complaint)
 	case strings.Contains(complaint, "mapping values are not allowed"):

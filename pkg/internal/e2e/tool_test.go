@@ -88,6 +88,7 @@ func TestTheToolFromPlanToDelete(t *testing.T) {
 	const before, after = " -f shop -n NS --set TAG=1 --set CACHE=on", " -f shop -n NS --set TAG=2"
 	s.prints(0, "plan"+after, "base phase: 2 to apply", "web.yaml:3", "cache.yaml", "no value for {{CACHE}}", "prune  ConfigMap NS/cache", "post-helm phase: 1")
 	s.prints(0, "rbac"+before, "kind: RoleBinding", "- route")
+	s.prints(0, "apply --dry-run=server"+before, "3 created (dry run)")
 	if s.prints(0, "apply --dry-run"+before, "3 created (dry run)"); s.exists("web") {
 		t.Error("a dry run wrote")
 	}
