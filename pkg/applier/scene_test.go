@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -62,7 +63,10 @@ func (s scene) waiting(wait time.Duration) scene { s.options.Wait = wait; return
 // request makes a run that of a CloudFormation resource.
 func (s scene) request(id string) scene { s.options.RequestID, s.options.Owner = id, s.set; return s }
 
-func (s scene) here(text string) string { return strings.ReplaceAll(text, "NS", s.ns) }
+// Only the whole word counts: a random password may have the two letters in it.
+var namespaceWord = regexp.MustCompile(`\bNS\b`)
+
+func (s scene) here(text string) string { return namespaceWord.ReplaceAllLiteralString(text, s.ns) }
 
 // plan takes manifests for main.yaml. One that starts with the line "# FILE name" is a file of its own.
 func (s scene) plan(manifests ...string) *applier.Plan {
