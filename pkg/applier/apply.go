@@ -119,7 +119,7 @@ func (p *pass) work(ctx context.Context) []error {
 			p.checkCredentials(ctx)
 		}
 	}
-	faults := slices.Concat(failuresOf(p.declared), p.stepFailures())
+	faults := slices.Concat(failuresOf(p.declared), failuresOf(p.steps))
 	if len(faults) == 0 && !p.DryRun {
 		faults = p.awaitResults(ctx)
 	}

@@ -57,25 +57,6 @@ func (c *Cluster) waiting(what string) {
 	}
 }
 
-// finding is an object's entry in the making.
-type finding struct {
-	object.Entry
-	// class is that of the failure, if the outcome is Failed.
-	class object.Class
-}
-
-func (f *finding) fail(err error) {
-	f.Outcome, f.Cause, f.class = object.Failed, err.Error(), object.ClassOf(err)
-}
-
-// err returns the failure, or nil.
-func (f *finding) err() error {
-	if f.Outcome != object.Failed {
-		return nil
-	}
-	return f.Err(f.class)
-}
-
 func (c *Cluster) tell(f *finding) {
 	if c.options.OnEntry != nil {
 		c.telling.Lock()

@@ -173,6 +173,7 @@ func (j pruning) delete(ctx context.Context, removals []*removal) {
 			r.Outcome = object.Deleted
 			if stuck != nil {
 				r.fail(stuck.class.Errorf("not deleted while %s is left, whose controller may need it", stuck.Ref))
+				r.blocked = true
 			} else if err := j.deleteOne(ctx, r); err != nil {
 				r.fail(err)
 			}

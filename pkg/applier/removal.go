@@ -39,15 +39,6 @@ func entriesOf(removals []*removal) (entries []object.Entry) {
 	return entries
 }
 
-func failuresOf(removals []*removal) (failures []error) {
-	for _, r := range removals {
-		if err := r.err(); err != nil {
-			failures = append(failures, err)
-		}
-	}
-	return failures
-}
-
 func undecided(removals []*removal) []*removal {
 	return slices.DeleteFunc(slices.Clone(removals), func(r *removal) bool { return r.Outcome != object.Planned })
 }

@@ -19,8 +19,6 @@ type step struct {
 	target converge.Target
 	// unread is why the survey could not see the object.
 	unread error
-	// blocked means that it failed only because something that it needs did.
-	blocked bool
 
 	proof    inventory.Entry
 	warnings []string
@@ -123,19 +121,6 @@ func (p *pass) wouldPass(s *step, err error) bool {
 	return kube.IsNotFound(err) && p.Phase == object.PostHelm && slices.ContainsFunc(p.needs(s), func(id object.ID) bool {
 		return p.plan.Find(id) != nil && p.stepOf[id] == nil
 	})
-}
-
-// stepFailures lists the causes first, and then what they held back.
-func (p *pass) stepFailures() []error {
-	var causes, blocked []error
-	for _, s := range p.steps {
-		if err := s.err(); err != nil && s.blocked {
-			blocked = append(blocked, err)
-		} else if err != nil {
-			causes = append(causes, err)
-		}
-	}
-	return append(causes, blocked...)
 }
 
 // makeRecordNamespace applies the namespace of the record ahead of the record, if the bundle is what makes it.
