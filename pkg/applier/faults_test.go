@@ -51,6 +51,13 @@ func (s scene) hearing(phrase string) (scene, <-chan struct{}) {
 	return s, heard
 }
 
+// timingOutAt has time run out once a run waits for phrase. On a busy machine a short deadline can pass before that.
+func (s scene) timingOutAt(phrase string) scene {
+	s, heard := s.hearing(phrase)
+	s.expiry = heard
+	return s
+}
+
 // meanwhile starts a run, does something once it waits for phrase, and returns its result.
 func (s scene) meanwhile(phrase string, run func(scene) (*object.Report, error), do func()) (*object.Report, error) {
 	s.Helper()
@@ -256,7 +263,7 @@ func TestAnOutageIsNotTakenForAMissingKind(t *testing.T) {
 	s := newScene(t)
 	s.apply(configMap("c", ""), workload("Deployment/d", "replicas: 0,", "", ""))
 	s.spoil(always, testbed.Fail(http.StatusServiceUnavailable), func(r testbed.Request) bool { return strings.HasPrefix(r.Path, "/apis/apps") })
-	_, err := s.within(3 * time.Second).try(configMap("c", ""))
+	_, err := s.timingOutAt("a retry").try(configMap("c", ""))
 	s.wantError(err, object.Unavailable, "time ran out")
 	s.proxy.Intercept(nil)
 	s.expireLock()

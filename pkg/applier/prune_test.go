@@ -2,6 +2,7 @@ package applier_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"path"
 	"slices"
@@ -194,7 +195,7 @@ func TestDeleteWaitsForFinalizersAndKeepsTheirControllerUntilThen(t *testing.T) 
 	s.apply(s.widgetCRD(), workload("Deployment/operator", "", "", ""), manifest("Widget/w"))
 	release := s.hold("Widget/w")
 
-	_, err := s.within(3 * time.Second).delete(applier.DeleteOptions{})
+	_, err := s.timingOutAt("example.com/hold").delete(applier.DeleteOptions{})
 	s.wantError(err, object.NotReady, "example.com/hold", "Widget NS/w")
 	s.get("Deployment/operator")
 
@@ -205,6 +206,27 @@ func TestDeleteWaitsForFinalizersAndKeepsTheirControllerUntilThen(t *testing.T) 
 	s.wantOutcomes(s.must(finish()), "deleted Deployment/operator", "deleted Widget/w")
 	if left := cluster.List(s, "v1", "Secret", s.ns); len(left) > 0 {
 		t.Errorf("the record is left: %s", left[0].GetName())
+	}
+}
+
+func TestARemovalNamesItsCauseBeforeWhatThatHeldBack(t *testing.T) {
+	for name, remove := range map[string]func(scene) (*object.Report, error){
+		"delete": func(s scene) (*object.Report, error) { return s.delete(applier.DeleteOptions{}) },
+		"prune":  trying(stays),
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			bundle := []string{stays, s.widgetCRD()}
+			for i := range 25 { // more than an error lists
+				bundle = append(bundle, configMap(fmt.Sprint("c", i), ""))
+			}
+			s.apply(append(bundle, manifest("Widget/w"))...)
+			s.spoil(always, testbed.Fail(http.StatusForbidden), writesTo("widgets/w"))
+			_, err := remove(s)
+			s.wantError(err, object.ApplyFailed, "not deleted while Widget NS/w is left")
+			first, _, _ := strings.Cut(err.Error(), "\n")
+			s.wantText(first, "Forbidden", "[Widget NS/w")
+		})
 	}
 }
 
@@ -277,7 +299,7 @@ func TestTeardown(t *testing.T) {
 
 	finish := inBackground(func() (*object.Report, error) { return teardown(s) })
 	s.awaitTerminating("ConfigMap/gateway")
-	_, err := teardown(s.within(3 * time.Second))
+	_, err := teardown(s.timingOutAt("example.com/hold"))
 	s.wantError(err, object.NotReady, "ConfigMap NS/gateway", "example.com/hold")
 	s.wantGone("ConfigMap/route")
 	s.wantField("ConfigMap/class", ".metadata.deletionTimestamp", "")

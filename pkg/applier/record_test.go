@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
-	"time"
 
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
@@ -93,7 +92,7 @@ func TestASecondRunWaitsForTheLock(t *testing.T) {
 	release := s.hold("ConfigMap/c")
 	cluster.Delete(s, s.get("ConfigMap/c"))
 	s.must(s.meanwhile("example.com/hold", trying(configMap("c", "k: a")), func() {
-		_, err := s.within(2 * time.Second).try(configMap("c", "k: b"))
+		_, err := s.timingOutAt("another run").try(configMap("c", "k: b"))
 		s.wantError(err, object.Unavailable, "another run holds set NS")
 		s.must(s.meanwhile("another run", trying(configMap("c", "k: b")), release))
 	}))

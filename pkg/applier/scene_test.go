@@ -39,6 +39,8 @@ type scene struct {
 	connect applier.Options
 	// limit is the deadline of one run.
 	limit time.Duration
+	// expiry, once closed, ends a run as its deadline would.
+	expiry <-chan struct{}
 }
 
 func newScene(t *testing.T) scene {
@@ -99,8 +101,16 @@ func file(name string, manifests ...string) string {
 
 // run connects anew, as each invocation does.
 func (s scene) run(work func(context.Context, *applier.Cluster) (*object.Report, error)) (*object.Report, error) {
-	ctx, stop := context.WithTimeout(s.Context(), s.limit)
+	limited, stop := context.WithTimeout(s.Context(), s.limit)
 	defer stop()
+	ctx, expire := context.WithCancelCause(limited)
+	go func() {
+		select {
+		case <-s.expiry:
+		case <-limited.Done():
+		}
+		expire(context.DeadlineExceeded)
+	}()
 	connection, err := applier.Connect(ctx, s.config, s.connect)
 	if err != nil {
 		return &object.Report{}, err

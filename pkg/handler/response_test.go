@@ -225,7 +225,7 @@ func TestSuccessMeansHealthy(t *testing.T) {
 			return strings.Contains(asJSON(cluster.List(t, "v1", "Pod", r.name)), "ImagePullBackOff")
 		})
 		r.answers(waiting("1", stuck), failed, "Deployment $NS/web", "ImagePullBackOff")
-		r.timeout = 2 * shortTimeout
+		r.timeout = 5 * shortTimeout // room for a busy machine to reach the wait, and to read the pods after it
 		r.answers(waiting("3600", stuck), failed, "ImagePullBackOff")
 	})
 	t.Run("Jobs", func(t *testing.T) {
