@@ -37,8 +37,6 @@ type Submission struct {
 const (
 	mostSubmitted = 1000
 	tenantManager = "eksapply-tenant"
-	// submissionMark tells a Job from an earlier one of the same name.
-	submissionMark = "eksapply.io/submission"
 )
 
 // Submit applies the manifests that pass the policy, and returns an entry for
@@ -194,14 +192,14 @@ func createOnce(ctx context.Context, writer kube.Writer, at kube.Address, m *sub
 	mark := rand.Text()
 	isJob := m.GroupKind() == kinds.Job
 	if isJob {
-		m.body.SetAnnotations(labels.Merge(m.body.GetAnnotations(), labels.Set{submissionMark: mark}))
+		m.body.SetAnnotations(labels.Merge(m.body.GetAnnotations(), labels.Set{marks.Submission: mark}))
 	}
 	_, refused := writer.Create(ctx, at, m.body)
 	if !isJob || !kube.IsConflict(refused) {
 		return refused
 	}
 	live, err := writer.Client.GetMetadata(ctx, at)
-	if err != nil || live != nil && live.Annotations[submissionMark] == mark {
+	if err != nil || live != nil && live.Annotations[marks.Submission] == mark {
 		return err
 	}
 	return refused

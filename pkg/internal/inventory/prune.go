@@ -49,12 +49,9 @@ func (c Candidate) ReasonToKeep() string {
 	}
 }
 
-// vouchedFor holds an object's own uid, so that no copy of the object inherits it.
-const vouchedFor = "eksapply.io/handed-on"
-
 // isKnownAs reports whether a recorded uid stands for the live object.
 func (c Candidate) isKnownAs(uid string) bool {
-	return uid == "" || uid == string(c.Live.UID) || c.Live.Annotations[vouchedFor] == string(c.Live.UID)
+	return uid == "" || uid == string(c.Live.UID) || c.Live.Annotations[marks.HandedOn] == string(c.Live.UID)
 }
 
 // HandOnPatch returns the merge patch that must precede leaving the object to
@@ -64,7 +61,7 @@ func (c Candidate) HandOnPatch() map[string]any {
 	if !c.Live.Marks().Ours() || !c.isKnownAs(c.UID) || !slices.ContainsFunc(c.Others, func(l Listing) bool { return !c.isKnownAs(l.UID) }) {
 		return nil
 	}
-	return map[string]any{"metadata": map[string]any{"uid": c.Live.UID, "annotations": map[string]any{vouchedFor: c.Live.UID}}}
+	return map[string]any{"metadata": map[string]any{"uid": c.Live.UID, "annotations": map[string]any{marks.HandedOn: c.Live.UID}}}
 }
 
 // HoldsData reports whether deleting an object loses something that no manifest can bring back.

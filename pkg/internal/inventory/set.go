@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -17,7 +18,6 @@ const (
 	DefaultNamespace = "kube-system"
 
 	recordLabel = "eksapply.io/record"
-	namePrefix  = "eksapply."
 )
 
 // Set names a record.
@@ -46,7 +46,7 @@ func secretName(set string) string {
 	hint := notInAName.ReplaceAllString(strings.ToLower(set[strings.LastIndex(set, "/")+1:]), "-")
 	hint = cmp.Or(strings.Trim(hint[:min(len(hint), 24)], "-"), "set")
 	sum := sha256.Sum256([]byte(set))
-	return fmt.Sprintf("%s%s.%x", namePrefix, hint, sum[:8])
+	return fmt.Sprintf("%s%s.%x", marks.RecordPrefix, hint, sum[:8])
 }
 
 // Stored is a record as it was read. One that does not exist yet is empty.

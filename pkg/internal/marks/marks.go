@@ -22,6 +22,12 @@ const (
 	Adopted = "adopted"
 	// Holder names the record of the set whose manifest defines the object.
 	Holder = "eksapply.io/set"
+	// HandedOn holds an object's own uid, so that no copy of the object inherits it.
+	HandedOn = "eksapply.io/handed-on"
+	// RecordPrefix starts the name of a set's record.
+	RecordPrefix = "eksapply."
+	// Submission tells a tenant's Job from an earlier one of the same name.
+	Submission = "eksapply.io/submission"
 	// Submitted is the label of a tenant's object.
 	Submitted = "eksapply.io/submitted"
 	// RestartedAt is the pod template annotation of `kubectl rollout restart`.

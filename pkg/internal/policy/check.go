@@ -10,12 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
+	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/workload"
 )
-
-// recordPrefix starts the name of a set's record. A tenant who took that name first could block
-// the set, or have it prune what the tenant listed.
-const recordPrefix = "eksapply."
 
 // Check returns every violation of a manifest that has been prepared and given its namespace.
 // One that leaves out its pod spec or an image passes: the API server refuses to create such an
@@ -49,8 +46,9 @@ func (p Policy) checkIdentity(obj *unstructured.Unstructured) []string {
 	if name := obj.GetName(); name == "." || name == ".." || strings.ContainsAny(name, "/%") {
 		violations = append(violations, fmt.Sprintf("metadata.name %q is not the name of an object", name))
 	}
-	if obj.GroupVersionKind().GroupKind() == kinds.Secret && strings.HasPrefix(obj.GetName(), recordPrefix) {
-		violations = append(violations, fmt.Sprintf("the names of Secrets that start with %q are reserved for eksapply", recordPrefix))
+	// A tenant who took a record's name first could block its set, or have it prune what the tenant listed.
+	if obj.GroupVersionKind().GroupKind() == kinds.Secret && strings.HasPrefix(obj.GetName(), marks.RecordPrefix) {
+		violations = append(violations, fmt.Sprintf("the names of Secrets that start with %q are reserved for eksapply", marks.RecordPrefix))
 	}
 	violations = append(violations, p.admitNamespace(obj.GetNamespace())...)
 	if obj.GetAPIVersion() == "" || obj.GetKind() == "" {
