@@ -127,10 +127,12 @@ func (call *invocation) parseRequest(given fields, targetsOf func(*request) targ
 		case known && fallsBackOnPackage(name, given):
 			faults = append(faults, object.InvalidInput.Errorf("%s is empty: leave it out if you mean the packaged bundle", name))
 		case known, name == "Action", name == "ServiceToken", name == "ServiceTimeout":
-		case targets.nearPerilous(name, given) != "":
-			faults = append(faults, object.InvalidInput.Errorf("the field %q is unknown: did you mean %s?", name, targets.nearPerilous(name, given)))
 		default:
-			unknown = append(unknown, clip(name, 100))
+			if meant := targets.nearPerilous(name, given); meant != "" {
+				faults = append(faults, object.InvalidInput.Errorf("the field %q is unknown: did you mean %s?", name, meant))
+			} else {
+				unknown = append(unknown, clip(name, 100))
+			}
 		}
 	}
 	if len(unknown) > 0 {

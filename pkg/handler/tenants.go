@@ -17,8 +17,9 @@ import (
 
 // checkTenantFields refuses the platform's fields, which a tenant might take for obeyed if they were ignored.
 func (call *invocation) checkTenantFields(event fields, r *request) error {
+	allowed := r.tenantTargets()
 	for _, name := range slices.Sorted(maps.Keys(r.platformTargets())) {
-		if event.has(name) && r.tenantTargets()[name] == nil {
+		if event.has(name) && allowed[name] == nil {
 			return object.InvalidInput.Errorf("%s is not allowed with %s: remove it", name, event.text("Action"))
 		}
 	}
