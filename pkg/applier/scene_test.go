@@ -22,7 +22,7 @@ import (
 
 var cluster *testbed.Cluster
 
-func TestMain(m *testing.M) { testbed.Main(m, &cluster) }
+func TestMain(m *testing.M) { testbed.Main(m, &cluster, testbed.Options{Nodes: true}) }
 
 // scene is one test's namespace, set and proxy. In its manifests and names, NS stands for the namespace.
 type scene struct {

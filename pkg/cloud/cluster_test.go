@@ -4,10 +4,8 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -23,15 +21,7 @@ import (
 
 var cluster *testbed.Cluster
 
-func TestMain(m *testing.M) {
-	var err error
-	if cluster, err = testbed.Start(context.Background(), testbed.Options{NoControllers: true}); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	defer cluster.Stop()
-	m.Run()
-}
+func TestMain(m *testing.M) { testbed.Main(m, &cluster, testbed.Options{NoControllers: true}) }
 
 // setUp returns an account with the cluster "shop".
 func setUp(t *testing.T) (*Account, *testbed.AWS) {
@@ -39,7 +29,6 @@ func setUp(t *testing.T) (*Account, *testbed.AWS) {
 	standIn := cluster.AWS(t)
 	standIn.Setenv(t)
 	t.Setenv("AWS_MAX_ATTEMPTS", "1")
-	t.Setenv("AWS_CA_BUNDLE", "")
 	standIn.AddCluster(testbed.Region, "shop", cluster.Config())
 	account, err := Load(t.Context())
 	check(t, err)

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"log"
 	"net/http"
 	"os"
 	"strings"
@@ -23,14 +22,7 @@ import (
 
 var cluster *testbed.Cluster
 
-func TestMain(m *testing.M) {
-	var err error
-	if cluster, err = testbed.Start(context.Background(), testbed.Options{NoControllers: true}); err != nil {
-		log.Fatal(err)
-	}
-	defer cluster.Stop()
-	m.Run()
-}
+func TestMain(m *testing.M) { testbed.Main(m, &cluster, testbed.Options{NoControllers: true}) }
 
 func must(t *testing.T, err error) {
 	t.Helper()

@@ -48,9 +48,9 @@ type Cluster struct {
 	stop     sync.Once
 }
 
-// Main is the body of a TestMain: it runs the tests with *c set to a cluster that has nodes.
-func Main(m *testing.M, c **Cluster) {
-	cluster, err := Start(context.Background(), Options{Nodes: true})
+// Main is the body of a TestMain: it runs the tests with *c set to a new cluster.
+func Main(m *testing.M, c **Cluster, options Options) {
+	cluster, err := Start(context.Background(), options)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "testbed:", err)
 		os.Exit(1)

@@ -18,7 +18,7 @@ import (
 
 var cluster *Cluster
 
-func TestMain(m *testing.M) { Main(m, &cluster) }
+func TestMain(m *testing.M) { Main(m, &cluster, Options{Nodes: true}) }
 
 func configMaps(config *rest.Config, namespace string) dynamic.ResourceInterface {
 	return dynamic.NewForConfigOrDie(config).Resource(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}).Namespace(namespace)
