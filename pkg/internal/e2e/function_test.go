@@ -84,6 +84,29 @@ func TestTheFunctionAnswersBeforeAShortTimeout(t *testing.T) {
 	}
 }
 
+// A connection may die unnoticed while Lambda has the function frozen.
+func TestAWarmFunctionUsesNoEarlierConnection(t *testing.T) {
+	proxy := cluster.Proxy(t)
+	account.AddCluster(testbed.Region, "warm", proxy.Config())
+	function := startFunction(t, "CLUSTER_NAME=warm")
+	task := event{"Action": "apply_manifests", "Namespace": cluster.Namespace(t), "Manifest": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"}
+	usedBy := map[string]int{}
+	for invocation := range 2 {
+		proxy.Reset()
+		_, err := function.Invoke(t.Context(), task)
+		must(t, err)
+		for _, request := range proxy.Requests() {
+			if last, used := usedBy[request.From]; used && last != invocation {
+				t.Errorf("%s went over the connection of an earlier invocation", request)
+			}
+			usedBy[request.From] = invocation
+		}
+	}
+	if len(usedBy) < 2 {
+		t.Errorf("the connections were %v", usedBy)
+	}
+}
+
 func startFunction(t *testing.T, env ...string) *testbed.Function {
 	t.Helper()
 	function, err := testbed.StartFunction(t.Context(), functionBinary, append(account.Env(), env...))

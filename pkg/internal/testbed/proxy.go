@@ -27,7 +27,8 @@ type Request struct {
 	Query  url.Values
 	Header http.Header
 	Body   []byte
-	Status int // what the client was answered; 0 if it has had no answer
+	From   string // the client's end of the connection
+	Status int    // what the client was answered; 0 if it has had no answer
 }
 
 // IsWrite is true for anything but a read, so also for a dry run.
@@ -212,7 +213,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	request := &Request{Method: r.Method, Path: r.URL.Path, Query: r.URL.Query(), Header: r.Header.Clone(), Body: body}
+	request := &Request{Method: r.Method, Path: r.URL.Path, Query: r.URL.Query(), Header: r.Header.Clone(), Body: body, From: r.RemoteAddr}
 
 	p.mu.Lock()
 	p.requests = append(p.requests, request)
