@@ -35,8 +35,8 @@ type Download struct {
 	Text  []byte
 }
 
-// Fetch downloads an s3:// or https:// URL, within two minutes. A name that
-// ends in .zip is a bundle of up to 64 MiB, and any other one file of up to 16 MiB.
+// Fetch downloads an s3:// or https:// URL, within two minutes: a zip of a
+// bundle, or one file. It may have 64 MiB if its name ends in .zip, and else 16 MiB.
 // Its errors never repeat the URL's query or password.
 func (a *Account) Fetch(ctx context.Context, address string) (Download, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
