@@ -75,8 +75,11 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	return rigIn(t, account)
+	return newLoneRig(t)
 }
+
+// newLoneRig is for a test with a shortTimeout: beside the heavy ones, it can go a second without a processor.
+func newLoneRig(t *testing.T) *rig { return rigIn(t, account) }
 
 // ownAccount is newRig for a test that breaks AWS, and so runs alone.
 func ownAccount(t *testing.T) *rig {

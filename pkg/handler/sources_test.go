@@ -168,7 +168,7 @@ func TestSecretsStayHiddenWhenTheServerRepeatsThem(t *testing.T) {
 }
 
 func TestURLsStayHidden(t *testing.T) {
-	r := newRig(t)
+	r := newLoneRig(t)
 	untrusted := httptest.NewUnstartedServer(http.NotFoundHandler())
 	untrusted.Config.ErrorLog = log.New(io.Discard, "", 0)
 	untrusted.StartTLS()

@@ -32,7 +32,7 @@ func refusing(code int32, message string) testbed.Fault {
 }
 
 func TestStatusOfEveryOutcome(t *testing.T) {
-	r := newRig(t)
+	r := newLoneRig(t)
 	r.platform()
 	for _, step := range []struct {
 		event                event

@@ -204,7 +204,7 @@ func TestUnknownAndEmptyFieldsAreIgnored(t *testing.T) {
 }
 
 func TestErrorTypes(t *testing.T) {
-	r := newRig(t)
+	r := newLoneRig(t)
 	e := event{"Action": apply, "Manifest": configMap("a", "")}
 	r.fails(merged(e, event{"ClusterName": "gone"}), object.InvalidInput, "no such EKS cluster")
 	r.fails(merged(e, event{"ClusterName": "gone", "Manifest": "a: b\n\tc: d"}), object.InvalidInput, "Manifest:2")

@@ -112,7 +112,7 @@ func (a *AWS) Env() []string {
 		"AWS_EC2_METADATA_DISABLED=true",
 		"AWS_CONFIG_FILE=" + os.DevNull,
 		"AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
-		"AWS_CA_BUNDLE=", // parsing one would use up much of a short deadline
+		"AWS_CA_BUNDLE=",
 		"AWS_PROFILE=",
 		"AWS_DEFAULT_PROFILE=",
 		"AWS_IGNORE_CONFIGURED_ENDPOINT_URLS=false",
