@@ -9,7 +9,10 @@ import (
 
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
 	"github.com/eksapply/eksapply/pkg/internal/converge"
+	"github.com/eksapply/eksapply/pkg/internal/finding"
+	"github.com/eksapply/eksapply/pkg/internal/health"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/internal/windup"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -48,7 +51,7 @@ type pass struct {
 	ApplyOptions
 	plan    *bundle.Plan
 	engine  *converge.Engine
-	outputs []output
+	outputs health.Outputs
 	report  *object.Report
 
 	record *inventory.Stored
@@ -69,10 +72,14 @@ func (c *Cluster) runPass(ctx context.Context, plan *Plan, options ApplyOptions)
 		Lists: (&inventory.Others{Client: c.client}).Lists,
 	}
 	var err error
-	if p.outputs, err = planOutputs(p.plan, options.Outputs); err != nil {
+	wanted := map[string]health.Output{}
+	for name, output := range options.Outputs {
+		wanted[name] = health.Output(output)
+	}
+	if p.outputs, err = health.PlanOutputs(p.plan, wanted); err != nil {
 		return p, err
 	}
-	work, stop := beforeWindUp(ctx)
+	work, stop := windup.Before(ctx)
 	defer stop()
 	if work, err = p.begin(work); err != nil {
 		return p, err
@@ -119,7 +126,7 @@ func (p *pass) work(ctx context.Context) []error {
 			p.checkCredentials(ctx)
 		}
 	}
-	faults := slices.Concat(failuresOf(p.declared), failuresOf(p.steps))
+	faults := slices.Concat(finding.Failures(p.declared), finding.Failures(p.steps))
 	if len(faults) == 0 && !p.DryRun {
 		faults = p.awaitResults(ctx)
 	}
@@ -131,20 +138,22 @@ func (p *pass) work(ctx context.Context) []error {
 }
 
 func (p *pass) awaitResults(ctx context.Context) []error {
-	until := time.Now().Add(p.Wait)
+	checker, until := health.Checker{Client: p.client, Plan: p.plan}, time.Now().Add(p.Wait)
 	if p.Wait > 0 && !p.isRepeat() {
-		checks := p.checkHealth(ctx, p.plan, p.plan.In(p.Phase), until)
-		p.report.Warnings = append(p.report.Warnings, checks.warnings()...)
+		checks := checker.Await(ctx, p.plan.In(p.Phase), until)
+		p.report.Warnings = append(p.report.Warnings, checks.Warnings()...)
 		for i, check := range checks {
 			if check.Outcome == object.Failed {
 				p.steps[i].Outcome, p.steps[i].Cause = check.Outcome, check.Cause
 			}
 		}
-		if faults := checks.failures(); len(faults) > 0 {
+		if faults := checks.Failures(); len(faults) > 0 {
 			return faults
 		}
 	}
-	return p.readOutputs(ctx, until)
+	var faults []error
+	p.report.Outputs, faults = checker.Read(ctx, p.outputs, until)
+	return faults
 }
 
 func (p *pass) isRepeat() bool {
@@ -166,5 +175,14 @@ func (p *pass) fillReport() {
 		p.report.Objects = append(p.report.Objects, s.Entry)
 		p.report.Warnings = append(p.report.Warnings, s.warnings...)
 	}
-	p.report.Removals = entriesOf(slices.Concat(p.declared, p.recorded))
+	p.report.Removals = finding.Entries(slices.Concat(p.declared, p.recorded))
+}
+
+// Output is a value to read from a live object, which need not be in the plan.
+type Output struct {
+	Kind string
+	// JSONPath is in kubectl's dialect, with or without its braces.
+	JSONPath string
+	// The rest may be left out where the plan has just one object that fits.
+	APIVersion, Namespace, Name string
 }

@@ -57,34 +57,10 @@ func (c *Cluster) waiting(what string) {
 	}
 }
 
-func (c *Cluster) tell(f *finding) {
+func (c *Cluster) tell(entry object.Entry) {
 	if c.options.OnEntry != nil {
 		c.telling.Lock()
 		defer c.telling.Unlock()
-		c.options.OnEntry(f.Entry)
+		c.options.OnEntry(entry)
 	}
-}
-
-// windUpTime is what a run keeps back from its deadline, to record and explain what it did.
-const windUpTime = 5 * time.Second
-
-// beforeWindUp returns a context that ends in time for the run to wind up.
-func beforeWindUp(ctx context.Context) (context.Context, context.CancelFunc) {
-	deadline, limited := ctx.Deadline()
-	if !limited {
-		return context.WithCancel(ctx)
-	}
-	return context.WithDeadline(ctx, deadline.Add(-min(windUpTime, time.Until(deadline)/4)))
-}
-
-// windingUp returns a context for the last write, which must go out even after Ctrl-C.
-func windingUp(ctx context.Context) (context.Context, context.CancelFunc) {
-	limit := 30 * time.Second
-	if ctx.Err() != nil {
-		limit = windUpTime
-	}
-	if deadline, limited := ctx.Deadline(); limited {
-		limit = min(limit, time.Until(deadline))
-	}
-	return context.WithTimeout(context.WithoutCancel(ctx), limit)
 }

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/eksapply/eksapply/pkg/internal/finding"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/internal/windup"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -33,7 +35,7 @@ func (c *Cluster) Delete(ctx context.Context, set Set, options DeleteOptions) (*
 	if set.Name == "" {
 		return report, object.InvalidInput.Errorf("no set to delete: name one, or give applier.yaml a name")
 	}
-	work, stop := beforeWindUp(ctx)
+	work, stop := windup.Before(ctx)
 	defer stop()
 	job := pruning{Cluster: c, dryRun: options.DryRun, keepAdopted: options.KeepAdopted, patience: 10 * time.Minute}
 	for job.lock == nil {
@@ -56,12 +58,12 @@ func (c *Cluster) Delete(ctx context.Context, set Set, options DeleteOptions) (*
 	}
 
 	removals := job.emptySet(work, options.KeepObjects)
-	report.Removals = entriesOf(removals)
-	faults := failuresOf(removals)
+	report.Removals = finding.Entries(removals)
+	faults := finding.Failures(removals)
 	if options.DryRun {
 		return report, object.Join(faults...)
 	}
-	ctx, stopWindingUp := windingUp(ctx)
+	ctx, stopWindingUp := windup.During(ctx)
 	defer stopWindingUp()
 	if len(faults) > 0 {
 		return report, object.Join(append(faults, job.lock.Unlock(ctx))...)

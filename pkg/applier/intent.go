@@ -6,6 +6,7 @@ import (
 
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
+	"github.com/eksapply/eksapply/pkg/internal/windup"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -54,7 +55,7 @@ func (p *pass) recordResult(ctx context.Context, succeeded bool) error {
 	if succeeded && p.RequestID != "" {
 		p.record.Complete(p.RequestID, p.Owner)
 	}
-	ctx, stop := windingUp(ctx)
+	ctx, stop := windup.During(ctx)
 	defer stop()
 	return p.lock.Unlock(ctx)
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/eksapply/eksapply/pkg/internal/converge"
+	"github.com/eksapply/eksapply/pkg/internal/finding"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
@@ -43,7 +44,7 @@ func (p *pass) pruneRecorded(ctx context.Context, runFailed bool) []error {
 		p.recorded = removalsFor(leavers)
 		for _, r := range p.recorded {
 			r.keep(reason)
-			p.tell(&r.finding)
+			p.tell(r.Entry)
 		}
 		return nil
 	}
@@ -51,11 +52,11 @@ func (p *pass) pruneRecorded(ctx context.Context, runFailed bool) []error {
 	p.recorded = job.run(ctx, leavers)
 	for _, r := range p.recorded {
 		// A slow finalizer is no reason to roll a stack back. The entry stays for the next run.
-		if r.Outcome == object.Failed && r.class == object.NotReady {
+		if r.Outcome == object.Failed && r.Class == object.NotReady {
 			r.keep(r.Cause)
 		}
 	}
-	return failuresOf(p.recorded)
+	return finding.Failures(p.recorded)
 }
 
 func removalsFor(entries []inventory.Entry) []*removal {
@@ -88,12 +89,12 @@ func (j pruning) run(ctx context.Context, entries []inventory.Entry) []*removal 
 	removals := removalsFor(entries)
 	if err := j.decide(ctx, entries, removals); err != nil {
 		for _, r := range undecided(removals) {
-			r.fail(err)
+			r.Fail(err)
 		}
 	}
 	for _, r := range removals {
 		if r.Outcome != object.Planned {
-			j.tell(&r.finding)
+			j.tell(r.Entry)
 		}
 	}
 	j.delete(ctx, undecided(removals))
@@ -132,7 +133,7 @@ func (j pruning) decide(ctx context.Context, entries []inventory.Entry, removals
 			}
 			if patch := candidate.HandOnPatch(); patch != nil && !j.dryRun {
 				if _, err := (kube.Writer{Client: j.client, Manager: converge.Keeper}).Merge(ctx, r.at, patch); err != nil {
-					r.fail(err)
+					r.Fail(err)
 				}
 			}
 		}
@@ -172,12 +173,12 @@ func (j pruning) delete(ctx context.Context, removals []*removal) {
 		_ = parallel.Each(tier, func(r *removal) error {
 			r.Outcome = object.Deleted
 			if stuck != nil {
-				r.fail(stuck.class.Errorf("not deleted while %s is left, whose controller may need it", stuck.Ref))
-				r.blocked = true
+				r.Fail(stuck.Class.Errorf("not deleted while %s is left, whose controller may need it", stuck.Ref))
+				r.Blocked = true
 			} else if err := j.deleteOne(ctx, r); err != nil {
-				r.fail(err)
+				r.Fail(err)
 			}
-			j.tell(&r.finding)
+			j.tell(r.Entry)
 			return nil
 		})
 		for _, r := range tier {

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/eksapply/eksapply/pkg/internal/finding"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/parallel"
@@ -16,7 +17,7 @@ import (
 
 // removal is an object that is up for deletion. Its outcome is Planned while it exists and nothing has been decided.
 type removal struct {
-	finding
+	finding.Finding
 	at   kube.Address
 	live *kube.Live
 	// postponed means that it is kept for now, and stays in the record.
@@ -26,17 +27,10 @@ type removal struct {
 func removalsOf(entries []object.Entry) []*removal {
 	removals := make([]*removal, len(entries))
 	for i, entry := range entries {
-		removals[i] = &removal{finding: finding{Entry: entry}}
+		removals[i] = &removal{Finding: finding.Finding{Entry: entry}}
 		removals[i].Outcome = object.Planned
 	}
 	return removals
-}
-
-func entriesOf(removals []*removal) (entries []object.Entry) {
-	for _, r := range removals {
-		entries = append(entries, r.Entry)
-	}
-	return entries
 }
 
 func undecided(removals []*removal) []*removal {
@@ -74,7 +68,7 @@ func (c *Cluster) readRemovals(ctx context.Context, removals []*removal) {
 		if r.at, err = c.client.Locate(ctx, r.Ref); errors.Is(err, kube.ErrNotServed) {
 			r.Outcome = object.Absent
 		} else if err != nil {
-			r.fail(err)
+			r.Fail(err)
 		} else {
 			r.Namespace = r.at.Namespace
 		}
@@ -89,7 +83,7 @@ func (c *Cluster) readRemovals(ctx context.Context, removals []*removal) {
 	whole := func(kind schema.GroupKind) bool { return kind == kinds.StatefulSet || kind == kinds.CRD }
 	for i, reading := range c.client.Read(ctx, addresses, whole) {
 		if located[i].live = reading.Live; reading.Err != nil {
-			located[i].fail(reading.Err)
+			located[i].Fail(reading.Err)
 		} else if reading.Live == nil {
 			located[i].Outcome = object.Absent
 		}
@@ -113,10 +107,10 @@ func (p *pass) removeDeclared(ctx context.Context) {
 		default:
 			r.Outcome = object.Deleted
 			if err := p.client.Delete(ctx, r.at, metav1.Preconditions{}, metav1.DeletePropagationBackground); err != nil {
-				r.fail(err)
+				r.Fail(err)
 			}
 		}
-		p.tell(&r.finding)
+		p.tell(r.Entry)
 	}
 }
 

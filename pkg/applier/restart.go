@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/eksapply/eksapply/pkg/internal/converge"
+	"github.com/eksapply/eksapply/pkg/internal/finding"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/parallel"
@@ -17,7 +18,7 @@ import (
 func (p *pass) restart(ctx context.Context) {
 	var workloads []*removal
 	for _, ref := range p.plan.Settings.Restart {
-		workloads = append(workloads, &removal{finding: finding{Entry: object.Entry{Ref: ref, Phase: p.Phase, Outcome: object.Planned}}})
+		workloads = append(workloads, &removal{Finding: finding.Finding{Entry: object.Entry{Ref: ref, Phase: p.Phase, Outcome: object.Planned}}})
 	}
 	p.readRemovals(ctx, workloads)
 
@@ -27,14 +28,14 @@ func (p *pass) restart(ctx context.Context) {
 	_ = parallel.Each(undecided(workloads), func(w *removal) error {
 		w.Outcome = object.Restarted
 		if _, err := writer.Merge(ctx, w.at, patch); err != nil {
-			w.fail(err)
+			w.Fail(err)
 		}
 		return nil
 	})
 	for _, w := range workloads {
 		switch w.Outcome {
 		case object.Restarted:
-			p.tell(&w.finding)
+			p.tell(w.Entry)
 			p.report.Restarts = append(p.report.Restarts, w.Entry)
 		case object.Failed:
 			p.report.Warnings = append(p.report.Warnings, p.plan.Mask(fmt.Sprintf("%s was not restarted: %s", w.Ref, w.Cause)))

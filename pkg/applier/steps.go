@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/eksapply/eksapply/pkg/internal/converge"
+	"github.com/eksapply/eksapply/pkg/internal/finding"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
@@ -15,7 +16,7 @@ import (
 
 // step is the work on one manifest. Its outcome is Planned until that is done.
 type step struct {
-	finding
+	finding.Finding
 	target converge.Target
 	// unread is why the survey could not see the object.
 	unread error
@@ -48,7 +49,7 @@ func (p *pass) applySteps(ctx context.Context) {
 			if s.Outcome == object.Planned {
 				p.applyStep(ctx, s)
 			}
-			p.tell(&s.finding)
+			p.tell(s.Entry)
 			return nil
 		})
 		anyFailed = anyFailed || slices.ContainsFunc(tier, func(s *step) bool { return s.Outcome == object.Failed })
@@ -67,8 +68,8 @@ func (p *pass) prepare(s *step, anyFailed bool) {
 	}
 	if anyFailed {
 		if cause := p.needed(s, func(other *step) bool { return other.Outcome == object.Failed }); cause != nil {
-			s.fail(cause.class.Errorf("not applied, since it needs %s", cause.Ref))
-			s.blocked = true
+			s.Fail(cause.Class.Errorf("not applied, since it needs %s", cause.Ref))
+			s.Blocked = true
 			return
 		}
 	}
@@ -80,7 +81,7 @@ func (p *pass) prepare(s *step, anyFailed bool) {
 
 func (p *pass) applyStep(ctx context.Context, s *step) {
 	if s.unread != nil {
-		s.fail(s.unread)
+		s.Fail(s.unread)
 		return
 	}
 	result, err := p.engine.Converge(ctx, s.target)
@@ -91,7 +92,7 @@ func (p *pass) applyStep(ctx context.Context, s *step) {
 			result.Outcome = object.Created
 		}
 	case err != nil:
-		s.fail(err)
+		s.Fail(err)
 		s.Cause = p.plan.Mask(s.Cause)
 		if fields := kube.Fault(err).Fields; len(fields) > 0 {
 			s.Line = s.target.LineOf(fields[0])
@@ -130,7 +131,7 @@ func (p *pass) makeRecordNamespace(ctx context.Context) error {
 		return nil
 	}
 	p.applyStep(ctx, s)
-	if err := s.err(); err != nil {
+	if err := s.Failure(); err != nil {
 		return fmt.Errorf("%w; it is the recordNamespace, so nothing else was applied", err)
 	}
 	s.target.Recorded = s.proof

@@ -17,6 +17,7 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
 	"github.com/eksapply/eksapply/pkg/internal/converge"
 	"github.com/eksapply/eksapply/pkg/internal/document"
+	"github.com/eksapply/eksapply/pkg/internal/finding"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
@@ -52,10 +53,10 @@ func (t *Tenancy) Submit(ctx context.Context, submission Submission) ([]object.E
 		_ = parallel.Each(tier, func(m *submitted) error {
 			if m.Outcome == object.Planned {
 				if err := t.apply(ctx, writer, m); err != nil {
-					m.fail(err)
+					m.Fail(err)
 				}
 			}
-			t.cluster.tell(&m.finding)
+			t.cluster.tell(m.Entry)
 			return nil
 		})
 	}
@@ -67,7 +68,7 @@ func (t *Tenancy) Submit(ctx context.Context, submission Submission) ([]object.E
 }
 
 type submitted struct {
-	finding
+	finding.Finding
 	body *unstructured.Unstructured
 }
 
@@ -104,7 +105,7 @@ func (t *Tenancy) screen(submission Submission) ([]*submitted, error) {
 			violations = []string{"an earlier manifest of this submission has the same name"}
 		}
 		if len(violations) > 0 {
-			m.fail(refusal(violations...))
+			m.Fail(refusal(violations...))
 		} else {
 			seen[m.ID()] = true
 		}

@@ -3,9 +3,6 @@ package applier
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -61,7 +58,7 @@ func (p *pass) readSteps(ctx context.Context, resources map[schema.GroupVersionK
 	objects := p.plan.In(p.Phase)
 	addresses := make([]kube.Address, len(objects))
 	for i, o := range objects {
-		addresses[i] = addressOf(o, resources[o.GroupVersionKind()])
+		addresses[i] = resources[o.GroupVersionKind()].At(o.Namespace, o.Name).Withheld(o.Sensitive())
 	}
 	readings := p.client.Read(ctx, addresses, func(kind schema.GroupKind) bool { return p.DryRun || converge.NeedsContent(kind) })
 
@@ -80,12 +77,6 @@ func (p *pass) readSteps(ctx context.Context, resources map[schema.GroupVersionK
 	}
 }
 
-func addressOf(o *bundle.Object, resource kube.Resource) kube.Address {
-	at := resource.At(o.Namespace, o.Name)
-	at.Sensitive = o.Sensitive()
-	return at
-}
-
 // placed returns the plan with the scope of each kind as the cluster has it.
 func placed(plan *bundle.Plan, resources map[schema.GroupVersionKind]kube.Resource) (*bundle.Plan, error) {
 	clusterScoped := map[schema.GroupKind]bool{}
@@ -98,7 +89,11 @@ func placed(plan *bundle.Plan, resources map[schema.GroupVersionKind]kube.Resour
 // resolveKinds finds the resource of every kind in the phase, so that a misspelt one fails before the first write.
 func (p *pass) resolveKinds(ctx context.Context) (map[schema.GroupVersionKind]kube.Resource, error) {
 	objects := p.plan.In(p.Phase)
-	resources, err := lookUpKinds(objects, func(kind schema.GroupVersionKind) (kube.Resource, error) { return p.resolveKind(ctx, kind) })
+	wanted := make([]schema.GroupVersionKind, len(objects))
+	for i, o := range objects {
+		wanted[i] = o.GroupVersionKind()
+	}
+	resources, err := kube.LookupEach(wanted, func(kind schema.GroupVersionKind) (kube.Resource, error) { return p.resolveKind(ctx, kind) })
 	if err != nil {
 		return nil, err
 	}
@@ -114,27 +109,6 @@ func (p *pass) resolveKinds(ctx context.Context) (map[schema.GroupVersionKind]ku
 		}
 	}
 	return resources, object.Join(faults...)
-}
-
-// lookUpKinds looks the objects' kinds up side by side, and leaves out those that are not served.
-func lookUpKinds(objects []*bundle.Object, lookUp func(schema.GroupVersionKind) (kube.Resource, error)) (map[schema.GroupVersionKind]kube.Resource, error) {
-	wanted := map[schema.GroupVersionKind]bool{}
-	for _, o := range objects {
-		wanted[o.GroupVersionKind()] = true
-	}
-	var mutex sync.Mutex
-	resources := map[schema.GroupVersionKind]kube.Resource{}
-	err := parallel.Each(slices.Collect(maps.Keys(wanted)), func(kind schema.GroupVersionKind) error {
-		resource, err := lookUp(kind)
-		if errors.Is(err, kube.ErrNotServed) {
-			return nil
-		}
-		mutex.Lock()
-		defer mutex.Unlock()
-		resources[kind] = resource
-		return err
-	})
-	return resources, err
 }
 
 // newKindPatience covers a CRD that a chart or another stack has only just made.

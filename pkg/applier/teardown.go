@@ -6,6 +6,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/eksapply/eksapply/pkg/internal/finding"
+	"github.com/eksapply/eksapply/pkg/internal/windup"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -25,14 +27,14 @@ func (s *Settings) TeardownList() ([]object.Ref, error) {
 // gone before the next, within 270 seconds in all. A missing object or kind is
 // success. The report is never nil.
 func (c *Cluster) Teardown(ctx context.Context, refs []object.Ref, dryRun bool) (*object.Report, error) {
-	ctx, stop := beforeWindUp(ctx)
+	ctx, stop := windup.Before(ctx)
 	defer stop()
 	ctx, stopAtLimit := context.WithTimeout(ctx, teardownTime)
 	defer stopAtLimit()
 
 	report := &object.Report{}
 	for _, ref := range refs {
-		r := &removal{finding: finding{Entry: object.Entry{Ref: ref, Outcome: object.Planned}}}
+		r := &removal{Finding: finding.Finding{Entry: object.Entry{Ref: ref, Outcome: object.Planned}}}
 		if c.readRemovals(ctx, []*removal{r}); r.Outcome == object.Planned {
 			r.Outcome = object.Deleted
 		}
@@ -42,12 +44,12 @@ func (c *Cluster) Teardown(ctx context.Context, refs []object.Ref, dryRun bool) 
 				err = c.client.AwaitGone(ctx, r.at, r.live, teardownTime)
 			}
 			if err != nil {
-				r.fail(err)
+				r.Fail(err)
 			}
 		}
-		c.tell(&r.finding)
+		c.tell(r.Entry)
 		report.Removals = append(report.Removals, r.Entry)
-		if err := r.err(); err != nil {
+		if err := r.Failure(); err != nil {
 			return report, err
 		}
 	}

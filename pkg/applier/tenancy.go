@@ -96,7 +96,7 @@ func (t *Tenancy) Delete(ctx context.Context, ref object.Ref, dryRun bool) (obje
 		if err := t.cluster.client.Delete(ctx, at, kube.Same(live), metav1.DeletePropagationBackground); err != nil {
 			return object.Failed, err
 		}
-		t.cluster.tell(&finding{Entry: object.Entry{Ref: ref, Outcome: object.Deleted}})
+		t.cluster.tell(object.Entry{Ref: ref, Outcome: object.Deleted})
 	}
 	return object.Deleted, nil
 }

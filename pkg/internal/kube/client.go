@@ -91,6 +91,12 @@ func (r Resource) At(namespace, name string) Address {
 	return Address{Resource: r, Namespace: namespace, Name: name}
 }
 
+// Withheld returns the address with Sensitive set as given.
+func (a Address) Withheld(sensitive bool) Address {
+	a.Sensitive = sensitive
+	return a
+}
+
 // Ref returns the name of the object at the address.
 func (a Address) Ref() object.Ref {
 	return object.Ref{APIVersion: a.Kind.GroupVersion().String(), Kind: a.Kind.Kind, Namespace: a.Namespace, Name: a.Name}
@@ -109,6 +115,8 @@ type call struct {
 	body        []byte
 	// optional means that the caller has another way if this one is forbidden.
 	optional bool
+	// urgent and impatient are those of a Writer.
+	urgent, impatient bool
 }
 
 func (c *Client) request(call call) *rest.Request {
@@ -147,15 +155,17 @@ func (c *Client) send(ctx context.Context, call call) (answer, *Error) {
 	if !c.reached.Load() {
 		timeout = 10 * time.Second
 	}
-	if err := c.slots.acquire(ctx); err != nil {
-		return answer{}, describe(call, err)
+	var code int
+	if !call.urgent {
+		if err := c.slots.acquire(ctx); err != nil {
+			return answer{}, describe(call, err)
+		}
+		defer func() { c.slots.release(code == http.StatusTooManyRequests) }()
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	var code int
 	result := c.request(call).Do(ctx).StatusCode(&code)
-	c.slots.release(code == http.StatusTooManyRequests)
 	if code != 0 {
 		c.reached.Store(true)
 	}

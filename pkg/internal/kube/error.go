@@ -31,8 +31,10 @@ type Error struct {
 	message    string
 	class      object.Class
 	lacksRight bool
-	patience   time.Duration
-	retryAfter time.Duration
+	// byAdmission means that a webhook, policy or quota stood in the way, and not the state of the server.
+	byAdmission bool
+	patience    time.Duration
+	retryAfter  time.Duration
 }
 
 func (e *Error) Error() string  { return e.message }
@@ -118,6 +120,9 @@ func describe(call call, err error) *Error {
 	status := refusal.Status()
 	fault := &Error{Code: int(status.Code), message: status.Message}
 	fault.class, fault.patience = judge(call, status, apierrors.IsUnexpectedServerError(err))
+	fault.byAdmission = slices.ContainsFunc(verdicts, func(v verdict) bool {
+		return v.class != object.InvalidInput && strings.Contains(status.Message, v.phrase)
+	})
 	if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
 		fault.retryAfter = min(time.Duration(seconds)*time.Second, briefPatience)
 	}

@@ -11,7 +11,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/eksapply/eksapply/pkg/internal/parallel"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -70,6 +72,23 @@ func (c *Client) Lookup(ctx context.Context, kind schema.GroupVersionKind) (Reso
 		}
 	}
 	return Resource{}, fmt.Errorf("%w: %s of %s", ErrNotServed, kind.Kind, kind.GroupVersion())
+}
+
+// LookupEach looks kinds up side by side, each once, and leaves out those that are not served.
+func LookupEach(kinds []schema.GroupVersionKind, lookup func(schema.GroupVersionKind) (Resource, error)) (map[schema.GroupVersionKind]Resource, error) {
+	var mutex sync.Mutex
+	resources := map[schema.GroupVersionKind]Resource{}
+	err := parallel.Each(sets.New(kinds...).UnsortedList(), func(kind schema.GroupVersionKind) error {
+		resource, err := lookup(kind)
+		if errors.Is(err, ErrNotServed) {
+			return nil
+		}
+		mutex.Lock()
+		defer mutex.Unlock()
+		resources[kind] = resource
+		return err
+	})
+	return resources, err
 }
 
 // Forget makes the next Lookup in this group and version ask the server again.

@@ -17,6 +17,10 @@ type Writer struct {
 	Client  *Client
 	Manager string
 	DryRun  bool
+	// Urgent writes do not queue behind others, which a slow webhook may hold for half a minute.
+	Urgent bool
+	// Impatient writes do not wait for a webhook, quota or account that is not there yet.
+	Impatient bool
 }
 
 // Apply is a server-side apply that takes conflicting fields over.
@@ -56,6 +60,7 @@ func (w Writer) CouldCreate(ctx context.Context, at Address, body *unstructured.
 }
 
 func (w Writer) write(ctx context.Context, request call, body map[string]any) (_ *Live, err error) {
+	request.urgent, request.impatient = w.Urgent, w.Impatient
 	request.query.Set("fieldManager", w.Manager)
 	request.query.Set("fieldValidation", metav1.FieldValidationStrict)
 	if w.DryRun {

@@ -12,6 +12,9 @@ const (
 	Recreate            = "eksapply.io/recreate"
 	Prune               = "eksapply.io/prune"
 	RegistryLogin       = "eksapply.io/registry-login"
+	Restore             = "eksapply.io/restore"
+	MustExist           = "eksapply.io/must-exist"
+	Wait                = "eksapply.io/wait"
 )
 
 // Marks that eksapply writes.
@@ -35,7 +38,7 @@ const (
 )
 
 // Switches are the annotations whose value is "true" or "false".
-var Switches = []string{Autoscaled, AllowEmptyEndpoints, Recreate, Prune, RegistryLogin}
+var Switches = []string{Autoscaled, AllowEmptyEndpoints, Recreate, Prune, RegistryLogin, Restore, MustExist, Wait}
 
 // ByUsers are all the annotations that users write.
 var ByUsers = append([]string{GenerateKeys}, Switches...)

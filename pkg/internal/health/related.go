@@ -1,4 +1,4 @@
-package applier
+package health
 
 import (
 	"context"
@@ -16,12 +16,13 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/parallel"
 	"github.com/eksapply/eksapply/pkg/internal/ready"
+	"github.com/eksapply/eksapply/pkg/internal/windup"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
 // This file reads the other objects on which a verdict, or its reason, depends.
 
-func needsEndpoints(c *check) bool {
+func needsEndpoints(c *Check) bool {
 	if c.GroupKind() != kinds.Service || c.manifest.Annotations.On(marks.AllowEmptyEndpoints) {
 		return false
 	}
@@ -35,7 +36,7 @@ type endpointSlices struct {
 	err   error
 }
 
-func (c *Cluster) readEndpoints(ctx context.Context, services checks) map[string]endpointSlices {
+func (h Checker) readEndpoints(ctx context.Context, services Checks) map[string]endpointSlices {
 	names := map[string][]string{}
 	for _, service := range services {
 		names[service.Namespace] = append(names[service.Namespace], service.Name)
@@ -48,7 +49,7 @@ func (c *Cluster) readEndpoints(ctx context.Context, services checks) map[string
 		if ours, err := labels.NewRequirement("kubernetes.io/service-name", selection.In, names[namespace]); err == nil && len(names[namespace]) <= mostInAURL {
 			query.Labels = ours.String()
 		}
-		items, err := c.list(ctx, kube.EndpointSlices.At(namespace, ""), query)
+		items, err := h.list(ctx, kube.EndpointSlices.At(namespace, ""), query)
 		mutex.Lock()
 		defer mutex.Unlock()
 		found[namespace] = endpointSlices{items, err}
@@ -57,7 +58,7 @@ func (c *Cluster) readEndpoints(ctx context.Context, services checks) map[string
 	return found
 }
 
-func (c *check) judgeEndpoints(ctx context.Context, endpoints endpointSlices) {
+func (c *Check) judgeEndpoints(ctx context.Context, endpoints endpointSlices) {
 	if endpoints.err != nil {
 		c.cannotRead(ctx, endpoints.err)
 		return
@@ -65,8 +66,8 @@ func (c *check) judgeEndpoints(ctx context.Context, endpoints endpointSlices) {
 	c.judge(ready.Endpoints(c.Name, endpoints.items), kube.EndpointSlices.At(c.Namespace, ""))
 }
 
-func (c *Cluster) judgeCertificates(ctx context.Context, cs checks) {
-	var certificates checks
+func (h Checker) judgeCertificates(ctx context.Context, cs Checks) {
+	var certificates Checks
 	var secrets []kube.Address
 	for _, check := range cs {
 		if check.Outcome != object.Ready || check.live == nil {
@@ -76,7 +77,7 @@ func (c *Cluster) judgeCertificates(ctx context.Context, cs checks) {
 			certificates, secrets = append(certificates, check), append(secrets, kube.Secrets.At(check.Namespace, name))
 		}
 	}
-	for i, reading := range c.client.Read(ctx, secrets, func(schema.GroupKind) bool { return true }) {
+	for i, reading := range h.Client.Read(ctx, secrets, func(schema.GroupKind) bool { return true }) {
 		var secret *unstructured.Unstructured
 		if reading.Live != nil {
 			secret = reading.Live.Object()
@@ -90,26 +91,26 @@ func (c *Cluster) judgeCertificates(ctx context.Context, cs checks) {
 
 // explain puts the cause from pods and events ahead of the counts. It is a
 // courtesy, so whatever cannot be read is passed over.
-func (c *Cluster) explain(ctx context.Context, unready checks) {
+func (h Checker) explain(ctx context.Context, unready Checks) {
 	const mostExplained = 20
-	ctx, stop := context.WithTimeout(ctx, windUpTime)
+	ctx, stop := context.WithTimeout(ctx, windup.Time)
 	defer stop()
-	unready = unready.where(func(c *check) bool { return c.live != nil && c.Namespace != "" && c.class == object.NotReady })
+	unready = unready.where(func(c *Check) bool { return c.live != nil && c.Namespace != "" && c.Class == object.NotReady })
 	events := map[string]func() []*unstructured.Unstructured{}
 	for _, check := range unready {
 		events[check.Namespace] = sync.OnceValue(func() []*unstructured.Unstructured {
-			items, _ := c.list(ctx, kube.Events.At(check.Namespace, ""), kube.Query{Fields: "type=Warning"})
+			items, _ := h.list(ctx, kube.Events.At(check.Namespace, ""), kube.Query{Fields: "type=Warning"})
 			return items
 		})
 	}
-	_ = parallel.Each(unready[:min(len(unready), mostExplained)], func(check *check) error {
+	_ = parallel.Each(unready[:min(len(unready), mostExplained)], func(check *Check) error {
 		subject := check.live.Object()
 		if !check.live.Whole {
 			subject = check.manifest.Body()
 		}
 		var pods []*unstructured.Unstructured
 		if selector, hasPods := ready.Selector(subject); hasPods {
-			pods, _ = c.list(ctx, kube.Pods.At(check.Namespace, ""), kube.Query{Labels: selector})
+			pods, _ = h.list(ctx, kube.Pods.At(check.Namespace, ""), kube.Query{Labels: selector})
 		}
 		if cause := ready.Explain(subject, pods, events[check.Namespace]()); cause != "" {
 			check.Cause = cause + "; " + check.Cause
@@ -118,8 +119,8 @@ func (c *Cluster) explain(ctx context.Context, unready checks) {
 	})
 }
 
-func (c *Cluster) list(ctx context.Context, of kube.Address, query kube.Query) ([]*unstructured.Unstructured, error) {
-	items, err := c.client.List(ctx, of, query)
+func (h Checker) list(ctx context.Context, of kube.Address, query kube.Query) ([]*unstructured.Unstructured, error) {
+	items, err := h.Client.List(ctx, of, query)
 	objects := make([]*unstructured.Unstructured, len(items))
 	for i, item := range items {
 		objects[i] = item.Object()

@@ -1,4 +1,4 @@
-package applier
+package health
 
 import (
 	"cmp"
@@ -18,14 +18,14 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// Output is a value to read from a live object, which need not be in the plan.
+// Output is a value to read from a live object; see applier.Output.
 type Output struct {
-	Kind string
-	// JSONPath is in kubectl's dialect, with or without its braces.
-	JSONPath string
-	// The rest may be left out where the plan has just one object that fits.
+	Kind, JSONPath              string
 	APIVersion, Namespace, Name string
 }
+
+// Outputs are outputs whose objects and paths are known.
+type Outputs []output
 
 type output struct {
 	name string
@@ -34,8 +34,9 @@ type output struct {
 	text string
 }
 
-func planOutputs(plan *bundle.Plan, wanted map[string]Output) ([]output, error) {
-	var outputs []output
+// PlanOutputs finds the object of each output, without a cluster.
+func PlanOutputs(plan *bundle.Plan, wanted map[string]Output) (Outputs, error) {
+	var outputs Outputs
 	var faults []error
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		o := output{name: name, text: strings.TrimSpace(wanted[name].JSONPath)}
@@ -96,14 +97,14 @@ func parsePath(text string) (*jsonpath.JSONPath, error) {
 	return path, nil
 }
 
-// readOutputs waits until each output has a value.
-func (p *pass) readOutputs(ctx context.Context, until time.Time) []error {
-	p.report.Outputs = map[string]string{}
-	pending := slices.Clone(p.outputs)
+// Read waits until each output has a value.
+func (h Checker) Read(ctx context.Context, outputs Outputs, until time.Time) (map[string]string, []error) {
+	values := map[string]string{}
+	pending := slices.Clone(outputs)
 	var fault error
-	_ = p.client.Until(ctx, time.Until(until), func() (watches []kube.Address, _ error) {
+	_ = h.Client.Until(ctx, time.Until(until), func() (watches []kube.Address, _ error) {
 		pending = slices.DeleteFunc(pending, func(o output) bool {
-			at, value, err := p.readOutput(ctx, o)
+			at, value, err := h.readOutput(ctx, o)
 			if err != nil && fault == nil && ctx.Err() == nil {
 				fault = fmt.Errorf("%w [output %q]", err, o.name)
 			}
@@ -111,30 +112,31 @@ func (p *pass) readOutputs(ctx context.Context, until time.Time) []error {
 				watches = append(watches, at)
 				return false
 			}
-			p.report.Outputs[o.name] = value
+			values[o.name] = value
 			return true
 		})
 		if fault == nil && len(pending) > 0 {
-			p.waiting(fmt.Sprintf("%s of %s to have a value", pending[0].text, pending[0].ref))
+			h.Client.Waiting(fmt.Sprintf("%s of %s to have a value", pending[0].text, pending[0].ref))
 		}
 		return watches, fault
 	})
 	if fault != nil {
-		return []error{fault}
+		return values, []error{fault}
 	}
 	var faults []error
 	for _, o := range pending {
 		faults = append(faults, object.NotReady.Errorf(
 			"%s of %s has no value: check the path, or wait longer with WaitSeconds [output %q]", o.text, o.ref, o.name))
 	}
-	return faults
+	return values, faults
 }
 
 // readOutput returns "" while the object or the value is missing.
-func (p *pass) readOutput(ctx context.Context, o output) (kube.Address, string, error) {
-	resource, err := p.client.Lookup(ctx, o.ref.GroupVersionKind())
-	if s := p.stepOf[o.ref.ID()]; s != nil && s.APIVersion == o.ref.APIVersion {
-		resource, err = s.target.At.Resource, nil // its CRD may be newer than the lookup
+func (h Checker) readOutput(ctx context.Context, o output) (kube.Address, string, error) {
+	resource, err := h.Client.Lookup(ctx, o.ref.GroupVersionKind())
+	if definition, planned := h.Plan.Definition(o.ref.GroupKind()); planned && definition.Versions.Has(o.ref.GroupVersionKind().Version) {
+		// Its CRD may be newer than the lookup.
+		resource, err = kube.Resource{Kind: o.ref.GroupVersionKind(), Plural: definition.Plural, Namespaced: definition.Namespaced}, nil
 	}
 	if errors.Is(err, kube.ErrNotServed) {
 		err = object.InvalidInput.Errorf("%w: give the output's ApiVersion", err)
@@ -143,7 +145,7 @@ func (p *pass) readOutput(ctx context.Context, o output) (kube.Address, string, 
 		return kube.Address{}, "", err
 	}
 	at := resource.At(o.ref.Namespace, o.ref.Name)
-	live, err := p.client.Get(ctx, at)
+	live, err := h.Client.Get(ctx, at)
 	if err != nil || live == nil {
 		return at, "", err
 	}
@@ -152,7 +154,7 @@ func (p *pass) readOutput(ctx context.Context, o output) (kube.Address, string, 
 	if err := o.path.Execute(&value, live.Object().Object); err != nil {
 		return at, "", nil //nolint:nilerr // see above
 	}
-	if p.plan.Reveals(value.String()) {
+	if h.Plan.Reveals(value.String()) {
 		return at, "", object.InvalidInput.Errorf("the value holds a secret replacement, and results are not kept secret")
 	}
 	return at, value.String(), nil
