@@ -35,10 +35,10 @@ func (p *pass) pruneRecorded(ctx context.Context, runFailed bool) []error {
 	job := pruning{Cluster: p.Cluster, record: p.record, lock: p.lock, dryRun: p.DryRun, patience: 30 * time.Second}
 	leavers := p.leavers()
 	reason := ""
-	if ungated := p.plan.Ungated(); runFailed {
+	if doubt := p.plan.Doubt(); runFailed {
 		reason = "the run had a failure; the next clean one prunes it"
-	} else if len(ungated) > 0 {
-		reason = ungated[0].File + " was skipped without a declared gate, and may hold it"
+	} else if doubt != "" {
+		reason = doubt + ", and may hold it"
 	}
 	if reason != "" {
 		p.recorded = removalsFor(leavers)

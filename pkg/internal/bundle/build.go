@@ -84,6 +84,8 @@ func (l *loader) fill(o *Object, body *unstructured.Unstructured) (err error) {
 	if o.Ref, err = Identify(body, l.plan.Namespace); err != nil {
 		return err
 	}
+	o.Exported = body.GetUID() != "" || body.GetResourceVersion() != ""
+	o.BoundByServer = body.GetAnnotations()["pv.kubernetes.io/bound-by-controller"] != ""
 	if err := Normalize(body); err != nil {
 		return err
 	}

@@ -143,11 +143,17 @@ func TestFaultsAreReportedTogether(t *testing.T) {
 	})}, "a.yaml:3]", "a.yaml:8]", "b.yaml:1]", "post-helm-c.yaml:1]")
 }
 
-func TestAFileWithNothingInItWarns(t *testing.T) {
+func TestAFileWithNothingInItWarnsAndIsAnErrorWhenStrict(t *testing.T) {
 	for text, wantWarnings := range map[string]int{"": 1, "\r\n": 1, "\ufeff": 1, "\xff\xfe": 1, "# on purpose\n": 0, "---\n": 0} {
-		plan := mustLoad(t, Source{Files: folder(texts{"applier.yaml": "strict: true", "a.yaml": configMap("a", ""), "b.yaml": text})})
-		if len(plan.Warnings) != wantWarnings || wantWarnings > 0 && !strings.HasPrefix(plan.Warnings[0], "b.yaml is empty") {
+		files := texts{"a.yaml": configMap("a", ""), "b.yaml": text}
+		plan := mustLoad(t, Source{Files: folder(files)})
+		if len(plan.Warnings) != wantWarnings || (plan.Doubt() != "") != (wantWarnings > 0) || wantWarnings > 0 && !strings.HasPrefix(plan.Warnings[0], "b.yaml is empty") {
 			t.Errorf("%q: got the warnings %q, want %d", text, plan.Warnings, wantWarnings)
+		}
+		if files["applier.yaml"] = "strict: true"; wantWarnings > 0 {
+			wantFault(t, Source{Files: folder(files)}, "b.yaml is empty", "strict")
+		} else {
+			mustLoad(t, Source{Files: folder(files)})
 		}
 	}
 }

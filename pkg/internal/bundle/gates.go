@@ -50,6 +50,17 @@ func (p *Plan) Ungated() []object.SkippedFile {
 	})
 }
 
+// Doubt says why objects may be missing from the plan by mistake, or returns "".
+func (p *Plan) Doubt() string {
+	if ungated := p.Ungated(); len(ungated) > 0 {
+		return ungated[0].File + " was skipped without a declared gate"
+	}
+	if len(p.Blank) > 0 {
+		return p.Blank[0] + " is empty"
+	}
+	return ""
+}
+
 // checkTypos warns of files and keys that found no partner, and fails where a
 // mistyped key would turn a feature off and delete it.
 func (p *Plan) checkTypos(r *replacer) (faults []error) {
@@ -57,6 +68,9 @@ func (p *Plan) checkTypos(r *replacer) (faults []error) {
 		p.Warnings = append(p.Warnings, fmt.Sprintf(
 			"%s is skipped because %s has no replacement: give it a value, or declare it as a gate in applier.yaml",
 			file.File, strings.Join(file.Tokens, ", ")))
+	}
+	for _, name := range p.Blank {
+		p.Warnings = append(p.Warnings, name+" is empty, so nothing is pruned: restore the file, remove it, or put a comment in it")
 	}
 	for _, key := range slices.Sorted(maps.Keys(r.mentioned)) {
 		inUse := r.mentioned[key] && token.FindString(key) == key

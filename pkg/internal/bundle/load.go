@@ -17,7 +17,6 @@ type loader struct {
 	plan     *Plan
 	faults   []error
 
-	emptyFiles    []string
 	expandedBytes int
 }
 
@@ -58,7 +57,7 @@ func (l *loader) loadFile(name string, raw []byte) error {
 		return l.fail(file, object.Ref{}, err)
 	}
 	if strings.TrimSpace(text) == "" {
-		l.emptyFiles = append(l.emptyFiles, name)
+		l.plan.Blank = append(l.plan.Blank, name)
 	}
 	if open := l.replacer.openTokens(text); len(open) > 0 {
 		if l.source.Files == nil {

@@ -18,7 +18,7 @@ var (
 		"kubectl.kubernetes.io/last-applied-configuration",
 		"deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation",
 		"pv.kubernetes.io/bind-completed", "pv.kubernetes.io/bound-by-controller",
-		marks.Origin, marks.Holder,
+		marks.Origin, marks.Holder, marks.HandedOn,
 	}
 )
 

@@ -26,6 +26,10 @@ type Object struct {
 	HoldsSecretValue bool
 	// Autoscaled means that replicas is set on creation only.
 	Autoscaled bool
+	// Exported means that the manifest is what a server showed, so its references may be to another cluster.
+	Exported bool
+	// BoundByServer means that a controller, and not the author, chose an exported claim's volumeName.
+	BoundByServer bool
 	// JSON is the manifest without its namespace. As maps, a large bundle
 	// would take ten times the memory.
 	JSON []byte

@@ -38,8 +38,10 @@ type Plan struct {
 	// FromText means that the bundle is one text, and no folder.
 	FromText bool
 	// Objects are in path order, and in written order within a file.
-	Objects  []*Object
-	Skipped  []object.SkippedFile
+	Objects []*Object
+	Skipped []object.SkippedFile
+	// Blank are the files with nothing in them, as a failed `helm template > FILE` leaves.
+	Blank    []string
 	Deferred []string
 	Warnings []string
 
@@ -78,10 +80,6 @@ func Load(source Source) (*Plan, error) {
 	plan.markAutoscaled()
 	if err := object.Join(slices.Concat(l.faults, plan.index(), plan.guardTokens(), plan.checkTypos(replacer))...); err != nil {
 		return nil, err
-	}
-	// A failed export leaves such a file. It is no typo, so strict lets it pass.
-	for _, name := range l.emptyFiles {
-		plan.Warnings = append(plan.Warnings, name+" is empty, so whatever it held has left the bundle: restore the file, or remove it")
 	}
 	return plan, nil
 }

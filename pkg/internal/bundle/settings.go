@@ -23,6 +23,7 @@ type Settings struct {
 	RecordNamespace string        `json:"recordNamespace"`
 	Adopt           bool          `json:"adopt"`
 	Strict          bool          `json:"strict"`
+	MaxPrune        *int          `json:"maxPrune"`
 	Features        []Feature     `json:"features"`
 	Legacy          []object.Ref  `json:"legacy"`
 	Restart         []object.Ref  `json:"restart"`
@@ -143,6 +144,9 @@ func (s *Settings) check() error {
 		if err := checkNamespace("recordNamespace", s.RecordNamespace); err != nil {
 			return err
 		}
+	}
+	if s.MaxPrune != nil && *s.MaxPrune < 0 {
+		return badField("maxPrune", "must be 0 or more")
 	}
 	for i := range s.Features {
 		if err := s.Features[i].check(fmt.Sprintf("features[%d]", i)); err != nil {
