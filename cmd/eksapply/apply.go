@@ -1,7 +1,11 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -14,11 +18,11 @@ import (
 
 func applyCommand() *cobra.Command {
 	var (
-		bundle  bundleFlags
-		cluster clusterFlags
-		asJSON  jsonFlag
-		wait    waitFlag
-		dryRun  bool
+		bundle            bundleFlags
+		cluster           clusterFlags
+		asJSON            jsonFlag
+		wait              waitFlag
+		dryRun, confirmed bool
 	)
 	command := &cobra.Command{
 		Use:   "apply -f BUNDLE",
@@ -28,9 +32,14 @@ func applyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			options := applier.ApplyOptions{Phase: bundle.phase(), DryRun: dryRun, Wait: time.Duration(wait)}
+			// A limit that the user has set is an answer already.
+			if _, limited := plan.MaxPrune(); !limited && !confirmed && !dryRun && isTerminal(os.Stdin) && isTerminal(os.Stdout) && isTerminal(os.Stderr) {
+				options.ConfirmPrune = func(doomed []object.Entry) error { return confirmPrune(command.Context(), cluster.progress, doomed) }
+			}
 			var report *object.Report
 			err = cluster.use(command.Context(), sizeOf(plan, bundle.phase()), func(c *applier.Cluster) (err error) {
-				report, err = c.Apply(command.Context(), plan, applier.ApplyOptions{Phase: bundle.phase(), DryRun: dryRun, Wait: time.Duration(wait)})
+				report, err = c.Apply(command.Context(), plan, options)
 				return err
 			})
 			return printOutcome(report, err, asJSON, dryRun, func() json.RawMessage { return handler.ApplyResult(report, bundle.phase()) })
@@ -40,8 +49,21 @@ func applyCommand() *cobra.Command {
 	cluster.add(command)
 	asJSON.add(command)
 	wait.add(command, "wait this long for the objects to be ready")
+	command.Flags().BoolVarP(&confirmed, "yes", "y", false, "do not ask before pruning many objects")
 	addDryRun(command, &dryRun)
 	return command
+}
+
+func confirmPrune(ctx context.Context, progress *progress, doomed []object.Entry) error {
+	const mostUnasked = 10
+	if len(doomed) <= mostUnasked {
+		return nil
+	}
+	defer progress.pause()()
+	if !agrees(ctx, doomed, fmt.Sprintf("Apply the bundle, and prune these %d objects?", len(doomed))) {
+		return errors.New("nothing was changed")
+	}
+	return nil
 }
 
 func sizeOf(plan *applier.Plan, phase object.Phase) int {

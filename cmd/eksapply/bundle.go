@@ -21,6 +21,7 @@ type bundleFlags struct {
 	namespace             string
 	name, recordNamespace string
 	adopt                 bool
+	maxPrune              int
 	valueFiles            []string
 	values, secrets       []string
 	postHelm              bool
@@ -46,6 +47,7 @@ func (b *bundleFlags) addForPass(command *cobra.Command) {
 	b.add(command)
 	command.Flags().BoolVar(&b.postHelm, "post-helm", false, "take the post-Helm phase instead of the base one")
 	command.Flags().BoolVar(&b.adopt, "adopt", false, "make objects that an earlier tool made ours; overrides applier.yaml")
+	command.Flags().IntVar(&b.maxPrune, "max-prune", 0, "change nothing if more than `N` objects would be pruned; overrides applier.yaml")
 }
 
 func (b *bundleFlags) phase() object.Phase {
@@ -63,6 +65,9 @@ func (b *bundleFlags) plan(command *cobra.Command) (*applier.Plan, error) {
 	bundle.Namespace, bundle.SetName, bundle.RecordNamespace = b.namespace, b.name, b.recordNamespace
 	if command.Flags().Changed("adopt") {
 		bundle.Adopt = &b.adopt
+	}
+	if command.Flags().Changed("max-prune") {
+		bundle.MaxPrune = &b.maxPrune
 	}
 	bundle.Replacements = map[string]string{}
 	for _, name := range b.valueFiles {

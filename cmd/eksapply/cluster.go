@@ -19,6 +19,8 @@ import (
 type clusterFlags struct {
 	kubeconfig, context string
 	eks                 cloud.Cluster
+	// progress is that of the work in use.
+	progress *progress
 }
 
 func (c *clusterFlags) add(command *cobra.Command) {
@@ -37,9 +39,9 @@ func (c *clusterFlags) use(ctx context.Context, total int, work func(*applier.Cl
 	if err != nil {
 		return err
 	}
-	progress := startProgress(total)
-	defer progress.stop()
-	cluster, err := applier.Connect(ctx, config, applier.Options{OnEntry: progress.done, OnWait: progress.waiting})
+	c.progress = startProgress(total)
+	defer c.progress.stop()
+	cluster, err := applier.Connect(ctx, config, applier.Options{OnEntry: c.progress.done, OnWait: c.progress.waiting})
 	if err != nil {
 		return err
 	}

@@ -1,16 +1,13 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/handler"
@@ -19,11 +16,11 @@ import (
 
 func deleteCommand() *cobra.Command {
 	var (
-		cluster   clusterFlags
-		asJSON    jsonFlag
-		set       applier.Set
-		options   applier.DeleteOptions
-		confirmed bool
+		cluster                  clusterFlags
+		asJSON                   jsonFlag
+		set                      applier.Set
+		options                  applier.DeleteOptions
+		confirmed, deleteAdopted bool
 	)
 	command := &cobra.Command{
 		Use:   "delete NAME",
@@ -34,7 +31,7 @@ func deleteCommand() *cobra.Command {
 			} else if len(args) > 0 || set.Name == "" {
 				return errors.New("name one set to delete; `eksapply sets` lists them")
 			}
-			options.AnyNamespace = set.Namespace == ""
+			options.AnyNamespace, options.KeepAdopted = set.Namespace == "", !deleteAdopted
 			ctx := command.Context()
 			run := func(options applier.DeleteOptions) (report *object.Report, err error) {
 				err = cluster.use(ctx, 0, func(c *applier.Cluster) error {
@@ -46,7 +43,7 @@ func deleteCommand() *cobra.Command {
 			rehearsal := options
 			rehearsal.DryRun = true
 			report, err := run(rehearsal)
-			if err == nil && len(report.Warnings) > 0 { // it has no record
+			if err == nil && len(report.Warnings) > 0 && len(report.Removals) == 0 { // it has no record
 				return errors.New(report.Warnings[0])
 			}
 			if err == nil && !options.DryRun {
@@ -67,30 +64,20 @@ func deleteCommand() *cobra.Command {
 	flags.StringVar(&set.Namespace, "record-namespace", "", "where the set's record is, if several namespaces have one of that name")
 	flags.BoolVarP(&confirmed, "yes", "y", false, "do not ask")
 	flags.BoolVar(&options.KeepObjects, "keep-objects", false, "remove only the record")
+	flags.BoolVar(&deleteAdopted, "delete-adopted", true, "also delete the objects that were there before the set, and that it took over")
+	flags.BoolVar(&options.DeleteData, "delete-data", false, "also delete the objects that hold data, such as claims and namespaces")
 	addDryRun(command, &options.DryRun)
 	return command
 }
 
 func confirm(ctx context.Context, set string, rehearsal *object.Report) error {
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
+	if !isTerminal(os.Stdin) {
 		return errors.New("there is no terminal to ask on: give --yes to delete, or --dry-run to look")
 	}
 	doomed := object.Having(rehearsal.Removals, object.Deleted)
-	for _, entry := range doomed {
-		fmt.Fprintln(os.Stderr, " ", printable(entry.String()))
+	question := fmt.Sprintf("Delete the record of %s and %d of its %d objects?", printable(set), len(doomed), len(rehearsal.Removals))
+	if !agrees(ctx, doomed, question) {
+		return errors.New("nothing was deleted")
 	}
-	fmt.Fprintf(os.Stderr, "Delete the record of %s and %d of its %d objects? [y/N] ", printable(set), len(doomed), len(rehearsal.Removals))
-	answered := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // the end of input is a no
-		answered <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case answer := <-answered:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-	case <-ctx.Done():
-	}
-	return errors.New("nothing was deleted")
+	return nil
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -40,7 +41,8 @@ func diffCommand() *cobra.Command {
 			} else if err == nil {
 				err = printJSON(handler.ApplyResult(report, bundle.phase()))
 			}
-			if err == nil && len(changes)+len(object.Having(report.Removals, object.Deleted)) > 0 {
+			alters := func(removal object.Entry) bool { return removal.Outcome == object.Deleted || removal.Undone }
+			if err == nil && (len(changes) > 0 || slices.ContainsFunc(report.Removals, alters)) {
 				return errChanges
 			}
 			return err

@@ -46,6 +46,9 @@ func printEntries(entries []object.Entry, dryRun bool) {
 	style := styleFor(os.Stdout)
 	var outcomes []object.Outcome
 	for _, entry := range entries {
+		if entry.Outcome == object.Planned { // the run ended before it came to that
+			continue
+		}
 		if !slices.Contains(outcomes, entry.Outcome) {
 			outcomes = append(outcomes, entry.Outcome)
 		}

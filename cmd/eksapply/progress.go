@@ -50,6 +50,17 @@ func (p *progress) waiting(what string) {
 	p.activity, p.isWait = "waiting for "+what, true
 }
 
+const clearLine = "\r\x1b[K"
+
+// pause clears the live line, and draws nothing until resume is called.
+func (p *progress) pause() (resume func()) {
+	p.mutex.Lock()
+	if styleFor(os.Stderr) {
+		fmt.Fprint(os.Stderr, clearLine)
+	}
+	return p.mutex.Unlock
+}
+
 func (p *progress) stop() {
 	close(p.stopped)
 	p.drawer.Wait()
@@ -70,7 +81,6 @@ func (p *progress) every(interval time.Duration, draw func(activity string)) {
 }
 
 func (p *progress) animate() {
-	const clearLine = "\r\x1b[K"
 	frames, start := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"), time.Now()
 	p.every(100*time.Millisecond, func(activity string) {
 		elapsed := time.Since(start)

@@ -5,8 +5,6 @@ import (
 	"strings"
 	"unicode"
 
-	"golang.org/x/term"
-
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -33,7 +31,7 @@ var outcomeColours = map[object.Outcome]colour{
 type style bool
 
 func styleFor(stream *os.File) style {
-	return style(term.IsTerminal(int(stream.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")
+	return style(isTerminal(stream) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")
 }
 
 func (s style) paint(c colour, text string) string {

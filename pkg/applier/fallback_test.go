@@ -80,9 +80,6 @@ func TestImmutableChanges(t *testing.T) {
 	secret := func(kind, annotations string) string {
 		return manifest("Secret/s"+annotated(annotations), "type: "+kind)
 	}
-	selecting := func(app, annotations string) string {
-		return strings.ReplaceAll(workload("Deployment/web"+annotated(annotations), "replicas: 0,", "", ""), "app: web", "app: "+app)
-	}
 	service := func(spec, annotations string) string {
 		return manifest("Service/s"+annotated(annotations), "spec: {"+spec+" ports: [{port: 80}]}")
 	}

@@ -108,10 +108,11 @@ func TestEveryRequestOutlivesAPassingFault(t *testing.T) {
 	}
 }
 
+func status(code int32, message string) testbed.Fault {
+	return testbed.FailWith(metav1.Status{Code: code, Message: message})
+}
+
 func TestRefusalsThatPassAreRetried(t *testing.T) {
-	status := func(code int32, message string) testbed.Fault {
-		return testbed.FailWith(metav1.Status{Code: code, Message: message})
-	}
 	for name, fault := range map[string]testbed.Fault{
 		"a quota's conflict":      status(409, `Operation cannot be fulfilled on resourcequotas "q": the object has been modified`),
 		"a quota on a new kind":   status(403, `configmaps "c" is forbidden: status unknown for quota: q, resources: count/configmaps`),

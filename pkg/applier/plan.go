@@ -10,6 +10,8 @@ import (
 	"io/fs"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -30,9 +32,10 @@ type Bundle struct {
 	// Namespace is for namespaced objects that name none. It defaults to "default".
 	Namespace string
 
-	// SetName and Adopt override name and adopt of applier.yaml.
-	SetName string
-	Adopt   *bool
+	// SetName, Adopt and MaxPrune override name, adopt and maxPrune of applier.yaml.
+	SetName  string
+	Adopt    *bool
+	MaxPrune *int
 	// RecordNamespace is used where applier.yaml names none. It defaults to kube-system.
 	RecordNamespace string
 }
@@ -81,6 +84,9 @@ func NewPlan(b Bundle) (*Plan, error) {
 	}
 	settings.Name = cmp.Or(b.SetName, settings.Name)
 	settings.RecordNamespace = cmp.Or(settings.RecordNamespace, b.RecordNamespace)
+	if settings.MaxPrune = cmp.Or(b.MaxPrune, settings.MaxPrune); b.MaxPrune != nil && *b.MaxPrune < 0 {
+		return nil, object.InvalidInput.Errorf("MaxPrune must be 0 or more")
+	}
 	if b.Adopt != nil {
 		settings.Adopt = *b.Adopt
 	}
@@ -96,6 +102,11 @@ func NewPlan(b Bundle) (*Plan, error) {
 
 // Set returns the set that an apply records into.
 func (p *Plan) Set() Set { return setOf(p.plan.Settings) }
+
+// MaxPrune returns how many objects a run may prune, if that is limited.
+func (p *Plan) MaxPrune() (most int, limited bool) {
+	return ptr.Deref(p.plan.Settings.MaxPrune, 0), p.plan.Settings.MaxPrune != nil
+}
 
 // Report lists the objects of both phases, the skipped files, and what gates and the legacy list would delete.
 func (p *Plan) Report() *object.Report {

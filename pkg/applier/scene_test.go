@@ -185,7 +185,7 @@ func (s scene) wantOutcomes(report *object.Report, want ...string) {
 var apiVersions = map[string]string{
 	"Deployment": "apps/v1", "StatefulSet": "apps/v1", "DaemonSet": "apps/v1", "ReplicaSet": "apps/v1", "Job": "batch/v1",
 	"PodDisruptionBudget": "policy/v1", "Lease": "coordination.k8s.io/v1", "StorageClass": "storage.k8s.io/v1",
-	"NetworkPolicy": "networking.k8s.io/v1", "HorizontalPodAutoscaler": "autoscaling/v2", "PriorityClass": "scheduling.k8s.io/v1",
+	"Ingress": "networking.k8s.io/v1", "NetworkPolicy": "networking.k8s.io/v1", "HorizontalPodAutoscaler": "autoscaling/v2", "PriorityClass": "scheduling.k8s.io/v1",
 	"Role": "rbac.authorization.k8s.io/v1", "RoleBinding": "rbac.authorization.k8s.io/v1",
 	"ClusterRole": "rbac.authorization.k8s.io/v1", "ClusterRoleBinding": "rbac.authorization.k8s.io/v1",
 	"CustomResourceDefinition": "apiextensions.k8s.io/v1", "Widget": "NS.example.com/v1", "Certificate": "cert-manager.io/v1",
@@ -255,8 +255,13 @@ func (s scene) patch(manager, name, patch string, subresource ...string) {
 // field returns what a JSONPath finds in a live object, or "".
 func (s scene) field(name, path string) string {
 	s.Helper()
+	return s.pick(s.get(name), path)
+}
+
+func (s scene) pick(live *unstructured.Unstructured, path string) string {
+	s.Helper()
 	finder, found := jsonpath.New("").AllowMissingKeys(true), strings.Builder{}
-	if err := cmp.Or(finder.Parse("{"+path+"}"), finder.Execute(&found, s.get(name).Object)); err != nil {
+	if err := cmp.Or(finder.Parse("{"+path+"}"), finder.Execute(&found, live.Object)); err != nil {
 		s.Fatal(err)
 	}
 	return found.String()

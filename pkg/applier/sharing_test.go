@@ -28,7 +28,8 @@ func TestTwoSetsAddToOneObject(t *testing.T) {
 			s.wantField("Deployment/web", ".metadata.annotations.a}{.metadata.annotations.b}{.metadata.annotations.gone", "32")
 
 			s.wantOutcomes(s.must(a.delete(applier.DeleteOptions{})), "kept Deployment/web")
-			s.wantField("Deployment/web", ".metadata.annotations.a}{.spec", "3"+spec)
+			left := map[string]string{"eks": "3", "a third set": ""}[maker]
+			s.wantField("Deployment/web", ".metadata.annotations.a}{.metadata.annotations.b}{.spec", left+"2"+spec)
 		})
 	}
 }
@@ -141,7 +142,10 @@ func TestASetThatOnlyAddedDoesNotTakeOverWhenTheDefiningOneLeaves(t *testing.T) 
 			report := adder.apply(manifest("Secret/db, labels: {backup: weekly}"))
 			s.wantText(strings.Join(report.Warnings, "\n"), part, "turn adopt on")
 			s.wantOutcomes(s.must(adder.delete(applier.DeleteOptions{})), "kept Secret/db")
-			s.wantField("Secret/db", content+"}{.metadata.labels.backup", before+"weekly")
+			if c.unnamed { // it is no set's, so the patch stays
+				before += "weekly"
+			}
+			s.wantField("Secret/db", content+"}{.metadata.labels.backup", before)
 		})
 	}
 }

@@ -2,103 +2,51 @@ package applier
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 
-	"github.com/eksapply/eksapply/pkg/internal/bundle"
-	"github.com/eksapply/eksapply/pkg/internal/converge"
-	"github.com/eksapply/eksapply/pkg/internal/kinds"
-	"github.com/eksapply/eksapply/pkg/internal/kube"
-	"github.com/eksapply/eksapply/pkg/internal/marks"
-	"github.com/eksapply/eksapply/pkg/internal/policy"
-	"github.com/eksapply/eksapply/pkg/internal/workload"
+	"github.com/eksapply/eksapply/pkg/internal/tenant"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
 // ErrRefused is a tenant's request that the policy does not allow.
-var ErrRefused = errors.New("refused")
-
-func refusal(violations ...string) error {
-	return object.InvalidInput.Errorf("%w: %s", ErrRefused, strings.Join(violations, "; "))
-}
+var ErrRefused = tenant.ErrRefused
 
 // Tenancy acts for callers who are not trusted with the cluster. It stays
 // within the policy's namespaces and kinds, and sees only what tenants submitted.
 type Tenancy struct {
-	cluster *Cluster
-	policy  policy.Policy
+	fence tenant.Fence
 }
 
 // Tenancy returns the cluster as fenced in by the policy of an applier.yaml.
 func (c *Cluster) Tenancy(settings *Settings) *Tenancy {
-	return &Tenancy{cluster: c, policy: settings.settings.Policy}
+	return &Tenancy{tenant.Fence{Client: c.client, Policy: settings.settings.Policy, Tell: c.tell}}
 }
 
-// isSubmitted tells a tenant's object from the platform's. The label alone
-// cannot: a bundle may have come to use an object that a tenant named first.
-func isSubmitted(live *kube.Live) bool {
-	return live != nil && live.Labels[marks.Submitted] == "true" && !converge.AppliedByASet(live)
+// Submission is a tenant's manifests.
+type Submission struct {
+	// Manifests is YAML or JSON text of up to 1,000 objects.
+	Manifests []byte
+	// Namespace is for manifests that name none. It defaults to "default".
+	Namespace string
+	DryRun    bool
 }
 
-// fence returns the address of an object that tenants may ask about.
-func (t *Tenancy) fence(ctx context.Context, ref object.Ref) (kube.Address, error) {
-	if err := bundle.CheckRef(ref, ""); err != nil {
-		return kube.Address{}, object.InvalidInput.Errorf("%w", err)
-	}
-	if violations := t.policy.Admit(ref.Namespace, ref.GroupKind()); len(violations) > 0 {
-		return kube.Address{}, refusal(violations...)
-	}
-	resource, err := t.cluster.client.Lookup(ctx, ref.GroupVersionKind())
-	switch {
-	case errors.Is(err, kube.ErrNotServed):
-		err = refusal(err.Error())
-	case err == nil && !resource.Namespaced:
-		err = refusal(fmt.Sprintf("kind %q is not allowed: it is cluster-scoped", ref.Kind))
-	}
-	return resource.At(ref.Namespace, ref.Name), err
-}
-
-// find returns nil for the platform's objects, so that a tenant learns nothing of them.
-func (t *Tenancy) find(ctx context.Context, ref object.Ref) (kube.Address, *kube.Live, error) {
-	at, err := t.fence(ctx, ref)
-	if err != nil {
-		return at, nil, err
-	}
-	live, err := t.cluster.client.Get(ctx, at)
-	if !isSubmitted(live) {
-		live = nil
-	}
-	return at, live, err
+// Submit applies the manifests that pass the policy, and returns an entry for
+// each in their order. A refused one is Failed with all of its violations, and
+// writes nothing. Only text that cannot be read at all is an error.
+func (t *Tenancy) Submit(ctx context.Context, submission Submission) ([]object.Entry, error) {
+	return t.fence.Submit(ctx, tenant.Submission(submission))
 }
 
 // Get returns a submitted object, or nil if there is none.
 func (t *Tenancy) Get(ctx context.Context, ref object.Ref) (*unstructured.Unstructured, error) {
-	_, live, err := t.find(ctx, ref)
-	if live == nil {
-		return nil, err
-	}
-	return live.Object(), nil
+	return t.fence.Get(ctx, ref)
 }
 
 // Delete deletes a submitted object, and a Job's pods with it. The outcome is Deleted or Absent.
 func (t *Tenancy) Delete(ctx context.Context, ref object.Ref, dryRun bool) (object.Outcome, error) {
-	at, live, err := t.find(ctx, ref)
-	if live == nil {
-		return object.Absent, err
-	}
-	if !dryRun {
-		if err := t.cluster.client.Delete(ctx, at, kube.Same(live), metav1.DeletePropagationBackground); err != nil {
-			return object.Failed, err
-		}
-		t.cluster.tell(object.Entry{Ref: ref, Outcome: object.Deleted})
-	}
-	return object.Deleted, nil
+	return t.fence.Delete(ctx, ref, dryRun)
 }
 
 // JobQuery narrows a list of Jobs. Its zero value means all of them, in every allowed namespace.
@@ -109,54 +57,8 @@ type JobQuery struct {
 	LabelSelector string
 }
 
-const (
-	mostJobsListed  = 500
-	mostJobsScanned = 10_000
-)
-
 // Jobs returns up to 500 submitted Jobs, of the first 10,000 that the selector
 // matches, and whether there may be more.
 func (t *Tenancy) Jobs(ctx context.Context, query JobQuery) (jobs []*unstructured.Unstructured, more bool, err error) {
-	selector, status, err := query.parse()
-	if err != nil {
-		return nil, false, err
-	}
-	namespaces := t.policy.AllowedNamespaces
-	if query.Namespace != "" {
-		namespaces = []string{query.Namespace}
-	}
-	scanned := 0
-	for _, namespace := range namespaces {
-		if violations := t.policy.Admit(namespace, kinds.Job); len(violations) > 0 {
-			return nil, false, refusal(violations...)
-		}
-		err := t.cluster.client.Pages(ctx, kube.Jobs.At(namespace, ""), kube.Query{Labels: selector, PageSize: 200}, func(page kube.Page) bool {
-			for _, job := range page.Items {
-				if isSubmitted(job) && (status == "" || status == workload.JobState(job.Object())) {
-					jobs = append(jobs, job.Object())
-				}
-			}
-			scanned += len(page.Items)
-			more = len(jobs) > mostJobsListed || scanned >= mostJobsScanned
-			return !more
-		})
-		if err != nil || more {
-			return jobs[:min(len(jobs), mostJobsListed)], more, err
-		}
-	}
-	return jobs, false, nil
-}
-
-func (q JobQuery) parse() (selector string, status workload.State, err error) {
-	switch status = workload.State(strings.ToLower(q.Status)); status {
-	case "", workload.Pending, workload.Running, workload.Completed, workload.Failed:
-	default:
-		return "", "", object.InvalidInput.Errorf("Status %q must be pending, running, completed or failed", q.Status)
-	}
-	parsed, err := labels.Parse(q.LabelSelector)
-	if err != nil {
-		return "", "", object.InvalidInput.Errorf("LabelSelector is malformed: %w", err)
-	}
-	submitted, err := labels.NewRequirement(marks.Submitted, selection.Equals, []string{"true"})
-	return parsed.Add(*submitted).String(), status, err
+	return t.fence.Jobs(ctx, tenant.JobQuery(query))
 }

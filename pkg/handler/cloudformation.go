@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambdacontext"
+	"k8s.io/utils/ptr"
 
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -118,6 +119,7 @@ func (call *invocation) applyStackResource(ctx context.Context, properties, old 
 	report, err := call.withPlan(ctx, r, func(cluster *applier.Cluster, plan *applier.Plan) (*object.Report, error) {
 		return cluster.Apply(ctx, plan, applier.ApplyOptions{
 			Phase: r.phase(), Wait: r.wait, Outputs: r.outputs, RequestID: answer.RequestID, Owner: answer.PhysicalResourceID,
+			CheckOutputs: func(report *object.Report) error { return answer.checkOutputs(report, r.phase()) },
 		})
 	})
 	if err != nil && r.manifest.asObjects {
@@ -140,7 +142,7 @@ func withStringsHint(err error) error {
 }
 
 // deleteFields are all that a Delete reads. The rest may be malformed: that can be why its Create failed.
-var deleteFields = []string{"ClusterName", "Region", "RoleArn", "SkipDeletionOnStackDelete"}
+var deleteFields = []string{"ClusterName", "Region", "RoleArn", "SkipDeletionOnStackDelete", "DeleteAdopted", "DeleteData"}
 
 func (call *invocation) deleteStackResource(ctx context.Context, properties fields, answer response) (response, error) {
 	needed := fields{}
@@ -156,20 +158,20 @@ func (call *invocation) deleteStackResource(ctx context.Context, properties fiel
 	}
 	r.setName = answer.setName()
 	report, err := call.deleteSet(ctx, r, applier.DeleteOptions{
-		KeepObjects: r.skipDeletion,
-		// A rolled-back Create ends in a Delete, which must not take what was there before.
-		KeepAdopted:  true,
+		KeepObjects:  r.skipDeletion,
+		KeepAdopted:  !ptr.Deref(r.deleteAdopted, false),
+		DeleteData:   r.deleteData,
+		RequestID:    answer.RequestID,
 		Owner:        answer.PhysicalResourceID,
 		AnyNamespace: true,
 	})
 	if err != nil {
 		return answer, err
 	}
-	if len(report.Warnings) > 0 {
-		answer.Reason = strings.Join(report.Warnings, "; ")
-	}
+	reasons := report.Warnings
 	if kept := object.Having(report.Removals, object.Kept); len(kept) > 0 && !r.skipDeletion {
-		answer.Reason = "Kept: " + strings.Join(cut(&cutter{most: 100}, kept, func(e object.Entry) string { return e.String() + " (" + e.Cause + ")" }), "; ")
+		reasons = append(reasons, "Kept: "+strings.Join(cut(&cutter{most: 100}, kept, func(e object.Entry) string { return e.String() + " (" + e.Cause + ")" }), "; "))
 	}
+	answer.Reason = cmp.Or(strings.Join(reasons, "; "), answer.Reason)
 	return answer, nil
 }

@@ -6,6 +6,8 @@ import (
 	"sort"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/eksapply/eksapply/pkg/object"
 )
 
 // maxResultBytes lets several results share one state's 256 KiB.
@@ -75,3 +77,12 @@ func clipMessage(message string, runes int) string {
 }
 
 func clipped(text string) string { return clip(text, 1000) }
+
+// outputsFitAResult leaves room for the counts and the empty lists, which cannot be cut.
+func outputsFitAResult(report *object.Report) error {
+	const leastResultBytes = 512
+	if len(encode(report.Outputs))+leastResultBytes > maxResultBytes {
+		return object.InvalidInput.Errorf("the Outputs do not fit a result's 100 KiB: pick smaller values; the objects were applied, and nothing was pruned")
+	}
+	return nil
+}

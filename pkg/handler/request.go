@@ -55,6 +55,7 @@ type request struct {
 	secretRefs   map[string]string
 	setName      string
 	adopt        *bool
+	maxPrune     *int
 
 	postHelm, dryRun bool
 	wait             time.Duration
@@ -62,6 +63,8 @@ type request struct {
 	deploymentToken  json.RawMessage
 
 	skipDeletion, failOnDeleteError bool
+	deleteAdopted                   *bool
+	deleteData                      bool
 
 	submitted manifestText
 	subject   object.Ref
@@ -89,10 +92,11 @@ func (r *request) platformTargets() targets {
 		"ClusterName": &r.cluster.Name, "Region": &r.cluster.Region, "RoleArn": &r.cluster.RoleARN,
 		"Manifest": &r.manifest, "Url": &r.url, "Namespace": &r.namespace,
 		"ImageReplacements": &r.replacements, "SecretReplacements": &r.secretRefs,
-		"SetName": &r.setName, "Adopt": &r.adopt,
+		"SetName": &r.setName, "Adopt": &r.adopt, "MaxPrune": &r.maxPrune,
 		"PostHelm": &r.postHelm, "DryRun": &r.dryRun, "WaitSeconds": &r.wait, "Outputs": &r.outputs,
 		"DeploymentToken":           &r.deploymentToken,
 		"SkipDeletionOnStackDelete": &r.skipDeletion, "FailOnDeleteError": &r.failOnDeleteError,
+		"DeleteAdopted": &r.deleteAdopted, "DeleteData": &r.deleteData,
 	}
 }
 
@@ -104,10 +108,10 @@ func (r *request) tenantTargets() targets {
 	}
 }
 
-// perilousFields do harm when they are ignored: gates close, a dry run writes,
+// perilousFields do harm when they are ignored: gates close, a dry run writes, a limit is not held,
 // or the function's own bundle, set or cluster stands in for the one that was meant.
 var perilousFields = []string{
-	"ImageReplacements", "SecretReplacements", "DryRun", "SkipDeletionOnStackDelete", "Manifest", "Url", "SetName", "ClusterName",
+	"ImageReplacements", "SecretReplacements", "DryRun", "SkipDeletionOnStackDelete", "Manifest", "Url", "SetName", "ClusterName", "MaxPrune",
 }
 
 // parseRequest fills in all that it can, also when it returns an error.
@@ -184,6 +188,11 @@ func decodeField(given fields, name string, target any) error {
 	case *bool:
 		if *target = strings.EqualFold(text, "true"); !*target && !strings.EqualFold(text, "false") {
 			return errors.New("must be true or false")
+		}
+	case **int:
+		count, err := strconv.Atoi(text)
+		if *target = &count; err != nil || count < 0 {
+			return errors.New("must be a whole number, 0 or more")
 		}
 	case *time.Duration:
 		const aDay = 24 * 60 * 60

@@ -82,6 +82,13 @@ func (r response) withData(report *object.Report, phase object.Phase) (response,
 	return r, nil
 }
 
+// checkOutputs says before anything is pruned whether withData will succeed afterwards.
+func (r response) checkOutputs(report *object.Report, phase object.Phase) error {
+	r.Reason += "0000" // room for the digits of PrunedCount
+	_, err := r.withData(report, phase)
+	return err
+}
+
 func asMap(structure any) (values map[string]any) {
 	_ = json.Unmarshal(encode(structure), &values) // it was just encoded
 	return values

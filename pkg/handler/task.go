@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/cloud"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -74,17 +76,16 @@ func (call *invocation) parseTask(task task, event fields) (*request, error) {
 
 func (call *invocation) apply(ctx context.Context, r *request) (ending, error) {
 	report, err := call.withPlan(ctx, r, func(cluster *applier.Cluster, plan *applier.Plan) (*object.Report, error) {
-		return cluster.Apply(ctx, plan, applier.ApplyOptions{Phase: r.phase(), DryRun: r.dryRun, Wait: r.wait, Outputs: r.outputs})
+		return cluster.Apply(ctx, plan, applier.ApplyOptions{
+			Phase: r.phase(), DryRun: r.dryRun, Wait: r.wait, Outputs: r.outputs,
+			CheckOutputs: outputsFitAResult,
+		})
 	})
 	if err != nil {
 		return ending{}, err
 	}
-	result := ApplyResult(report, r.phase())
-	if len(result) > maxResultBytes {
-		return ending{}, object.InvalidInput.Errorf("the Outputs do not fit a result's 100 KiB: pick smaller values; the objects were applied")
-	}
 	count := len(report.Objects)
-	return ending{result, fmt.Sprintf("applied=%d expected=%d skipped=%d", count, count, len(skippedIn(report, r.phase())))}, nil
+	return ending{ApplyResult(report, r.phase()), fmt.Sprintf("applied=%d expected=%d skipped=%d", count, count, len(skippedIn(report, r.phase())))}, nil
 }
 
 func (call *invocation) validate(ctx context.Context, r *request) (ending, error) {
@@ -136,7 +137,9 @@ func (call *invocation) deleteManifests(ctx context.Context, r *request) (ending
 	if r.setName == "" && (r.manifest.text != nil || r.url != "") {
 		return ending{}, object.InvalidInput.Errorf("SetName is missing: delete_manifests reads no Manifest or Url, and would delete the packaged bundle's set")
 	}
-	report, err := call.deleteSet(ctx, r, applier.DeleteOptions{DryRun: r.dryRun, KeepObjects: r.skipDeletion})
+	report, err := call.deleteSet(ctx, r, applier.DeleteOptions{
+		DryRun: r.dryRun, KeepObjects: r.skipDeletion, KeepAdopted: !ptr.Deref(r.deleteAdopted, true), DeleteData: r.deleteData,
+	})
 	if err != nil {
 		return ending{}, err
 	}

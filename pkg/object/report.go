@@ -49,6 +49,9 @@ type Entry struct {
 
 	UID             string
 	ResourceVersion string
+
+	// Undone means that the object was kept, and that the set's changes to it were taken back.
+	Undone bool
 }
 
 // Location returns "file:line", or "" for an object that no manifest holds.

@@ -1,32 +1,36 @@
-// Package converge makes one live object match one manifest: it creates,
-// adopts, applies, replaces in place or recreates.
+// Package converge makes one live object match one manifest: it creates, adopts,
+// applies, replaces in place or recreates, as far as the set's role allows.
 package converge
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
-	"github.com/eksapply/eksapply/pkg/internal/marks"
+	"github.com/eksapply/eksapply/pkg/internal/ownership"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
 // Engine converges the objects of one set.
 type Engine struct {
 	Client *kube.Client
-	// Set is the key of the set's record, or "" for a run that keeps none.
-	Set    string
-	Adopt  bool
-	DryRun bool
-	// Lists reports whether another set still lists an object.
-	Lists func(ctx context.Context, set string, id object.ID) (bool, error)
+	Record *inventory.Stored
+	// Lock is nil in a dry run, and for a bundle that keeps no record.
+	Lock *inventory.Lock
+	// Others must be no older than the targets' live objects.
+	Others *inventory.Others
+
+	Adopt, DryRun bool
+	// ForStack means that a rollback may follow the run, or that the run is one.
+	ForStack bool
 }
 
 // Target is a manifest and what is known of its object.
@@ -46,6 +50,8 @@ type Result struct {
 	Outcome object.Outcome
 	// After is the object as the server returned it.
 	After *kube.Live
+	// Standing is the set's as of the last write.
+	Standing ownership.Standing
 	// Unmet means that the object was left different from its manifest, with a warning.
 	Unmet    bool
 	Warnings []string
@@ -61,22 +67,17 @@ var errStale = errors.New("the object keeps being replaced by someone else")
 
 // Converge makes the live object match its manifest.
 func (e *Engine) Converge(ctx context.Context, target Target) (Result, error) {
-	a := attempt{Engine: e, Target: target}
-	start, pauses := time.Now(), kube.NewBackoff()
-	for {
-		err := a.run(ctx)
-		stale := (kube.IsConflict(err) || errors.Is(err, errStale)) && time.Since(start) < conflictPatience
-		oldSchema := kube.Fault(err).UnknownField && a.NewSchema && !e.DryRun && time.Since(start) < schemaPatience
-		if !stale && !oldSchema {
-			return a.result, err
-		}
-		if err := kube.Sleep(ctx, pauses.Step()); err != nil {
-			return a.result, err
-		}
-		if a.Live, err = e.Client.Get(ctx, a.At); err != nil {
-			return a.result, err
-		}
+	a := &attempt{Engine: e, Target: target, others: e.Others}
+	if err := a.findForeignReferences(ctx); err != nil {
+		return a.result, err
 	}
+	err := a.persist(ctx, a.run)
+	if err != nil {
+		a.abandonTakeover(ctx, err)
+	} else {
+		a.forgetWhatIsDone()
+	}
+	return a.result, err
 }
 
 // attempt is the work on one object. Its result outlives a conflict, so that
@@ -84,16 +85,73 @@ func (e *Engine) Converge(ctx context.Context, target Target) (Result, error) {
 type attempt struct {
 	*Engine
 	Target
-	result Result
+	others   *inventory.Others
+	standing ownership.Standing
+	result   Result
+
+	// foreign are fields of the manifest that refer to another cluster.
+	foreign []fieldpath.Path
+	// untaken is the object as it was before a takeover began, until that has succeeded.
+	untaken *kube.Live
+	// lettingGo means that the manifest is empty, and the write takes the set's changes back.
+	lettingGo bool
+	// bringsBack means that the manifest is another set's object, as it was before this set recreated it.
+	bringsBack bool
+	// keepsValues means that the server refuses to take the saved values back.
+	keepsValues bool
 	// lostClaim is the claim of a volume that was swapped.
 	lostClaim kube.Address
+}
+
+// persist does the work again, on a fresh read, for as long as others get in between.
+func (a *attempt) persist(ctx context.Context, work func(context.Context) error) error {
+	start, pauses := time.Now(), kube.NewBackoff()
+	for {
+		err := work(ctx)
+		stale := (kube.IsConflict(err) || errors.Is(err, errStale)) && time.Since(start) < conflictPatience
+		oldSchema := kube.Fault(err).UnknownField && a.NewSchema && !a.DryRun && time.Since(start) < schemaPatience
+		if !stale && !oldSchema {
+			return err
+		}
+		if err := kube.Sleep(ctx, pauses.Step()); err != nil {
+			return err
+		}
+		if err := a.read(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (a *attempt) read(ctx context.Context) error {
+	live, err := a.Client.Get(ctx, a.At)
+	if err != nil {
+		return err
+	}
+	// A set that has come to the object since would pass for one that has left.
+	if live == nil || a.Live == nil || live.ResourceVersion != a.Live.ResourceVersion {
+		a.others = a.Record.Others(a.Client)
+	}
+	a.Live = live
+	return nil
+}
+
+// reread makes a.Live current and gives it its body.
+func (a *attempt) reread(ctx context.Context) error {
+	uid := a.Live.UID
+	if err := a.read(ctx); err != nil {
+		return err
+	}
+	if a.Live == nil || a.Live.UID != uid || a.Live.Terminating() {
+		return errStale
+	}
+	return nil
 }
 
 func (a *attempt) run(ctx context.Context) error {
 	var err error
 	switch {
 	case a.Live == nil:
-		err = a.create(ctx, a.Body(), marks.Created, object.Created)
+		err = a.createMissing(ctx)
 	case a.Live.Terminating():
 		err = a.succeed(ctx)
 	default:
@@ -129,99 +187,16 @@ func (a *attempt) writer(manager string) kube.Writer {
 	return kube.Writer{Client: a.Client, Manager: manager, DryRun: a.DryRun}
 }
 
-func (a *attempt) create(ctx context.Context, body *unstructured.Unstructured, origin string, outcome object.Outcome) error {
-	role := role{manager: manager, origin: origin, holds: true}
-	role.stamp(body, a.Set)
-	a.addGeneratedKeys(body)
-	created, err := a.writer(manager).Create(ctx, a.At, body)
-	if err != nil {
-		return err
-	}
-	a.record(outcome, created)
-	// What the manifest does not name must not stay ours: the next apply would erase it.
-	if a.GroupKind() == kinds.Secret || a.GroupKind() == kinds.Volume {
-		a.result.After, err = a.handOver(ctx, role, created, a.Body())
-	}
-	return err
-}
-
-// succeed creates the object anew once its terminating predecessor has gone.
-// An apply would answer 200 and be deleted with it.
-func (a *attempt) succeed(ctx context.Context) error {
-	if a.DryRun {
-		a.record(object.Recreated, nil)
-		return nil
-	}
-	if a.GroupKind() == kinds.Volume && a.Live.Marks().Ours() && hasNewHandle(a.Live, a.Body()) && isRetained(a.Live) {
-		return a.swapVolume(ctx, a.Live.Annotations[marks.Origin]) // an earlier run was cut short
-	}
-	if err := a.Client.AwaitGone(ctx, a.At, a.Live, kube.Patience); err != nil {
-		return err
-	}
-	return a.create(ctx, a.Body(), marks.Created, object.Created)
-}
-
-func (a *attempt) update(ctx context.Context) error {
-	role, err := a.roleFor(ctx, a.Live)
-	if err != nil {
-		return err
-	}
-	if role.succeeds && !role.holds {
-		a.warn("it keeps %s, which another bundle applied: to take the object over, and drop what this manifest lacks, turn adopt on", role.omits)
-	}
-	err = a.apply(ctx, role)
-	if kube.IsInvalid(err) {
-		return a.fallBack(ctx, role, err)
-	}
-	if err == nil && role.ours() && staysHeadless(a.result.After, a.Target) {
-		return a.leaveHeadless(ctx, role)
-	}
-	return err
-}
-
-func (a *attempt) apply(ctx context.Context, role role) error {
-	body := desired(a.Object)
-	before, err := a.handOver(ctx, role, a.Live, body)
-	if err != nil {
-		return err
-	}
-	if a.DryRun {
-		a.carryState(body) // in a real run, the hand-over keeps it
-	}
-	role.stamp(body, a.Set)
-	body.SetUID(a.Live.UID) // without it, a deleted object would come back unmarked
-	after, err := a.writer(role.manager).Apply(ctx, a.At, body)
-	if err != nil {
-		return err
-	}
-	if after.Terminating() {
-		return errStale
-	}
-	outcome := object.Unchanged
-	if a.differs(before, after) || after.Annotations[marks.Origin] != a.Live.Annotations[marks.Origin] {
-		outcome = object.Updated
-	}
-	a.record(outcome, after)
-	return nil
-}
-
-// desired returns the manifest as it is applied to an object that exists.
-func desired(o *bundle.Object) *unstructured.Unstructured {
-	body := o.Body()
-	if o.Autoscaled {
-		unstructured.RemoveNestedField(body.Object, "spec", "replicas")
-	}
-	return body
-}
-
 // record notes a write. The first change names the outcome.
 func (a *attempt) record(outcome object.Outcome, after *kube.Live) {
 	if !a.result.Outcome.IsChange() || outcome == object.Recreated {
 		a.result.Outcome = outcome
 	}
-	a.result.After = after
+	a.result.After, a.result.Standing, a.untaken = after, a.standing, nil
 }
 
 func (a *attempt) warn(format string, args ...any) {
-	a.result.Warnings = append(a.result.Warnings, a.String()+": "+fmt.Sprintf(format, args...))
+	if warning := a.String() + ": " + fmt.Sprintf(format, args...); !slices.Contains(a.result.Warnings, warning) {
+		a.result.Warnings = append(a.result.Warnings, warning)
+	}
 }

@@ -1,7 +1,7 @@
 package converge
 
 import (
-	"context"
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
@@ -15,6 +15,7 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
+	"github.com/eksapply/eksapply/pkg/internal/ownership"
 )
 
 // NeedsContent reports whether Settled needs more of a kind than its metadata.
@@ -24,13 +25,10 @@ func NeedsContent(kind schema.GroupKind) bool {
 }
 
 // Settled reports whether the record proves that applying would change nothing.
-func (e *Engine) Settled(ctx context.Context, t Target) bool {
-	if !e.untouched(t) {
-		return false
-	}
+func (e *Engine) Settled(t Target, standing ownership.Standing) bool {
 	// A set that has left changes nothing in the object, but its fields are now ours to keep or drop.
-	role, err := (&attempt{Engine: e, Target: t}).roleFor(ctx, t.Live)
-	return err == nil && (!role.holds || !role.succeeds && len(role.absorbs) == 0)
+	handsOver := standing.TakesOver || len(standing.Absorbs)+len(standing.Supersedes) > 0
+	return e.untouched(t) && !handsOver && cmp.Or(t.Recorded.Role, standing.Role) == standing.Role && !ownership.IsTenants(t.Live)
 }
 
 func (e *Engine) untouched(t Target) bool {
@@ -42,20 +40,18 @@ func (e *Engine) untouched(t Target) bool {
 	case recorded.ResourceVersion == live.ResourceVersion:
 		return true
 	default: // controllers move the version all the time
-		return live.Whole && recorded.Seal == e.seal(t.Object, live)
+		return live.Whole && recorded.Seal == e.liveHash(t.Object, live)
 	}
 }
 
-// Proof returns the entry by which a later run knows that the object is settled.
-func (e *Engine) Proof(o *bundle.Object, result Result) inventory.Entry {
-	entry := inventory.Entry{Ref: o.Ref, Phase: o.Phase, UID: string(result.After.UID), Secret: o.HoldsSecretValue}
-	if result.After.Marks().Ours() {
-		entry.Origin = result.After.Annotations[marks.Origin]
-	}
+// LastApplied completes the entry of a written object, so that a later run knows that it is settled.
+func (e *Engine) LastApplied(entry inventory.Entry, o *bundle.Object, result Result) inventory.Entry {
+	entry.UID, entry.Role, entry.Origin = string(result.After.UID), result.Standing.Role, result.Standing.Origin
+	entry.Secret = o.HoldsSecretValue || entry.Secret && (result.Unmet || entry.Role != ownership.Owner) // a saved value may come back
 	if !result.Unmet {
 		entry.Manifest, entry.ResourceVersion = e.digest(o), result.After.ResourceVersion
 		if NeedsContent(o.GroupKind()) {
-			entry.Seal = e.seal(o, result.After)
+			entry.Seal = e.liveHash(o, result.After)
 		}
 	}
 	return entry
@@ -66,17 +62,17 @@ func (e *Engine) digest(o *bundle.Object) string {
 	return shortHash(fmt.Appendf(nil, "%t %t %s", e.Adopt, o.Autoscaled, o.JSON))
 }
 
-// seal covers all that an apply could mend: the live value of each field that
+// liveHash covers all that an apply could mend: the live value of each field that
 // the manifest sets, and which fields are ours. Status and others' additions
 // do not break it; an edit, a removal or a write under our name does.
-func (e *Engine) seal(o *bundle.Object, live *kube.Live) string {
-	sealed := []any{project(live.Object().Object, desired(o).Object), live.Annotations[marks.Origin], live.Annotations[marks.Holder]}
+func (e *Engine) liveHash(o *bundle.Object, live *kube.Live) string {
+	covered := []any{project(live.Object().Object, desired(o).Object), live.Annotations[marks.Origin], live.Annotations[marks.Holder]}
 	for _, entry := range live.ManagedFields {
-		if entry.Manager == manager || entry.Manager == guestManager(e.Set) {
-			sealed = append(sealed, entry.FieldsV1)
+		if entry.Manager == marks.OwnerManager || entry.Manager == marks.GuestManager(e.Record.Set.Key()) {
+			covered = append(covered, entry.FieldsV1)
 		}
 	}
-	encoded, _ := json.Marshal(sealed) // it came from JSON
+	encoded, _ := json.Marshal(covered) // it came from JSON
 	return shortHash(encoded)
 }
 
@@ -108,7 +104,7 @@ func (a *attempt) differs(before, after *kube.Live) bool {
 	if before.ResourceVersion == after.ResourceVersion && !a.DryRun {
 		return false
 	}
-	return a.seal(a.Object, before) != a.seal(a.Object, after) && !reflect.DeepEqual(Content(before), Content(after))
+	return a.liveHash(a.Object, before) != a.liveHash(a.Object, after) && !reflect.DeepEqual(Content(before), Content(after))
 }
 
 // Content returns an object without its status and the metadata that changes by itself.

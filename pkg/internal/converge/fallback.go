@@ -2,37 +2,47 @@ package converge
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/eksapply/eksapply/pkg/internal/clash"
+	"github.com/eksapply/eksapply/pkg/internal/fieldset"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/ownership"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// fallBack answers a 422. The manifest may clash with fields that others own,
-// which replacing in place mends, or change one that is immutable.
-func (a *attempt) fallBack(ctx context.Context, role role, refusal error) error {
+// fallBack answers a 422, by the gentlest way that works. The manifest may clash
+// with fields that others own, or change one that is immutable.
+func (a *attempt) fallBack(ctx context.Context, refusal error) error {
 	if err := a.reread(ctx); err != nil {
 		return err
 	}
-	if mayReplace(a.GroupKind(), role.mayOverwrite()) {
-		if err := a.replace(ctx, role); !kube.IsInvalid(err) {
+	for _, try := range []func(context.Context, error) error{a.displace, a.replace, a.keepLiveValues, a.keepLiveSize} {
+		if err := try(ctx, refusal); !kube.IsInvalid(err) {
 			return err
 		}
 	}
-	remedy, advice := remedyFor(a.Live, a.Body(), role.ours())
-	if remedy != leave && role.omits != "" {
-		remedy, advice = refuse, "this manifest only adds to another bundle's object, whose "+role.omits+" would be lost: make the change in that bundle"
+	if a.lettingGo {
+		a.leave("the set's changes stay, since the object is not valid without them: %v", refusal)
+		return nil
+	}
+	remedy, advice, err := a.remedy(ctx, kube.Fault(refusal).Fields)
+	if err != nil {
+		return err
 	}
 	// If the manifest could be created, what stands in its way is the live object.
-	obstacle := a.writer(role.manager).CouldCreate(ctx, a.At, a.successor())
+	obstacle := a.writer(a.standing.Manager).CouldCreate(ctx, a.At, a.successor(a.stateOf(a.Live)))
 	switch {
+	case a.isGoingBack() && (remedy != recreate || obstacle != nil): // a rollback that failed would leave the stack stuck
+		a.leave("it cannot go back, and stays as it is: %v; %s", refusal, cmp.Or(advice, "it could not be created anew"))
+		return nil
 	case kube.IsInvalid(obstacle) && slices.Contains(kube.Fault(refusal).Fields, kube.Fault(obstacle).Fields[0]):
 		return refusal
 	case remedy == refuse:
@@ -43,21 +53,14 @@ func (a *attempt) fallBack(ctx context.Context, role role, refusal error) error 
 		a.leave("%v; %s", refusal, advice)
 		return nil
 	default:
-		return a.recreate(ctx, role)
+		return a.recreate(ctx)
 	}
 }
 
-// reread makes a.Live whole and current.
-func (a *attempt) reread(ctx context.Context) error {
-	live, err := a.Client.Get(ctx, a.At)
-	if err != nil {
-		return err
-	}
-	if live == nil || live.UID != a.Live.UID || live.Terminating() {
-		return errStale
-	}
-	a.Live = live
-	return nil
+// isGoingBack reports whether a stack asks for a manifest that was applied before its last request.
+func (a *attempt) isGoingBack() bool {
+	applied := a.Recorded.Applied()
+	return a.bringsBack || a.ForStack && slices.Contains(applied[:], a.digest(a.Object))
 }
 
 func (a *attempt) leave(format string, args ...any) {
@@ -66,17 +69,48 @@ func (a *attempt) leave(format string, args ...any) {
 	a.result.Unmet = true
 }
 
-func (a *attempt) replace(ctx context.Context, role role) error {
-	body := desired(a.Object)
-	role.stamp(body, a.Set)
-	a.carryState(body)
-	carryOthers(body, a.Live, role)
-	if a.GroupKind() == kinds.DisruptionBudget && !role.holds {
-		carry(body, a.Live, "spec", "selector") // a partial manifest would be valid without it, and guard no pod
+// takesClashes are the kinds in which a set may remove a clashing field, whoever's the object is.
+var takesClashes = []schema.GroupKind{kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet, kinds.DisruptionBudget}
+
+// displace removes just the fields of someone else's object that cannot stand beside the manifest's.
+func (a *attempt) displace(ctx context.Context, refusal error) error {
+	if a.standing.Role == ownership.Owner || !slices.Contains(takesClashes, a.GroupKind()) {
+		return refusal
 	}
+	body := a.desired()
+	patch, err := a.beginPatch(ctx, body)
+	displaced := clash.Displaced(a.Live.Object().Object, body.Object)
+	if err != nil || len(displaced) == 0 {
+		return cmp.Or(err, refusal)
+	}
+	if patch != nil {
+		patch.removed = displaced
+	}
+	clash.Remove(body.Object, a.Live.Object().Object, displaced)
+	return a.overwrite(ctx, patch, body, kube.Writer.MergeLists)
+}
+
+// replace overwrites the object in place.
+func (a *attempt) replace(ctx context.Context, refusal error) error {
+	// Controllers keep a binding or a selector in the specs of these kinds.
+	if kind := a.GroupKind(); !a.standing.MayOverwrite() || kind == kinds.Volume || kind == kinds.Claim || kind == kinds.Job {
+		return refusal
+	}
+	body := a.desired()
+	patch, err := a.beginPatch(ctx, body)
+	if err != nil {
+		return err
+	}
+	a.stamp(body)
+	carryState(body, a.stateOf(a.Live))
+	carryOthers(body, a.Live, a.standing.Manager)
+	return a.overwrite(ctx, patch, body, kube.Writer.Put)
+}
+
+func (a *attempt) overwrite(ctx context.Context, p *patch, body *unstructured.Unstructured, write verb) error {
 	body.SetUID(a.Live.UID)
 	body.SetResourceVersion(a.Live.ResourceVersion)
-	replaced, err := a.writer(role.manager).Put(ctx, a.At, body)
+	replaced, err := a.send(ctx, p, a.Live, body, write)
 	if err != nil {
 		return err
 	}
@@ -84,52 +118,42 @@ func (a *attempt) replace(ctx context.Context, role role) error {
 	if a.DryRun {
 		return nil
 	}
-	// The fields that a PUT changed belong to an update entry, which later applies would never trim.
+	// The fields that changed belong to an update entry, which later applies would never trim.
 	a.Live = replaced
-	return a.apply(ctx, role)
+	return a.apply(ctx)
 }
 
-// successor returns the body that takes a deleted object's place.
-func (a *attempt) successor() *unstructured.Unstructured {
-	body := desired(a.Object)
-	a.carryState(body)
-	a.addGeneratedKeys(body)
-	return body
+// keepLiveValues applies the manifest without the saved values that the server refuses, such as a claim's smaller size.
+func (a *attempt) keepLiveValues(ctx context.Context, refusal error) error {
+	if patch, err := a.beginPatch(ctx, a.desired()); err != nil || patch == nil || len(patch.returns) == 0 {
+		return cmp.Or(err, refusal)
+	}
+	a.keepsValues = true
+	err := a.apply(ctx)
+	if a.keepsValues = err == nil; a.keepsValues {
+		a.warn("the values that the set overwrote cannot come back: %v", refusal)
+	}
+	return err
 }
 
-func (a *attempt) recreate(ctx context.Context, role role) error {
-	if a.GroupKind() == kinds.Claim {
-		if err := a.checkClaimUnused(ctx); err != nil {
-			return err
-		}
-	}
-	if a.DryRun {
-		a.record(object.Recreated, nil)
-		return nil
-	}
-	if err := a.Client.Delete(ctx, a.At, kube.Untouched(a.Live), propagationFor(a.Live, a.Body())); err != nil {
-		return err
-	}
-	a.record(object.Recreated, nil)
-	if a.GroupKind() == kinds.Volume {
-		return a.swapVolume(ctx, role.origin)
-	}
-	if err := a.Client.AwaitGone(ctx, a.At, a.Live, kube.Patience); err != nil {
-		return err
-	}
-	return a.create(ctx, a.successor(), role.origin, object.Recreated)
-}
+var claimSize = fieldset.Path("spec", "resources", "requests", "storage")
 
-// propagationFor leaves a StatefulSet's pods running, if its successor will take them over.
-func propagationFor(live *kube.Live, body *unstructured.Unstructured) metav1.DeletionPropagation {
-	selector := func(of *unstructured.Unstructured) any {
-		value, _, _ := unstructured.NestedFieldNoCopy(of.Object, "spec", "selector")
-		return value
+// keepLiveSize lets the rest of a claim go back, after the request that is rolled back has grown it.
+func (a *attempt) keepLiveSize(ctx context.Context, refusal error) error {
+	if a.GroupKind() != kinds.Claim || !a.isGoingBack() {
+		return refusal
 	}
-	if body.GroupVersionKind().GroupKind() == kinds.StatefulSet && reflect.DeepEqual(selector(live.Object()), selector(body)) {
-		return metav1.DeletePropagationOrphan
+	size := fieldset.Get(a.Live.Object().Object, claimSize)
+	planned, body, grown := a.Object, a.Body(), *a.Object
+	fieldset.Put(body.Object, claimSize, size, nil)
+	grown.JSON, _ = body.MarshalJSON() // it came from JSON
+	a.Object = &grown
+	err := a.apply(ctx)
+	if a.Object = planned; err == nil {
+		a.warn("it keeps its size of %v, since a claim cannot shrink: put that size in the manifest", size)
+		a.result.Unmet = true
 	}
-	return metav1.DeletePropagationBackground
+	return err
 }
 
 // staysHeadless reports a Service whose manifest has dropped `clusterIP: None`,
@@ -138,19 +162,20 @@ func staysHeadless(after *kube.Live, target Target) bool {
 	return target.GroupKind() == kinds.Service && after.Text("spec", "clusterIP") == "None" && !bytes.Contains(target.JSON, []byte(`"clusterIP`))
 }
 
-func (a *attempt) leaveHeadless(ctx context.Context, role role) error {
-	if !role.holds {
-		return nil
-	}
+func (a *attempt) leaveHeadless(ctx context.Context) error {
 	if err := a.reread(ctx); err != nil {
 		return err
 	}
-	if remedy, advice := remedyFor(a.Live, a.Body(), true); remedy != recreate {
+	remedy, advice, err := a.remedy(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if remedy != recreate {
 		a.leave("spec.clusterIP stays None, since it is immutable; %s", advice)
 		return nil
 	}
-	if err := a.writer(role.manager).CouldCreate(ctx, a.At, a.successor()); err != nil {
+	if err := a.writer(a.standing.Manager).CouldCreate(ctx, a.At, a.successor(a.stateOf(a.Live))); err != nil {
 		return err
 	}
-	return a.recreate(ctx, role)
+	return a.recreate(ctx)
 }

@@ -1,46 +1,100 @@
 package converge
 
 import (
-	"bytes"
 	"context"
-	"reflect"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
-	"sigs.k8s.io/structured-merge-diff/v6/value"
 
+	"github.com/eksapply/eksapply/pkg/internal/fieldset"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
+	"github.com/eksapply/eksapply/pkg/internal/ownership"
+	"github.com/eksapply/eksapply/pkg/internal/windup"
 )
 
 // handOver settles who owns which field before an apply, since an apply
 // removes whatever its manager owned and no longer names. Absorbed managers'
 // fields become ours, and live state that the manifest omits goes to the Keeper.
-func (a *attempt) handOver(ctx context.Context, role role, live *kube.Live, body *unstructured.Unstructured) (*kube.Live, error) {
+func (a *attempt) handOver(ctx context.Context, live *kube.Live, body *unstructured.Unstructured, p *patch) (*kube.Live, error) {
 	if a.DryRun {
 		return live, nil
 	}
 	generated := slices.Concat(a.Annotations.GeneratedKeys(), live.Marks().GeneratedKeys())
-	entries, changed := reassign(live.ManagedFields, role, func(path fieldpath.Path, owner string) bool {
-		return isState(a.GroupKind(), fieldNames(path), generated, slices.Contains(earlierTools, owner)) && !sets(body.Object, path)
+	owners, changed := reassign(fieldset.Parse(live.ManagedFields), a.standing, func(owner string, path fieldpath.Path) bool {
+		return isState(a.GroupKind(), fieldset.Names(path), generated, slices.Contains(ownership.EarlierTools, owner)) && !fieldset.Has(body.Object, path)
 	})
+	var superseded *fieldpath.Set
+	if p != nil || len(a.standing.Supersedes) > 0 {
+		superseded = owners.Take(func(m fieldset.Manager, path fieldpath.Path) bool {
+			return p != nil && p.IsStale(m, path) ||
+				slices.Contains(a.standing.Supersedes, m.Name) && (fieldset.Has(body.Object, path) || fieldset.Under(path, markPaths...))
+		})
+		changed = changed || !superseded.Empty()
+	}
+	var annotations map[string]any
+	if a.standing.Role == ownership.Owner {
+		// The absorbed entries were the only proof that the object may be taken over.
+		annotations = map[string]any{marks.HandedOn: nil}
+		for key, value := range a.marks() {
+			annotations[key] = value
+		}
+		changed = changed || ownership.IsHandedOn(live)
+	}
 	if !changed {
 		return live, nil
 	}
-	metadata := map[string]any{"resourceVersion": live.ResourceVersion, "managedFields": entries}
-	if role.holds {
-		// The absorbed entries were the only proof that the object may be taken over.
-		metadata["annotations"] = role.marks(a.Set)
+	if a.standing.Role == ownership.Owner && superseded != nil {
+		owners = owners.Give(fieldset.Manager{Name: marks.OwnerManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: a.APIVersion}, superseded)
 	}
-	settled, err := a.writer(role.manager).Merge(ctx, a.At, map[string]any{"metadata": metadata})
+	if a.standing.TakesOver && a.untaken == nil {
+		a.untaken = live
+	}
+	return a.setOwners(ctx, live, owners, annotations)
+}
+
+var markPaths = []fieldpath.Path{fieldset.Path("metadata", "annotations", marks.Origin), fieldset.Path("metadata", "annotations", marks.Holder)}
+
+func (a *attempt) setOwners(ctx context.Context, live *kube.Live, owners fieldset.Owners, annotations map[string]any) (*kube.Live, error) {
+	metadata := map[string]any{"resourceVersion": live.ResourceVersion, "managedFields": owners.Entries()}
+	if len(owners.Entries()) == 0 {
+		metadata["managedFields"] = []struct{}{{}} // an empty list would mean "as they are"
+	}
+	if annotations != nil {
+		metadata["annotations"] = annotations
+	}
+	settled, err := a.writer(a.standing.Manager).Merge(ctx, a.At, map[string]any{"metadata": metadata})
 	if kube.IsNotFound(err) {
 		return nil, errStale
 	}
 	return settled, err
+}
+
+// abandonTakeover puts back the managers and marks of an object whose manifest was refused.
+// If even that fails, the object stays the set's, as after a run that died there.
+func (a *attempt) abandonTakeover(ctx context.Context, refusal error) {
+	if a.untaken == nil || kube.Fault(refusal).Code == 0 && ctx.Err() != nil { // the apply may have arrived
+		return
+	}
+	ctx, stop := windup.During(ctx)
+	defer stop()
+	annotations := map[string]any{}
+	for _, key := range []string{marks.Origin, marks.Holder, marks.HandedOn} {
+		if annotations[key] = a.untaken.Annotations[key]; annotations[key] == "" {
+			annotations[key] = nil
+		}
+	}
+	_ = a.persist(ctx, func(ctx context.Context) error {
+		if a.Live == nil || a.Live.UID != a.untaken.UID {
+			return nil
+		}
+		_, err := a.setOwners(ctx, a.Live, fieldset.Parse(a.untaken.ManagedFields), annotations)
+		return err
+	})
 }
 
 // isState reports whether a field holds something that the cluster, not a
@@ -66,94 +120,29 @@ func isState(kind schema.GroupKind, names, generatedKeys []string, ofEarlierTool
 	}
 }
 
-// reassign merges the role's entries into one apply entry, less the fields that keep picks.
-func reassign(entries []metav1.ManagedFieldsEntry, role role, keep func(path fieldpath.Path, owner string) bool) (_ []metav1.ManagedFieldsEntry, changed bool) {
-	isApplier := func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == role.manager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
+// reassign merges the set's entries and those that it absorbs into one apply entry, less the fields that keep picks.
+func reassign(owners fieldset.Owners, standing ownership.Standing, keep func(owner string, path fieldpath.Path) bool) (_ fieldset.Owners, changed bool) {
+	joins := func(m fieldset.Manager) bool {
+		return m.Subresource == "" && (m.Name == standing.Manager || slices.Contains(standing.Absorbs, m.Name))
 	}
-	joins := func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Subresource == "" && (entry.Manager == role.manager || slices.Contains(role.absorbs, entry.Manager))
+	isApplier := func(m fieldset.Manager) bool {
+		return joins(m) && m.Name == standing.Manager && m.Operation == metav1.ManagedFieldsOperationApply
 	}
-	first := slices.IndexFunc(entries, isApplier)
+	first := slices.IndexFunc(owners, func(o fieldset.Owner) bool { return isApplier(o.Manager) })
 	if first < 0 {
-		if first = slices.IndexFunc(entries, joins); first < 0 {
-			return entries, false
+		if first = slices.IndexFunc(owners, func(o fieldset.Owner) bool { return joins(o.Manager) }); first < 0 {
+			return owners, false
 		}
 	}
 	// Paths mean different things in different versions of a kind.
-	model := entries[first]
-	var others []metav1.ManagedFieldsEntry
-	ours, kept := &fieldpath.Set{}, &fieldpath.Set{}
-	for _, entry := range entries {
-		switch {
-		case entry.APIVersion == model.APIVersion && entry.Manager == Keeper:
-			kept = kept.Union(fieldsOf(entry))
-		case entry.APIVersion == model.APIVersion && joins(entry):
-			changed = changed || !isApplier(entry)
-			fieldsOf(entry).Iterate(func(path fieldpath.Path) {
-				if keep(path, entry.Manager) {
-					kept.Insert(path)
-					changed = true
-				} else {
-					ours.Insert(path)
-				}
-			})
-		default:
-			others = append(others, entry)
-		}
-	}
-	others = append(others, entryFor(model, role.manager, metav1.ManagedFieldsOperationApply, ours))
-	if !kept.Empty() {
-		others = append(others, entryFor(model, Keeper, metav1.ManagedFieldsOperationUpdate, kept))
-	}
-	return others, changed
-}
-
-func fieldsOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
-	fields := &fieldpath.Set{}
-	if entry.FieldsV1 != nil {
-		_ = fields.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())) // the server stores only entries that it can read
-	}
-	return fields
-}
-
-func entryFor(model metav1.ManagedFieldsEntry, manager string, operation metav1.ManagedFieldsOperationType, fields *fieldpath.Set) metav1.ManagedFieldsEntry {
-	encoded, _ := fields.ToJSON() // writes to memory
-	model.Manager, model.Operation, model.FieldsV1 = manager, operation, &metav1.FieldsV1{}
-	model.FieldsV1.SetRawBytes(encoded)
-	return model
-}
-
-// fieldNames returns a path without its list items.
-func fieldNames(path fieldpath.Path) (names []string) {
-	for _, element := range path {
-		if element.FieldName != nil {
-			names = append(names, *element.FieldName)
-		}
-	}
-	return names
-}
-
-// sets reports whether a manifest has a value at path.
-func sets(node any, path fieldpath.Path) bool {
-	if len(path) == 0 {
-		return node != nil
-	}
-	element := path[0]
-	if element.FieldName != nil {
-		fields, _ := node.(map[string]any)
-		return sets(fields[*element.FieldName], path[1:])
-	}
-	items, _ := node.([]any)
-	return slices.ContainsFunc(items, func(item any) bool { return isItem(item, element) && sets(item, path[1:]) })
-}
-
-func isItem(item any, element fieldpath.PathElement) bool {
-	if element.Value != nil {
-		return reflect.DeepEqual(item, (*element.Value).Unstructured())
-	}
-	fields, _ := item.(map[string]any)
-	return element.Key != nil && !slices.ContainsFunc(*element.Key, func(key value.Field) bool {
-		return !reflect.DeepEqual(fields[key.Name], key.Value.Unstructured())
+	version := owners[first].APIVersion
+	kept := owners.Take(func(m fieldset.Manager, path fieldpath.Path) bool {
+		return m.APIVersion == version && joins(m) && keep(m.Name, path)
 	})
+	joined := owners.Take(func(m fieldset.Manager, _ fieldpath.Path) bool {
+		return m.APIVersion == version && joins(m) && !isApplier(m)
+	})
+	owners = owners.Give(fieldset.Manager{Name: standing.Manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: version}, joined)
+	owners = owners.Give(fieldset.Manager{Name: marks.Keeper, Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: version}, kept)
+	return owners, !kept.Empty() || !joined.Empty()
 }

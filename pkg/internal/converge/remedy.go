@@ -1,30 +1,23 @@
 package converge
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
-	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/internal/fieldset"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
+	"github.com/eksapply/eksapply/pkg/internal/ownership"
 	"github.com/eksapply/eksapply/pkg/internal/workload"
 )
-
-// mayReplace reports whether an object may be overwritten in place.
-func mayReplace(kind schema.GroupKind, ours bool) bool {
-	switch kind {
-	case kinds.Deployment, kinds.StatefulSet, kinds.DaemonSet, kinds.DisruptionBudget:
-		return true
-	case kinds.Volume, kinds.Claim, kinds.Job: // controllers keep a binding or a selector in their specs
-		return false
-	default:
-		return ours
-	}
-}
 
 // MayRecreate reports whether a live object could ever be deleted to make way for this manifest.
 func MayRecreate(o *bundle.Object) bool {
@@ -47,30 +40,91 @@ const (
 	recreate
 )
 
-// remedyFor decides on an immutable change. Unless it recreates, it says what the user can do.
-func remedyFor(live *kube.Live, body *unstructured.Unstructured, ours bool) (_ remedy, advice string) {
-	kind, annotations := body.GroupVersionKind().GroupKind(), marks.Annotations(body.GetAnnotations())
-	holdsData := inventory.HoldsData(live)
-	asked := annotations.On(marks.Recreate) && (!holdsData || annotations.On(marks.Prune))
+func (a *attempt) remedy(ctx context.Context, fields []string) (_ remedy, advice string, err error) {
+	change := immutableChange{live: a.Live, body: a.body(), fields: fields, standing: a.standing}
+	change.recreatesBack = a.bringsBack || a.isGoingBack() && a.Record.Saved(a.ID()).RecreatedFor != ""
+	if a.standing.MayOverwrite() {
+		if change.data, err = NewDataFinder(a.Client).Of(ctx, a.Live); err != nil {
+			return refuse, "", err
+		}
+	}
+	remedy, advice := change.remedy()
+	return remedy, advice, nil
+}
+
+// immutableChange is a manifest that the server will not take for the live object.
+type immutableChange struct {
+	live *kube.Live
+	body *unstructured.Unstructured
+	// fields are those that the server objected to.
+	fields   []string
+	standing ownership.Standing
+	// data is what deleting the object would lose.
+	data string
+	// recreatesBack means that this is the rollback of the request that recreated the object.
+	recreatesBack bool
+}
+
+// remedy decides on the change. Unless it recreates, it says what the user can do.
+func (c immutableChange) remedy() (_ remedy, advice string) {
+	kind, annotations := c.live.GroupKind(), marks.Annotations(c.body.GetAnnotations())
+	asked := annotations.On(marks.Recreate) && (c.data == "" || annotations.On(marks.Prune))
+	anySets := c.standing.Origin != ""
 	switch {
-	case kind == kinds.Volume && !hasNewHandle(live, body) && (!asked || !ours):
+	case kind == kinds.Volume && !hasNewHandle(c.live, c.body) && (!asked || !anySets):
 		return leave, "the volume is left as it is, since its handle is the same"
-	case kind == kinds.StorageClass && !ours:
+	case kind == kinds.StorageClass && !anySets:
 		return leave, "the class is left as it is, since eksapply did not create it"
-	case !ours:
-		return refuse, "eksapply did not create this object and never deletes it: delete it by hand, or adopt it"
+	case !c.standing.MayOverwrite():
+		return refuse, cmp.Or(c.harmlessAdvice(), c.patchersAdvice())
 	case annotations.Off(marks.Recreate):
 		return refuse, fmt.Sprintf(`%s: "false" forbids deleting it and creating it anew`, marks.Recreate)
-	case kind == kinds.Volume && !isRetained(live):
+	case kind == kinds.Volume && !isRetained(c.live):
 		return refuse, "deleting the volume would destroy its data: set its persistentVolumeReclaimPolicy to Retain first"
-	case asked, recreatedUnasked(kind, live):
+	case asked, recreatedUnasked(kind, c.live):
 		return recreate, ""
 	case kind == kinds.Job:
 		return refuse, fmt.Sprintf(`the Job is still running: let it finish, or annotate it %s: "true" to stop it`, marks.Recreate)
-	case holdsData:
-		return refuse, fmt.Sprintf(`it holds data: to delete it and create it anew, annotate it %s: "true" and %s: "true"`, marks.Recreate, marks.Prune)
+	case c.recreatesBack && (c.data == "" || kind == kinds.Secret): // generated keys are carried over
+		return recreate, ""
+	case c.data != "" && kind != kinds.Secret:
+		return refuse, cmp.Or(c.harmlessAdvice(), fmt.Sprintf(
+			`it holds data: undo the change, since deleting it and creating it anew would destroy %s; if that is meant, annotate it %s: "true" and %s: "true"`,
+			c.data, marks.Recreate, marks.Prune))
+	case c.data != "":
+		return refuse, fmt.Sprintf(`it holds data: to delete it and create it anew, with the same generated keys, annotate it %s: "true" and %s: "true"`, marks.Recreate, marks.Prune)
 	default:
 		return refuse, fmt.Sprintf(`to delete it and create it anew, annotate it %s: "true"`, marks.Recreate)
+	}
+}
+
+func (c immutableChange) patchersAdvice() string {
+	switch {
+	case c.standing.Omits != "":
+		return "this manifest only adds to another bundle's object, whose " + c.standing.Omits + " would be lost: make the change in that bundle"
+	case c.standing.Origin != "":
+		return "this manifest only patches another bundle's object: make the change in that bundle"
+	default:
+		return "eksapply did not create this object, and so never deletes it or drops what the manifest omits: name the clashing field too, change it by hand, or adopt it"
+	}
+}
+
+// harmlessAdvice returns the remedy for a fault that needs no deletion, or "".
+func (c immutableChange) harmlessAdvice() string {
+	objectsTo := func(field string) bool {
+		return slices.ContainsFunc(c.fields, func(path string) bool { return strings.Contains(path, field) })
+	}
+	switch kind := c.live.GroupKind(); {
+	case kind == kinds.CRD && objectsTo("caBundle"):
+		return "give caBundle a PEM certificate in base64, or leave it out for its operator to inject"
+	case kind == kinds.CRD && objectsTo("storedVersions"):
+		return "objects may be stored in that version: keep it in spec.versions, with served: false if you like, until they are migrated and it has left status.storedVersions"
+	case kind == kinds.Claim && objectsTo("storage"):
+		return fmt.Sprintf("a claim cannot shrink: ask for at least %v", fieldset.Get(c.live.Object().Object, claimSize))
+	case kind == kinds.Claim:
+		return "a claim keeps its class, access modes and volume, and can grow only once it is bound: undo the change, or add a claim under another name and copy the files"
+	default:
+		return ""
 	}
 }
 

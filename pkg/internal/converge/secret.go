@@ -7,7 +7,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/eksapply/eksapply/pkg/internal/fieldset"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
+	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -15,7 +17,7 @@ import (
 func (a *attempt) missingKeys(secret *unstructured.Unstructured) map[string]string {
 	values := map[string]string{}
 	for _, key := range a.Annotations.GeneratedKeys() {
-		if a.GroupKind() == kinds.Secret && !sets(secret.Object, pathOf([]string{"data", key})) {
+		if a.GroupKind() == kinds.Secret && !fieldset.Has(secret.Object, fieldset.Path("data", key)) {
 			random := make([]byte, 32)
 			_, _ = rand.Read(random) // never fails
 			values[key] = base64.StdEncoding.EncodeToString([]byte(base64.RawURLEncoding.EncodeToString(random)))
@@ -36,7 +38,7 @@ func (a *attempt) generateMissingKeys(ctx context.Context) error {
 	if len(values) == 0 {
 		return nil
 	}
-	after, err := a.writer(Keeper).Merge(ctx, a.At, map[string]any{
+	after, err := a.writer(marks.Keeper).Merge(ctx, a.At, map[string]any{
 		"metadata": map[string]any{"resourceVersion": a.result.After.ResourceVersion},
 		"data":     values,
 	})

@@ -42,14 +42,14 @@ func (a *attempt) swapVolume(ctx context.Context, origin string) error {
 	if err := a.Client.AwaitGone(ctx, a.At, a.Live, kube.Patience); err != nil {
 		return err
 	}
-	body, claim := a.Body(), claimOf(a.Live.Object())
+	body, claim := a.body(), claimOf(a.Live.Object())
 	named := claimOf(body)
 	keepsClaim := isBound(a.Live) && (named.Name == "" || named == claim)
 	if !keepsClaim {
 		return a.create(ctx, body, origin, object.Recreated)
 	}
 	for _, field := range []string{"namespace", "name", "uid"} {
-		carry(body, a.Live, "spec", "claimRef", field)
+		carry(body, a.Live.Object(), "spec", "claimRef", field)
 	}
 	// Until the controller has marked the claim Lost, its "Bound" is about the old volume.
 	_, _ = a.Client.Await(ctx, claim, lossPatience, func(claim *kube.Live) bool { return !isBound(claim) })
@@ -75,7 +75,7 @@ func (a *attempt) dropProtection(ctx context.Context) error {
 		return err
 	}
 	finalizers := slices.DeleteFunc(volume.Finalizers, func(name string) bool { return name == "kubernetes.io/pv-protection" })
-	_, err = a.writer(Keeper).Merge(ctx, a.At, map[string]any{
+	_, err = a.writer(marks.Keeper).Merge(ctx, a.At, map[string]any{
 		"metadata": map[string]any{"resourceVersion": volume.ResourceVersion, "finalizers": finalizers},
 	})
 	if kube.IsNotFound(err) {
@@ -96,11 +96,11 @@ func (a *attempt) mendLostClaim(ctx context.Context) error {
 	if !isLost(claim) {
 		return nil
 	}
-	volumeName := claim.Text("spec", "volumeName")
+	name := claim.Text("spec", "volumeName")
 	var volume *kube.Live
-	if volumeName != "" {
+	if name != "" {
 		var err error
-		if volume, err = a.Client.Get(ctx, kube.Volumes.At("", volumeName)); err != nil {
+		if volume, err = a.Client.Get(ctx, kube.Volumes.At("", name)); err != nil {
 			return err
 		}
 	}
@@ -109,23 +109,24 @@ func (a *attempt) mendLostClaim(ctx context.Context) error {
 			return a.bindAgain(ctx, claim, volume)
 		}
 	}
-	if !claim.Marks().Ours() || a.Annotations.Off(marks.Recreate) {
-		return fmt.Errorf("the claim is Lost, and its volume %q is gone or taken: restore the volume, or delete the claim by hand", volumeName)
+	if !a.standing.MayOverwrite() || a.Annotations.Off(marks.Recreate) {
+		return fmt.Errorf("the claim is Lost, and its volume %q is gone or taken: restore the volume, or delete the claim by hand", name)
 	}
+	a.Live = claim
 	if err := a.reread(ctx); err != nil {
 		return err
 	}
 	if !isLost(a.Live) {
 		return errStale
 	}
-	if err := a.writer(manager).CouldCreate(ctx, a.At, a.successor()); err != nil {
+	if err := a.writer(marks.OwnerManager).CouldCreate(ctx, a.At, a.successor(a.stateOf(a.Live))); err != nil {
 		return err
 	}
-	return a.recreate(ctx, role{origin: claim.Annotations[marks.Origin]})
+	return a.recreate(ctx)
 }
 
 func (a *attempt) bindAgain(ctx context.Context, claim, volume *kube.Live) error {
-	_, err := a.writer(Keeper).Merge(ctx, kube.Volumes.At("", volume.Name), map[string]any{
+	_, err := a.writer(marks.Keeper).Merge(ctx, kube.Volumes.At("", volume.Name), map[string]any{
 		"metadata": map[string]any{"resourceVersion": volume.ResourceVersion},
 		"spec":     map[string]any{"claimRef": map[string]any{"namespace": claim.Namespace, "name": claim.Name, "uid": claim.UID}},
 	})

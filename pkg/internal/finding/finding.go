@@ -9,7 +9,8 @@ type Finding struct {
 	// Class is that of the failure, if the outcome is Failed.
 	Class object.Class
 	// Blocked means that it failed only because another object did.
-	Blocked bool
+	Blocked  bool
+	Warnings []string
 }
 
 // Fail makes err the outcome.
@@ -51,6 +52,14 @@ func Entries[H Holder](holders []H) (entries []object.Entry) {
 		entries = append(entries, holder.finding().Entry)
 	}
 	return entries
+}
+
+// Warnings returns the warnings of all.
+func Warnings[H Holder](holders []H) (warnings []string) {
+	for _, holder := range holders {
+		warnings = append(warnings, holder.finding().Warnings...)
+	}
+	return warnings
 }
 
 // Having returns the holders that have this outcome.

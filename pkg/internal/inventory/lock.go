@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -41,11 +43,11 @@ func (s *Stored) leaseLeft() time.Duration {
 	return time.Until(until)
 }
 
-// ReadUnlocked returns a set's record once no run holds it.
-func ReadUnlocked(ctx context.Context, client *kube.Client, set Set) (*Stored, error) {
+// ReadToWrite returns a set's record once no run holds it. A dry run does not wait.
+func ReadToWrite(ctx context.Context, client *kube.Client, set Set, dryRun bool) (*Stored, error) {
 	for {
 		stored, err := Read(ctx, client, set)
-		if err != nil || !stored.Locked() {
+		if err != nil || dryRun || !stored.Locked() {
 			return stored, err
 		}
 		client.Waiting("another run to finish with set " + set.Name)
@@ -71,12 +73,21 @@ type Lock struct {
 	mutex   sync.Mutex // guards stored.secret
 	stop    context.CancelCauseFunc
 	renewer sync.WaitGroup
+
+	// recordBytes is what the record took of its Secret at the last write.
+	recordBytes int
+	keeping     sync.Mutex // lines up the writes of saved values
+	batching    sync.Mutex // guards waiting
+	waiting     *batch
 }
 
 // Lock writes the record as it now stands and takes the lock, or returns
 // ErrChanged. The returned context ends if the lock is lost.
 func (s *Stored) Lock(ctx context.Context, client *kube.Client) (*Lock, context.Context, error) {
-	l := &Lock{stored: s, writer: kube.Writer{Client: client, Manager: "eksapply"}, holder: rand.Text()}
+	if s.origin != nil {
+		return s.lockInPlaceOfOrigin(ctx, client)
+	}
+	l := &Lock{stored: s, writer: kube.Writer{Client: client, Manager: marks.OwnerManager, Urgent: true}, holder: rand.Text()}
 	l.deadline, _ = ctx.Deadline()
 	if err := l.Save(ctx); errors.Is(err, errLost) {
 		return nil, nil, ErrChanged
@@ -134,6 +145,7 @@ func (l *Lock) save(ctx context.Context, held bool) error {
 	if err != nil {
 		return err
 	}
+	l.recordBytes = len(data[recordKey])
 	return l.describe(l.write(ctx, data, held))
 }
 
@@ -178,7 +190,7 @@ func (l *Lock) catchUp(ctx context.Context, data map[string][]byte) (stored bool
 		l.stored.secret = secret
 		return false, nil
 	default:
-		stored = secret != nil && secret.Text("data", "record") == base64.StdEncoding.EncodeToString(data["record"])
+		stored = secret != nil && secret.Text("data", recordKey) == base64.StdEncoding.EncodeToString(data[recordKey])
 		return stored, object.Unavailable.Errorf("%w: run again", errLost)
 	}
 }
@@ -206,6 +218,7 @@ func (l *Lock) send(ctx context.Context, data map[string][]byte, held bool) (*ku
 		}
 		return secret, err
 	}
+	maps.DeleteFunc(data, func(_ string, value []byte) bool { return value == nil })
 	body["apiVersion"], body["kind"], body["type"] = "v1", "Secret", recordLabel
 	metadata["name"], metadata["labels"] = at.Name, map[string]any{recordLabel: "true"}
 	secret, err := l.writer.Create(ctx, at, &unstructured.Unstructured{Object: body})

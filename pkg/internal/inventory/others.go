@@ -1,87 +1,128 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
-	"regexp"
-	"strings"
+	"slices"
 	"sync"
 
 	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/undo"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
 // Listing is another set's entry for an object.
 type Listing struct {
-	Set, UID string
+	Entry
+	// Key is that of the set, and Set its name, if its record could be read.
+	Key, Set string
+	Saved    undo.Saved
+	// Damage is why the record could not be opened. It then counts as listing everything.
+	Damage error
 }
 
-// ListedByOthers returns the listings of each object that a set other than own still holds on to.
-func ListedByOthers(ctx context.Context, client *kube.Client, own Set) (map[object.ID][]Listing, error) {
-	records, err := List(ctx, client, own.Namespace)
-	if err != nil {
+// Others answers what other sets list, and reads each record once.
+//
+// Anyone with a namespace can write a record there. So one is believed only if
+// the object itself names its set, or if it lies beside the asking set's own.
+type Others struct {
+	client *kube.Client
+	own    *Stored
+
+	byKey      sync.Map // key -> func() (listings, error)
+	once       sync.Once
+	neighbours map[string]listings
+	err        error
+}
+
+// listings returns one set's listing of an object.
+type listings func(object.ID) (_ Listing, lists bool)
+
+// Others returns a fresh view of the other sets.
+func (s *Stored) Others(client *kube.Client) *Others { return &Others{client: client, own: s} }
+
+func (s *Stored) listings() listings {
+	entries, saved, key, name := s.Index(), s.saved.byID, s.Set.Key(), s.Set.Name
+	return func(id object.ID) (Listing, bool) {
+		entry, lists := entries[id]
+		return Listing{Entry: entry, Key: key, Set: name, Saved: saved[id]}, lists
+	}
+}
+
+// Named returns the listings of an object by the sets with these keys, released ones included.
+func (o *Others) Named(ctx context.Context, id object.ID, keys []string) (found []Listing, _ error) {
+	for _, key := range keys {
+		if slices.Contains(o.own.Keys(), key) {
+			continue
+		}
+		once, _ := o.byKey.LoadOrStore(key, sync.OnceValues(func() (listings, error) { return o.read(ctx, key) }))
+		lookUp, err := once.(func() (listings, error))()
+		if err != nil {
+			return nil, err
+		}
+		if listing, lists := lookUp(id); lists {
+			found = append(found, listing)
+		}
+	}
+	return found, nil
+}
+
+func (o *Others) read(ctx context.Context, key string) (listings, error) {
+	always := func(listing Listing, lists bool) listings {
+		return func(object.ID) (Listing, bool) { return listing, lists }
+	}
+	at, wellFormed := addressOf(key)
+	if !wellFormed {
+		return always(Listing{}, false), nil
+	}
+	secret, err := o.client.Get(ctx, at)
+	if err != nil && !kube.IsForbidden(err) {
 		return nil, err
 	}
-	listed := map[object.ID][]Listing{}
-	for _, other := range records {
-		for _, entry := range other.Entries {
-			if !entry.Released && other.Set.Key() != own.Key() {
-				listed[entry.ID()] = append(listed[entry.ID()], Listing{Set: other.Set.Name, UID: entry.UID})
+	if secret == nil {
+		return always(Listing{Key: key}, err != nil), nil // a record that we may not read counts as listing everything
+	}
+	stored, damage := open(secret)
+	if damage != nil {
+		return always(Listing{Key: key, Damage: damage}, true), nil
+	}
+	return stored.listings(), nil
+}
+
+// All is Named together with the sets whose records lie beside the own one. Those may
+// be about to write to the object, or have written to its predecessor.
+func (o *Others) All(ctx context.Context, id object.ID, keys []string) ([]Listing, error) {
+	o.once.Do(func() {
+		o.neighbours = map[string]listings{}
+		_, o.err = scan(ctx, o.client, o.own.Set.Address().Namespace, "", func(stored *Stored) {
+			if !slices.Contains(o.own.Keys(), stored.Set.Key()) {
+				o.neighbours[stored.Set.Key()] = stored.listings()
+			}
+		})
+	})
+	found, err := o.Named(ctx, id, slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return o.neighbours[key] != nil }))
+	for _, lookUp := range o.neighbours {
+		if listing, lists := lookUp(id); lists {
+			found = append(found, listing)
+		}
+	}
+	slices.SortFunc(found, func(a, b Listing) int { return cmp.Compare(a.Key, b.Key) })
+	return found, cmp.Or(err, o.err)
+}
+
+// Held returns the listings whose sets are not letting the object go.
+func Held(listings []Listing) []Listing {
+	return slices.DeleteFunc(slices.Clone(listings), func(l Listing) bool { return l.Released })
+}
+
+// Objects returns all that the other sets of the cluster hold on to.
+func (o *Others) Objects(ctx context.Context) (ids []object.ID, _ error) {
+	_, err := scanAll(ctx, o.client, o.own.Set.Namespace, func(stored *Stored) {
+		for _, entry := range stored.Entries {
+			if !entry.Released && !slices.Contains(o.own.Keys(), stored.Set.Key()) {
+				ids = append(ids, entry.ID())
 			}
 		}
-	}
-	return listed, nil
+	})
+	return ids, err
 }
-
-// Mentioned returns the objects that are in any record that can be read, released or not.
-func Mentioned(ctx context.Context, client *kube.Client, namespace string) map[object.ID]bool {
-	records, _ := List(ctx, client, namespace) // an object that is missed counts as inherited, which only keeps it
-	mentioned := map[object.ID]bool{}
-	for _, record := range records {
-		for _, entry := range record.Entries {
-			mentioned[entry.ID()] = true
-		}
-	}
-	return mentioned
-}
-
-// Others answers questions about other sets' records, and reads each once.
-type Others struct {
-	Client *kube.Client
-
-	mutex   sync.Mutex
-	entries map[string]map[object.ID]Entry
-}
-
-// Lists reports whether the set with this key lists an object. A record that
-// we may not read, or cannot open, counts as listing everything.
-func (o *Others) Lists(ctx context.Context, key string, id object.ID) (bool, error) {
-	namespace, name, _ := strings.Cut(key, "/")
-	if !wellFormedKey.MatchString(key) {
-		return false, nil
-	}
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	entries, known := o.entries[key]
-	if !known {
-		secret, err := o.Client.Get(ctx, kube.Secrets.At(namespace, name))
-		switch {
-		case err != nil && !kube.IsForbidden(err):
-			return false, err
-		case err == nil && secret == nil:
-			entries = map[object.ID]Entry{}
-		case err == nil:
-			if record, err := decode(secret); err == nil {
-				entries = record.Index()
-			}
-		}
-		if o.entries == nil {
-			o.entries = map[string]map[object.ID]Entry{}
-		}
-		o.entries[key] = entries
-	}
-	entry, listed := entries[id]
-	return entries == nil || listed && !entry.Released, nil
-}
-
-// A key comes from an annotation, which anyone may have edited.
-var wellFormedKey = regexp.MustCompile(`^[a-z0-9-]+/eksapply\.[a-z0-9.-]+$`)

@@ -39,6 +39,14 @@ func (s Set) Key() string {
 	return s.Address().Namespace + "/" + s.Address().Name
 }
 
+// addressOf returns where the record with this key is kept. A key may come from an annotation, which anyone may have edited.
+func addressOf(key string) (at kube.Address, wellFormed bool) {
+	namespace, name, _ := strings.Cut(key, "/")
+	return kube.Secrets.At(namespace, name), wellFormedKey.MatchString(key)
+}
+
+var wellFormedKey = regexp.MustCompile(`^[a-z0-9-]+/eksapply\.[a-z0-9.-]+$`)
+
 var notInAName = regexp.MustCompile(`[^a-z0-9]+`)
 
 // secretName is short enough for a key to fit a field manager's 128 characters.
@@ -55,6 +63,9 @@ type Stored struct {
 	Set Set
 	// secret is nil if the record does not exist.
 	secret *kube.Live
+	saved  savedValues
+	// origin is the record in another namespace that this one is to replace.
+	origin *Stored
 }
 
 // Exists reports whether the cluster has the record.
@@ -76,44 +87,46 @@ func Read(ctx context.Context, client *kube.Client, set Set) (*Stored, error) {
 	return open(secret)
 }
 
-func open(secret *kube.Live) (*Stored, error) {
-	record, err := decode(secret)
-	if err != nil {
-		return nil, err
-	}
-	return &Stored{Record: record, Set: Set{Name: record.Set, Namespace: secret.Namespace}, secret: secret}, nil
-}
-
 // List returns every record of the cluster or, without the right to that, of
 // one namespace. Records that cannot be opened are returned as an error beside the rest.
-func List(ctx context.Context, client *kube.Client, namespace string) ([]*Stored, error) {
-	query := kube.Query{Labels: recordLabel, PageSize: 50}
-	secrets, err := client.List(ctx, kube.Secrets.At("", ""), query)
-	if kube.IsForbidden(err) {
-		secrets, err = client.List(ctx, Set{Namespace: namespace}.Address().Collection(), query)
+func List(ctx context.Context, client *kube.Client, namespace string) (records []*Stored, _ error) {
+	damaged, err := scanAll(ctx, client, namespace, func(stored *Stored) { records = append(records, stored) })
+	return records, object.Join(append([]error{err}, damaged...)...)
+}
+
+func scanAll(ctx context.Context, client *kube.Client, fallback string, visit func(*Stored)) (damaged []error, err error) {
+	if damaged, err = scan(ctx, client, "", "", visit); kube.IsForbidden(err) {
+		return scan(ctx, client, cmp.Or(fallback, DefaultNamespace), "", visit)
 	}
-	faults := []error{err}
-	var records []*Stored
-	for _, secret := range secrets {
-		if stored, err := open(secret); err != nil {
-			faults = append(faults, err)
-		} else {
-			records = append(records, stored)
+	return damaged, err
+}
+
+// scan opens the records of a namespace, or of all, a page at a time. A Secret that only has their label is none.
+func scan(ctx context.Context, client *kube.Client, namespace, fields string, visit func(*Stored)) (damaged []error, err error) {
+	err = client.Pages(ctx, kube.Secrets.At(namespace, ""), kube.Query{Labels: recordLabel, Fields: fields, PageSize: 50}, func(page kube.Page) bool {
+		for _, secret := range page.Items {
+			if stored, err := open(secret); err == nil {
+				visit(stored)
+			} else if strings.HasPrefix(secret.Name, marks.RecordPrefix) && secret.Text("type") == recordLabel {
+				damaged = append(damaged, err)
+			}
 		}
-	}
-	return records, object.Join(faults...)
+		return true
+	})
+	return damaged, err
 }
 
 // Find looks for a set's record in every namespace, and returns the set as it
-// was given if there is none, or no right to look.
+// was given unless there is just one, or without the right to look.
 func Find(ctx context.Context, client *kube.Client, set Set) (Set, error) {
-	query := kube.Query{Labels: recordLabel, Fields: "metadata.name=" + secretName(set.Name), MetadataOnly: true}
-	secrets, err := client.List(ctx, kube.Secrets.At("", ""), query)
-	if len(secrets) == 1 {
-		set.Namespace = secrets[0].Namespace
-	}
-	if kube.IsForbidden(err) {
+	var found []Set
+	_, err := scan(ctx, client, "", "metadata.name="+secretName(set.Name), func(stored *Stored) { found = append(found, stored.Set) })
+	switch {
+	case len(found) == 1:
+		return found[0], err
+	case kube.IsForbidden(err):
 		return set, nil
+	default:
+		return set, err
 	}
-	return set, err
 }

@@ -33,6 +33,18 @@ func newLive(kind schema.GroupVersionKind, raw []byte, whole bool) (*Live, error
 	}{&live.ObjectMeta})
 }
 
+// LiveOf returns an object as if the server had shown it.
+func LiveOf(obj *unstructured.Unstructured) (*Live, error) {
+	raw, err := obj.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	return newLive(obj.GroupVersionKind(), raw, true)
+}
+
+// GroupKind returns the object's kind.
+func (l *Live) GroupKind() schema.GroupKind { return l.kind.GroupKind() }
+
 // Object returns all that was read, except managedFields. Callers share it.
 func (l *Live) Object() *unstructured.Unstructured {
 	l.once.Do(func() {

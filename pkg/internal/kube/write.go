@@ -47,6 +47,11 @@ func (w Writer) Merge(ctx context.Context, at Address, patch map[string]any) (*L
 	return w.write(ctx, call{method: http.MethodPatch, to: at, contentType: "application/merge-patch+json", query: url.Values{}}, patch)
 }
 
+// MergeLists sends a strategic merge patch, which only built-in kinds take.
+func (w Writer) MergeLists(ctx context.Context, at Address, patch *unstructured.Unstructured) (*Live, error) {
+	return w.write(ctx, call{method: http.MethodPatch, to: at, contentType: "application/strategic-merge-patch+json", query: url.Values{}}, patch.Object)
+}
+
 // CouldCreate returns why the server would refuse body once the live object was out of the way.
 func (w Writer) CouldCreate(ctx context.Context, at Address, body *unstructured.Unstructured) error {
 	w.DryRun = true

@@ -67,6 +67,9 @@ func (r *Rights) grantApply(o *bundle.Object) {
 		ref.Namespace = "" // the kind may be cluster-scoped
 	}
 	r.grant(ref, "get", "watch", "create", "patch", "update", "delete")
+	if !kinds.BuiltIn(kind) {
+		r.grant(kube.Claims.At(ref.Namespace, "").Ref(), "list") // one that owns a claim holds data
+	}
 	if converge.MayRecreate(o) {
 		ref.Name = "" // trying a successor out is a POST, which RBAC cannot limit to a name
 		r.grant(ref, "create")

@@ -1,33 +1,33 @@
-package applier
+package run
 
 import (
 	"context"
 	"fmt"
 	"time"
 
-	"github.com/eksapply/eksapply/pkg/internal/converge"
 	"github.com/eksapply/eksapply/pkg/internal/finding"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/parallel"
+	"github.com/eksapply/eksapply/pkg/internal/prune"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
 // restart rolls the workloads that applier.yaml lists. They are add-ons that
 // a cluster may lack, so a missing one is fine and a failure only warns.
-func (p *pass) restart(ctx context.Context) {
-	var workloads []*removal
-	for _, ref := range p.plan.Settings.Restart {
-		workloads = append(workloads, &removal{Finding: finding.Finding{Entry: object.Entry{Ref: ref, Phase: p.Phase, Outcome: object.Planned}}})
+func (p Pass) restart(ctx context.Context, c *Changes) {
+	var workloads []*prune.Removal
+	for _, ref := range p.Plan.Settings.Restart {
+		workloads = append(workloads, prune.Removals(object.Entry{Ref: ref, Phase: p.Phase})...)
 	}
-	p.readRemovals(ctx, workloads)
+	prune.Read(ctx, p.Client, workloads)
 
-	writer := kube.Writer{Client: p.client, Manager: converge.Keeper, DryRun: p.DryRun}
+	writer := kube.Writer{Client: p.Client, Manager: marks.Keeper, DryRun: p.DryRun}
 	annotations := map[string]any{marks.RestartedAt: time.Now().UTC().Format(time.RFC3339Nano)}
 	patch := map[string]any{"spec": map[string]any{"template": map[string]any{"metadata": map[string]any{"annotations": annotations}}}}
-	_ = parallel.Each(undecided(workloads), func(w *removal) error {
+	_ = parallel.Each(finding.Having(workloads, object.Planned), func(w *prune.Removal) error {
 		w.Outcome = object.Restarted
-		if _, err := writer.Merge(ctx, w.at, patch); err != nil {
+		if _, err := writer.Merge(ctx, w.At, patch); err != nil {
 			w.Fail(err)
 		}
 		return nil
@@ -35,10 +35,10 @@ func (p *pass) restart(ctx context.Context) {
 	for _, w := range workloads {
 		switch w.Outcome {
 		case object.Restarted:
-			p.tell(w.Entry)
-			p.report.Restarts = append(p.report.Restarts, w.Entry)
+			p.Tell(w.Entry)
+			c.report.Restarts = append(c.report.Restarts, w.Entry)
 		case object.Failed:
-			p.report.Warnings = append(p.report.Warnings, p.plan.Mask(fmt.Sprintf("%s was not restarted: %s", w.Ref, w.Cause)))
+			c.report.Warnings = append(c.report.Warnings, p.Plan.Mask(fmt.Sprintf("%s was not restarted: %s", w.Ref, w.Cause)))
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package applier
+package run
 
 import (
 	"encoding/json"
@@ -16,15 +16,15 @@ func idOf(kind schema.GroupKind, namespace, name string) object.ID {
 }
 
 // homeOf returns the steps of an object's namespace and CRD, each nil if this pass has none.
-func (p *pass) homeOf(s *step) (namespace, crd *step) {
-	definition, _ := p.plan.Definition(s.GroupKind())
-	return p.stepOf[idOf(kinds.Namespace, "", s.Namespace)], p.stepOf[definition.CRD]
+func (c *Changes) homeOf(s *step) (namespace, crd *step) {
+	definition, _ := c.plan.Definition(s.GroupKind())
+	return c.stepOf[idOf(kinds.Namespace, "", s.Namespace)], c.stepOf[definition.CRD]
 }
 
 // needed returns the first step that s needs and that matches, or nil.
-func (p *pass) needed(s *step, matches func(*step) bool) *step {
-	for _, id := range p.needs(s) {
-		if other := p.stepOf[id]; other != nil && matches(other) {
+func (c *Changes) needed(s *step, matches func(*step) bool) *step {
+	for _, id := range c.needs(s) {
+		if other := c.stepOf[id]; other != nil && matches(other) {
 			return other
 		}
 	}
@@ -48,8 +48,8 @@ func linksOf(s *step) (l links) {
 }
 
 // needs returns what must be in place for an object to be applied without harm.
-func (p *pass) needs(s *step) []object.ID {
-	definition, _ := p.plan.Definition(s.GroupKind())
+func (c *Changes) needs(s *step) []object.ID {
+	definition, _ := c.plan.Definition(s.GroupKind())
 	ids := []object.ID{idOf(kinds.Namespace, "", s.Namespace), definition.CRD}
 	switch s.GroupKind() {
 	case kinds.RoleBinding, kinds.ClusterRoleBinding:
@@ -59,19 +59,19 @@ func (p *pass) needs(s *step) []object.ID {
 		}
 		return append(ids, idOf(kinds.ClusterRole, "", role.Name))
 	case kinds.Claim:
-		return append(ids, p.claimNeeds(s)...)
+		return append(ids, c.claimNeeds(s)...)
 	case kinds.MutatingWebhook, kinds.ValidatingWebhook, kinds.APIService:
-		return append(ids, p.interceptorNeeds(linksOf(s))...)
+		return append(ids, c.interceptorNeeds(linksOf(s))...)
 	default:
 		return append(ids, podNeeds(s.Namespace, s.target.PodSpec())...)
 	}
 }
 
 // claimNeeds includes a volume that is reserved for the claim: without it, the claim could get an empty one.
-func (p *pass) claimNeeds(claim *step) []object.ID {
+func (c *Changes) claimNeeds(claim *step) []object.ID {
 	spec := linksOf(claim).Spec
 	ids := []object.ID{idOf(kinds.StorageClass, "", spec.StorageClassName), idOf(kinds.Volume, "", spec.VolumeName)}
-	for _, s := range p.steps {
+	for _, s := range c.steps {
 		if s.GroupKind() != kinds.Volume {
 			continue
 		}
@@ -83,14 +83,14 @@ func (p *pass) claimNeeds(claim *step) []object.ID {
 }
 
 // interceptorNeeds returns the Services that a webhook calls, and the workloads that may be behind them.
-func (p *pass) interceptorNeeds(l links) (ids []object.ID) {
+func (c *Changes) interceptorNeeds(l links) (ids []object.ID) {
 	services := []object.Ref{l.Spec.Service}
 	for _, webhook := range l.Webhooks {
 		services = append(services, webhook.ClientConfig.Service)
 	}
 	for _, service := range services {
 		ids = append(ids, idOf(kinds.Service, service.Namespace, service.Name))
-		for _, s := range p.steps {
+		for _, s := range c.steps {
 			if s.Namespace == service.Namespace && workload.PodSpecPath(s.GroupKind()) != nil {
 				ids = append(ids, s.ID())
 			}

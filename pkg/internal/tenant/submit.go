@@ -1,4 +1,4 @@
-package applier
+package tenant
 
 import (
 	"cmp"
@@ -21,50 +21,40 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
+	"github.com/eksapply/eksapply/pkg/internal/order"
 	"github.com/eksapply/eksapply/pkg/internal/parallel"
 	"github.com/eksapply/eksapply/pkg/internal/workload"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// Submission is a tenant's manifests.
+// Submission is that of package applier, which describes it.
 type Submission struct {
-	// Manifests is YAML or JSON text of up to 1,000 objects.
 	Manifests []byte
-	// Namespace is for manifests that name none. It defaults to "default".
 	Namespace string
 	DryRun    bool
 }
 
-const (
-	mostSubmitted = 1000
-	tenantManager = "eksapply-tenant"
-)
+const mostSubmitted = 1000
 
-// Submit applies the manifests that pass the policy, and returns an entry for
-// each in their order. A refused one is Failed with all of its violations, and
-// writes nothing. Only text that cannot be read at all is an error.
-func (t *Tenancy) Submit(ctx context.Context, submission Submission) ([]object.Entry, error) {
+// Submit applies the manifests that pass the policy, and returns an entry for each.
+func (t Fence) Submit(ctx context.Context, submission Submission) ([]object.Entry, error) {
 	manifests, err := t.screen(submission)
 	if err != nil {
 		return nil, err
 	}
-	writer := kube.Writer{Client: t.cluster.client, Manager: tenantManager, DryRun: submission.DryRun}
-	for _, tier := range tiers(manifests, func(m *submitted) (object.Ref, map[string]string) { return m.Ref, nil }) {
+	writer := kube.Writer{Client: t.Client, Manager: marks.TenantManager, DryRun: submission.DryRun}
+	for _, tier := range order.Tiers(manifests, func(m *submitted) (object.Ref, map[string]string) { return m.Ref, nil }) {
 		_ = parallel.Each(tier, func(m *submitted) error {
 			if m.Outcome == object.Planned {
 				if err := t.apply(ctx, writer, m); err != nil {
 					m.Fail(err)
 				}
 			}
-			t.cluster.tell(m.Entry)
+			t.Tell(m.Entry)
 			return nil
 		})
 	}
-	entries := make([]object.Entry, len(manifests))
-	for i, m := range manifests {
-		entries[i] = m.Entry
-	}
-	return entries, nil
+	return finding.Entries(manifests), nil
 }
 
 type submitted struct {
@@ -73,7 +63,7 @@ type submitted struct {
 }
 
 // screen parses and checks the manifests, without a cluster.
-func (t *Tenancy) screen(submission Submission) ([]*submitted, error) {
+func (t Fence) screen(submission Submission) ([]*submitted, error) {
 	malformed := func(err error) error {
 		entry := object.Entry{File: "Manifests", Cause: err.Error()}
 		if inText, ok := errors.AsType[*document.Error](err); ok {
@@ -86,7 +76,7 @@ func (t *Tenancy) screen(submission Submission) ([]*submitted, error) {
 		return nil, malformed(err)
 	}
 	var manifests []*submitted
-	decoder := document.Decoder{RefuseAliases: !t.policy.AllowAliases}
+	decoder := document.Decoder{RefuseAliases: !t.Policy.AllowAliases}
 	seen := map[object.ID]bool{}
 	for doc, err := range document.Split(text, false) {
 		if err != nil {
@@ -118,7 +108,7 @@ func (t *Tenancy) screen(submission Submission) ([]*submitted, error) {
 }
 
 // admit leaves in m the very body that was checked, and returns its violations.
-func (t *Tenancy) admit(m *submitted, doc document.Document, decoder *document.Decoder, namespace string) []string {
+func (t Fence) admit(m *submitted, doc document.Document, decoder *document.Decoder, namespace string) []string {
 	fields, err := decoder.Decode(doc)
 	if err != nil {
 		return []string{err.Error()}
@@ -128,8 +118,8 @@ func (t *Tenancy) admit(m *submitted, doc document.Document, decoder *document.D
 	if m.Ref = ref; unnamed != nil {
 		m.body.SetNamespace(ref.Namespace)
 	}
-	_ = t.policy.Prepare(m.body) // Check reports the same fault, with all the others
-	if violations := t.policy.Check(m.body); len(violations) > 0 {
+	_ = t.Policy.Prepare(m.body) // Check reports the same fault, with all the others
+	if violations := t.Policy.Check(m.body); len(violations) > 0 {
 		return violations
 	}
 	if unnamed != nil {
@@ -142,8 +132,8 @@ func (t *Tenancy) admit(m *submitted, doc document.Document, decoder *document.D
 	return nil
 }
 
-func (t *Tenancy) apply(ctx context.Context, writer kube.Writer, m *submitted) error {
-	at, err := t.fence(ctx, m.Ref)
+func (t Fence) apply(ctx context.Context, writer kube.Writer, m *submitted) error {
+	at, err := t.address(ctx, m.Ref)
 	if err != nil {
 		return err
 	}
@@ -162,7 +152,7 @@ func (t *Tenancy) apply(ctx context.Context, writer kube.Writer, m *submitted) e
 	}
 }
 
-func (t *Tenancy) write(ctx context.Context, writer kube.Writer, at kube.Address, m *submitted, live *kube.Live) error {
+func (t Fence) write(ctx context.Context, writer kube.Writer, at kube.Address, m *submitted, live *kube.Live) error {
 	m.Name, m.Cause = at.Name, ""
 	m.body.SetName(at.Name)
 	switch {
@@ -222,7 +212,7 @@ func replaceJob(ctx context.Context, writer kube.Writer, at kube.Address, m *sub
 
 // update judges the object that would result, since a harmless manifest can
 // merge with a live object into a harmful one. The version pins what was judged.
-func (t *Tenancy) update(ctx context.Context, writer kube.Writer, at kube.Address, m *submitted, live *kube.Live) error {
+func (t Fence) update(ctx context.Context, writer kube.Writer, at kube.Address, m *submitted, live *kube.Live) error {
 	body := m.body.DeepCopy()
 	body.SetUID(live.UID)
 	body.SetResourceVersion(live.ResourceVersion)
@@ -232,7 +222,7 @@ func (t *Tenancy) update(ctx context.Context, writer kube.Writer, at kube.Addres
 	if err != nil {
 		return err
 	}
-	if violations := t.policy.CheckResult(result.Object()); len(violations) > 0 {
+	if violations := t.Policy.CheckResult(result.Object()); len(violations) > 0 {
 		return refusal(violations...)
 	}
 	if reflect.DeepEqual(converge.Content(live), converge.Content(result)) {

@@ -1,4 +1,5 @@
-package applier
+// Package order says in which order objects are applied and deleted. It uses no network.
+package order
 
 import (
 	"maps"
@@ -42,9 +43,9 @@ var builtInTiers = map[string]int{
 	"MutatingWebhookConfiguration": interceptorTier, "ValidatingWebhookConfiguration": interceptorTier, "APIService": interceptorTier,
 }
 
-// tiers groups items that may be applied at once, in the order of applying.
+// Tiers groups items that may be applied at once, in the order of applying.
 // Each custom kind is a tier of its own, in order of first appearance.
-func tiers[T any](items []T, describe func(T) (ref object.Ref, annotations map[string]string)) [][]T {
+func Tiers[T any](items []T, describe func(T) (ref object.Ref, annotations map[string]string)) [][]T {
 	byTier, customTiers := map[int][]T{}, map[schema.GroupKind]int{}
 	for _, item := range items {
 		ref, annotations := describe(item)

@@ -1,0 +1,146 @@
+package converge
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/eksapply/eksapply/pkg/internal/fieldset"
+	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/marks"
+	"github.com/eksapply/eksapply/pkg/internal/ownership"
+	"github.com/eksapply/eksapply/pkg/internal/undo"
+)
+
+// patch is a write to an object that the set does not own. It is nil where no values are saved.
+type patch struct {
+	undo.Patch
+	returns undo.Returns
+	// removed are the fields that the write takes away on purpose.
+	removed []fieldpath.Path
+}
+
+// tracksChanges is false for a bundle with no name, which has nowhere to save values.
+func (a *attempt) tracksChanges() bool {
+	return a.standing.Role != ownership.Owner && a.Record.Set.Name != ""
+}
+
+// beginPatch adds to body the saved values that come back.
+func (a *attempt) beginPatch(ctx context.Context, body *unstructured.Unstructured) (*patch, error) {
+	if a.standing.Role != ownership.Owner {
+		removeAnnotations(body, marks.Restore, marks.MustExist) // they are about the set, and the object is someone else's
+	}
+	if !a.tracksChanges() {
+		return nil, nil
+	}
+	saved := a.Record.Saved(a.ID())
+	listings, err := a.others.Named(ctx, a.ID(), slices.Concat(ownership.SetsOn(a.Live), saved.Sets()))
+	if err != nil {
+		return nil, err
+	}
+	p := &patch{Patch: undo.Patch{
+		Live: a.Live.Object().Object, Owners: fieldset.Parse(a.Live.ManagedFields), Manager: a.standing.Manager,
+		Body: body.DeepCopy().Object, LettingGo: a.lettingGo, Saved: saved.Fields, Guests: map[string]undo.Saved{},
+	}}
+	for _, listing := range listings {
+		p.Guests[marks.GuestManager(listing.Key)] = listing.Saved
+	}
+	for i, owner := range p.Owners {
+		if slices.Contains(a.standing.Absorbs, owner.Name) {
+			p.Owners[i].Name = p.Manager
+		}
+	}
+	if !saved.Tracked {
+		p.Saved = p.Untracked(a.Recorded.Name != "" && a.Recorded.Role == "")
+	}
+	for _, r := range p.Returns() {
+		if a.keepsValues || a.Autoscaled && r.Path.Equals(replicas) {
+			r.Value = fieldset.Get(p.Live, r.Path)
+		}
+		if r.Value != nil {
+			p.returns = append(p.returns, r)
+			fieldset.Put(body.Object, r.Path, r.Value, p.Live)
+		}
+	}
+	return p, nil
+}
+
+func removeAnnotations(body *unstructured.Unstructured, keys ...string) {
+	annotations := body.GetAnnotations()
+	for _, key := range keys {
+		delete(annotations, key)
+	}
+	if len(annotations) == 0 {
+		annotations = nil
+	}
+	body.SetAnnotations(annotations)
+}
+
+// verb is one of kube.Writer's ways to write a body.
+type verb func(kube.Writer, context.Context, kube.Address, *unstructured.Unstructured) (*kube.Live, error)
+
+// send writes body. A patch is first tried out, and what it would overwrite is saved.
+func (a *attempt) send(ctx context.Context, p *patch, live *kube.Live, body *unstructured.Unstructured, write verb) (*kube.Live, error) {
+	writer := a.writer(a.standing.Manager)
+	if p == nil || a.DryRun {
+		return write(writer, ctx, a.At, body)
+	}
+	body.SetResourceVersion(live.ResourceVersion) // what is overwritten must be what was saved
+	if !a.lettingGo {
+		rehearsal := writer
+		rehearsal.DryRun = true
+		preview, err := write(rehearsal, ctx, a.At, body)
+		if err != nil {
+			return nil, err
+		}
+		p.Saved = p.Save(undo.Preview{Object: preview.Object().Object, Owners: fieldset.Parse(preview.ManagedFields), Removed: p.removed}, p.returns)
+		if err := a.keepFields(ctx, p.Saved); err != nil {
+			return nil, err
+		}
+	}
+	return write(writer, ctx, a.At, body)
+}
+
+func (a *attempt) keepFields(ctx context.Context, fields []undo.Field) error {
+	saved := a.Record.Saved(a.ID())
+	saved.Tracked, saved.Fields = true, fields
+	return a.keep(ctx, saved)
+}
+
+// keep returns once the record has what is saved.
+func (a *attempt) keep(ctx context.Context, saved undo.Saved) error {
+	known, _ := json.Marshal(a.Record.Saved(a.ID())) // both came from JSON
+	if wanted, _ := json.Marshal(saved); a.Lock == nil || reflect.DeepEqual(known, wanted) {
+		return nil
+	}
+	err := a.Lock.Keep(ctx, a.ID(), saved)
+	if errors.Is(err, inventory.ErrNoRoom) && a.standing.Role == ownership.CoOwner { // the owner's manifest still has them
+		a.warn("its values are too large to save, so a rollback will not bring them back")
+		return nil
+	}
+	return err
+}
+
+// endPatch gives the values that came back to the managers that had them.
+func (a *attempt) endPatch(ctx context.Context, p *patch, after *kube.Live) (*kube.Live, error) {
+	if p == nil || a.DryRun {
+		return after, nil
+	}
+	if len(p.returns) > 0 {
+		var err error
+		if after, err = a.setOwners(ctx, after, p.HandBack(fieldset.Parse(after.ManagedFields), p.returns), nil); err != nil {
+			return nil, err
+		}
+	}
+	if saved := a.Record.Saved(a.ID()); saved.Tracked && !a.lettingGo {
+		saved.Fields = p.Remaining()
+		a.Record.Note(a.ID(), saved)
+	}
+	return after, nil
+}

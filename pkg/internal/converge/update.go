@@ -1,0 +1,124 @@
+package converge
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/eksapply/eksapply/pkg/internal/bundle"
+	"github.com/eksapply/eksapply/pkg/internal/fieldset"
+	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/marks"
+	"github.com/eksapply/eksapply/pkg/internal/ownership"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+var errTenants = errors.New("a tenant submitted an object of this name, whose fields would join the manifest's: delete the tenant's object, or choose another name")
+
+// Standing returns the set's standing towards a target.
+func (e *Engine) Standing(ctx context.Context, t Target) (ownership.Standing, error) {
+	return e.decide(ctx, t, e.Others)
+}
+
+func (e *Engine) decide(ctx context.Context, t Target, others *inventory.Others) (ownership.Standing, error) {
+	listings, err := others.Named(ctx, t.ID(), ownership.SetsOn(t.Live))
+	body := sync.OnceValue(func() map[string]any { return t.Body().Object })
+	return ownership.Decide(
+		ownership.Facts{Keys: e.Record.Keys(), Live: t.Live, Recorded: t.Recorded, Others: inventory.Held(listings)},
+		ownership.Manifest{Body: body, Annotations: t.Annotations, Adopt: e.Adopt},
+	), err
+}
+
+func (a *attempt) update(ctx context.Context) (err error) {
+	if ownership.IsTenants(a.Live) {
+		return errTenants
+	}
+	if a.standing, err = a.decide(ctx, a.Target, a.others); err != nil {
+		return err
+	}
+	if a.tracksChanges() && !a.Live.Whole {
+		if err := a.reread(ctx); err != nil {
+			return err
+		}
+		return a.update(ctx)
+	}
+	if a.standing.OwnerLeft && a.standing.Omits != "" && !a.Adopt {
+		a.warn("it keeps %s, which another bundle applied: to take the object over, and drop what this manifest lacks, turn adopt on", a.standing.Omits)
+	}
+	err = a.apply(ctx)
+	if kube.IsInvalid(err) {
+		return a.fallBack(ctx, err)
+	}
+	if err == nil && a.standing.Role == ownership.Owner && staysHeadless(a.result.After, a.Target) {
+		return a.leaveHeadless(ctx)
+	}
+	return err
+}
+
+func (a *attempt) apply(ctx context.Context) error {
+	body := a.desired()
+	patch, err := a.beginPatch(ctx, body)
+	if err != nil {
+		return err
+	}
+	before, err := a.handOver(ctx, a.Live, body, patch)
+	if err != nil {
+		return err
+	}
+	if a.DryRun {
+		carryState(body, a.stateOf(a.Live)) // in a real run, the hand-over keeps it
+	}
+	a.stamp(body)
+	body.SetUID(a.Live.UID) // without it, a deleted object would come back unmarked
+	after, err := a.send(ctx, patch, before, body, kube.Writer.Apply)
+	if err != nil {
+		return err
+	}
+	if after.Terminating() {
+		return errStale
+	}
+	if after, err = a.endPatch(ctx, patch, after); err != nil {
+		return err
+	}
+	outcome := object.Unchanged
+	if a.differs(before, after) || after.Annotations[marks.Origin] != a.Live.Annotations[marks.Origin] {
+		outcome = object.Updated
+	}
+	a.record(outcome, after)
+	return nil
+}
+
+// body returns the manifest as it is created.
+func (a *attempt) body() *unstructured.Unstructured { return a.withoutForeign(a.Body()) }
+
+// desired returns the manifest as it is applied to an object that exists.
+func (a *attempt) desired() *unstructured.Unstructured { return a.withoutForeign(desired(a.Object)) }
+
+func desired(o *bundle.Object) *unstructured.Unstructured {
+	body := o.Body()
+	if o.Autoscaled {
+		fieldset.Remove(body.Object, replicas)
+	}
+	return body
+}
+
+// stamp marks an object of the set's own.
+func (a *attempt) stamp(body *unstructured.Unstructured) {
+	if a.standing.Role == ownership.Owner {
+		annotations := a.marks()
+		maps.Copy(annotations, body.GetAnnotations())
+		body.SetAnnotations(annotations)
+	}
+}
+
+func (a *attempt) marks() map[string]string {
+	annotations := map[string]string{marks.Origin: a.standing.Origin}
+	if key := a.Record.Set.Key(); key != "" {
+		annotations[marks.Holder] = key
+	}
+	return annotations
+}

@@ -1,0 +1,98 @@
+package inventory
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+
+	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+const (
+	// formatVersion changes only with a migration; docs/record.md describes the format.
+	formatVersion = 1
+
+	maxStoredBytes   = 1<<20 - 1024 // a Secret holds 1 MiB
+	maxUnpackedBytes = 32 << 20
+)
+
+// The keys of the record's Secret.
+const versionKey, recordKey, savedKey = "version", "record", "saved"
+
+// encode returns the data of the record's Secret. A key without a value is to be removed.
+func (s *Stored) encode() (map[string][]byte, error) {
+	packed, saved := pack(s.Record), s.saved.pack(s.Index())
+	if len(packed)+len(saved) > maxStoredBytes {
+		lean := *s.Record
+		lean.Entries = slices.Clone(s.Entries)
+		for i := range lean.Entries {
+			lean.Entries[i].Manifest, lean.Entries[i].ResourceVersion, lean.Entries[i].Seal = "", "", ""
+		}
+		packed = pack(&lean)
+	}
+	if len(packed)+len(saved) > maxStoredBytes {
+		return nil, object.InvalidInput.Errorf("the record of %d objects does not fit a Secret's 1 MiB: split the bundle into several sets", len(s.Entries))
+	}
+	return map[string][]byte{versionKey: []byte(strconv.Itoa(formatVersion)), recordKey: packed, savedKey: saved}, nil
+}
+
+func pack(value any) []byte {
+	// None of these can fail on a buffer and plain strings.
+	var packed bytes.Buffer
+	zipper, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
+	_ = json.NewEncoder(zipper).Encode(value)
+	_ = zipper.Close()
+	return packed.Bytes()
+}
+
+// open opens a record's Secret. What it cannot vouch for it refuses: a
+// record misread as empty would orphan objects, or free those of another set.
+func open(secret *kube.Live) (*Stored, error) {
+	field := func(name string) []byte {
+		value, _ := base64.StdEncoding.DecodeString(secret.Text("data", name)) // the server stores only valid base64
+		return value
+	}
+	name := secret.Namespace + "/" + secret.Name
+	version, _ := strconv.Atoi(string(field(versionKey)))
+	if version > formatVersion {
+		return nil, object.InvalidInput.Errorf(
+			"the record in Secret %s has format %d, and this eksapply reads up to %d: upgrade eksapply; nothing was deleted", name, version, formatVersion)
+	}
+	record := &Record{}
+	stored := &Stored{Record: record, secret: secret}
+	err := cmp.Or(unpack(field(recordKey), record), stored.saved.unpack(field(savedKey), record.Index()))
+	if slices.ContainsFunc(record.Entries, func(e Entry) bool { return e.APIVersion == "" || e.Kind == "" || e.Name == "" }) {
+		err = errors.New("an entry names no object")
+	}
+	if version < 1 {
+		err = errors.New("it has no format version")
+	}
+	if err == nil && secretName(record.Set) != secret.Name {
+		err = errors.New("it belongs to another set")
+	}
+	if err != nil {
+		return nil, object.InvalidInput.Errorf(
+			"the record in Secret %s is damaged (%v): restore it, or delete it and apply again to start a new one; nothing was deleted", name, err)
+	}
+	stored.Set = Set{Name: record.Set, Namespace: secret.Namespace}
+	return stored, nil
+}
+
+func unpack(packed []byte, into any) error {
+	unzipper, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return err
+	}
+	text, err := io.ReadAll(io.LimitReader(unzipper, maxUnpackedBytes))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, into)
+}

@@ -1,0 +1,31 @@
+package marks
+
+import (
+	"cmp"
+	"strings"
+)
+
+// The field managers that eksapply writes under.
+const (
+	// OwnerManager has the manifest of the set that owns the object.
+	OwnerManager = "eksapply"
+	// Keeper has what must outlive an apply that does not name it, such as a generated password.
+	Keeper = "eksapply-keeper"
+	// TenantManager has a tenant's submission.
+	TenantManager = "eksapply-tenant"
+
+	unnamed = "unnamed"
+)
+
+// GuestManager returns the name under which a set writes to an object that it
+// does not own. Each set has its own, so that sets do not drop each other's fields.
+func GuestManager(setKey string) string { return OwnerManager + ":" + cmp.Or(setKey, unnamed) }
+
+// GuestOf returns the key of the set behind a guest manager. It is "" for a bundle with no name.
+func GuestOf(manager string) (setKey string, isGuest bool) {
+	setKey, isGuest = strings.CutPrefix(manager, OwnerManager+":")
+	if !isGuest || setKey == unnamed {
+		return "", isGuest
+	}
+	return setKey, true
+}

@@ -1,0 +1,70 @@
+package order
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
+	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/workload"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+var ingress = schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}
+
+// NeedsController reports an object that only goes once some controller has cleaned up
+// after it. That controller, its rights and its nodes may be in the same set.
+func NeedsController(live *kube.Live) bool {
+	return !kinds.BuiltIn(live.GroupKind()) || hasBalancer(live) || hasOutsideFinalizer(live)
+}
+
+func hasBalancer(live *kube.Live) bool {
+	return live.GroupKind() == ingress || live.GroupKind() == kinds.Service && (len(live.Finalizers) > 0 || live.Text("spec", "type") == "LoadBalancer")
+}
+
+// hasOutsideFinalizer passes over workloads, and over what cannot go before the pods that use it or live in it.
+func hasOutsideFinalizer(live *kube.Live) bool {
+	kind := live.GroupKind()
+	if slices.Contains([]schema.GroupKind{kinds.Namespace, kinds.CRD, kinds.Claim, kinds.Volume}, kind) || workload.PodSpecPath(kind) != nil {
+		return false
+	}
+	return slices.ContainsFunc(live.Finalizers, func(name string) bool {
+		return strings.Contains(name, "/") && !strings.HasPrefix(name, "kubernetes.io/")
+	})
+}
+
+// DeletionTiers groups items that may be deleted at once, in the order of deleting. That is
+// the reverse of applying, except that whatever needs a controller precedes every workload.
+func DeletionTiers[T any](items []T, describe func(T) (object.Ref, *kube.Live)) [][]T {
+	const interceptors, balancers, customKinds, finalized, rest = 0, 1, 2, 3, 4
+	var waves [rest + 1][]T
+	for _, item := range items {
+		wave := rest
+		switch ref, live := describe(item); {
+		case !kinds.BuiltIn(ref.GroupKind()):
+			wave = customKinds
+		case builtInTiers[ref.Kind] == interceptorTier:
+			wave = interceptors
+		case hasBalancer(live): // its controller reads custom resources, and may run on a NodePool's nodes
+			wave = balancers
+		case hasOutsideFinalizer(live): // an operator may hold it for as long as its custom resource exists
+			wave = finalized
+		}
+		waves[wave] = append(waves[wave], item)
+	}
+	var ordered [][]T
+	for _, wave := range waves {
+		tiers := Tiers(wave, func(item T) (object.Ref, map[string]string) {
+			ref, live := describe(item)
+			return ref, live.Annotations
+		})
+		slices.Reverse(tiers)
+		ordered = append(ordered, tiers...)
+	}
+	return ordered
+}
+
+// NeedsBody reports whether the order of deleting depends on more of a kind than its metadata.
+func NeedsBody(kind schema.GroupKind) bool { return kind == kinds.Service }

@@ -1,0 +1,77 @@
+package prune
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/eksapply/eksapply/pkg/internal/converge"
+	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/internal/ownership"
+	"github.com/eksapply/eksapply/pkg/internal/parallel"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// judge reads the objects and the other sets afresh, and leaves Planned only what may be deleted.
+// all are the removals of the whole job.
+func (j Job) judge(ctx context.Context, removals, all []*Removal) {
+	Read(ctx, j.Client, removals)
+	others, data := j.Record.Others(j.Client), converge.NewDataFinder(j.Client)
+	_ = parallel.Each(doomed(removals), func(r *Removal) (err error) {
+		if r.fate, err = j.fateOf(ctx, r, others, data); err != nil {
+			r.Fail(err)
+		} else if r.fate.Reason != "" {
+			r.keep(r.fate.Reason)
+		}
+		return nil
+	})
+	j.keepHomes(ctx, slices.DeleteFunc(doomed(removals), func(r *Removal) bool { return !r.isContainer() }), all, others)
+}
+
+// fateOf asks for each fact only while the object is still to be deleted, since the later ones take wider rights.
+func (j Job) fateOf(ctx context.Context, r *Removal, others *inventory.Others, data *converge.DataFinder) (ownership.Fate, error) {
+	d := ownership.Departure{Facts: ownership.Facts{Keys: j.Record.Keys(), Live: r.Live, Recorded: r.recorded}, Policy: j.Policy}
+	listings, err := others.Named(ctx, r.ID(), ownership.SetsOn(r.Live))
+	if err != nil {
+		return ownership.Fate{}, err
+	}
+	if ownership.LetGo(d).Reason == "" {
+		if d.Data, err = data.Of(ctx, r.Live); err != nil {
+			return ownership.Fate{}, err
+		}
+	}
+	isDamaged := func(other inventory.Listing) bool { return other.Damage != nil }
+	if d.Others = slices.DeleteFunc(inventory.Held(listings), isDamaged); ownership.LetGo(d).Reason == "" {
+		if i := slices.IndexFunc(listings, isDamaged); i >= 0 { // only that record could say whether the object is still needed
+			return ownership.Fate{}, listings[i].Damage
+		}
+		listings, err = others.All(ctx, r.ID(), ownership.SetsOn(r.Live))
+	}
+	d.Others = inventory.Held(listings)
+	return ownership.LetGo(d), err
+}
+
+// keepHomes keeps each namespace and CRD of something that stays.
+func (j Job) keepHomes(ctx context.Context, homes, all []*Removal, others *inventory.Others) {
+	if len(homes) == 0 {
+		return
+	}
+	theirs, err := others.Objects(ctx)
+	residents, unjudged := slices.Concat(j.Staying, theirs, []object.ID{j.Record.Set.Address().Ref().ID()}), j.Record.Index()
+	for _, r := range all {
+		if delete(unjudged, r.recorded.ID()); r.Outcome == object.Kept {
+			residents = append(residents, r.ID())
+		} else if r.Outcome == object.Failed {
+			unjudged[r.ID()] = r.recorded
+		}
+	}
+	for _, r := range homes {
+		if err != nil {
+			r.Fail(err)
+		} else if r.keepForResidents(residents); r.Outcome == object.Planned {
+			// What the other phase recorded is for its own pass to judge, and what failed for the next run.
+			r.keepForResidents(slices.Collect(maps.Keys(unjudged)))
+			r.postponed = r.Outcome == object.Kept
+		}
+	}
+}

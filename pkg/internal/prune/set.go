@@ -1,0 +1,130 @@
+package prune
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/eksapply/eksapply/pkg/internal/converge"
+	"github.com/eksapply/eksapply/pkg/internal/finding"
+	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/ownership"
+	"github.com/eksapply/eksapply/pkg/internal/windup"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// DeleteOptions are those of package applier, which describes them.
+type DeleteOptions struct {
+	DryRun       bool
+	KeepObjects  bool
+	KeepAdopted  bool
+	Owner        string
+	AnyNamespace bool
+	DeleteData   bool
+	RequestID    string
+}
+
+// Deletion is the deletion of a whole set.
+type Deletion struct {
+	Client *kube.Client
+	Set    inventory.Set
+	DeleteOptions
+	Tell func(object.Entry)
+}
+
+// Run lets every object of the set go, and then removes its record. The report is never nil.
+func (d Deletion) Run(ctx context.Context) (*object.Report, error) {
+	report := &object.Report{}
+	work, stop := windup.Before(ctx)
+	defer stop()
+	engine := &converge.Engine{Client: d.Client, DryRun: d.DryRun}
+	work, why, err := d.begin(work, engine)
+	if why != "" {
+		report.Warnings = []string{why + ", so nothing was deleted"}
+	}
+	if why != "" || err != nil {
+		return report, err
+	}
+
+	removals := d.empty(work, engine)
+	report.Removals, report.Warnings = finding.Entries(removals), finding.Warnings(removals)
+	faults := finding.Failures(removals)
+	if d.DryRun {
+		return report, object.Join(faults...)
+	}
+	ctx, stopWindingUp := windup.During(ctx)
+	defer stopWindingUp()
+	if len(faults) > 0 {
+		return report, object.Join(append(faults, engine.Lock.Unlock(ctx))...)
+	}
+	if err := cmp.Or(engine.Record.Bury(ctx, d.Client), engine.Record.FinishMove(ctx, d.Client)); err != nil {
+		report.Warnings = append(report.Warnings, "a request of this set that is delivered late may be taken for a new one: "+err.Error())
+	}
+	return report, engine.Lock.Remove(ctx)
+}
+
+// request is kept apart from a Create's or an Update's of the same id.
+func (d Deletion) request() string {
+	if d.RequestID == "" {
+		return ""
+	}
+	return "delete:" + d.RequestID
+}
+
+// begin gives the engine the set's record and lock, or says why the set is left alone.
+func (d Deletion) begin(ctx context.Context, engine *converge.Engine) (locked context.Context, why string, _ error) {
+	for {
+		record, err := d.findRecord(ctx)
+		if err != nil {
+			return nil, "", err
+		}
+		delivery, err := record.Delivery(ctx, d.Client, d.request())
+		record.Begin(d.request())
+		switch engine.Record = record; {
+		case err != nil:
+			return nil, "", err
+		case !record.Exists():
+			// Delivered again, this Delete must not take what a new Create has made since.
+			if !d.DryRun && delivery == inventory.Due {
+				_ = record.Bury(ctx, d.Client) // nothing is left, so nothing may fail the stack
+			}
+			return nil, "set " + d.Set.Name + " has no record in namespace " + record.Set.Address().Namespace, nil
+		case delivery != inventory.Due:
+			return nil, "set " + d.Set.Name + " has had a later request than this one", nil
+		case d.Owner != "" && record.Owner != "" && record.Owner != d.Owner:
+			return nil, "set " + d.Set.Name + " now belongs to " + record.Owner, nil
+		case d.DryRun:
+			return ctx, "", nil
+		}
+		if engine.Lock, locked, err = record.Lock(ctx, d.Client); !errors.Is(err, inventory.ErrChanged) {
+			return locked, "", err
+		}
+	}
+}
+
+func (d Deletion) findRecord(ctx context.Context) (*inventory.Stored, error) {
+	record, err := inventory.ReadToWrite(ctx, d.Client, d.Set, d.DryRun)
+	if err != nil || record.Exists() || !d.AnyNamespace {
+		return record, err
+	}
+	found, err := inventory.Find(ctx, d.Client, record.Set)
+	if err != nil || found == record.Set {
+		return record, err
+	}
+	return inventory.ReadToWrite(ctx, d.Client, found, d.DryRun)
+}
+
+func (d Deletion) empty(ctx context.Context, engine *converge.Engine) []*Removal {
+	// The post-Helm phase was applied last, whichever pass wrote the record last.
+	entries := slices.Clone(engine.Record.Entries)
+	slices.SortStableFunc(entries, func(a, b inventory.Entry) int { return cmp.Compare(a.Phase, b.Phase) })
+	if d.KeepObjects {
+		return KeepAll(entries, "only the record was to be removed")
+	}
+	// A stack undoes a Create that succeeded by a Delete like any other.
+	policy := ownership.Policy{KeepAdopted: d.KeepAdopted, DeleteData: d.DeleteData, MayRollBack: d.Owner != "" && len(engine.Record.Requests) < 2}
+	return Job{Engine: engine, Policy: policy, Patience: 10 * time.Minute, Tell: d.Tell}.Run(ctx, entries)
+}

@@ -1,0 +1,92 @@
+package run
+
+import (
+	"slices"
+
+	"github.com/eksapply/eksapply/pkg/internal/bundle"
+	"github.com/eksapply/eksapply/pkg/internal/converge"
+	"github.com/eksapply/eksapply/pkg/internal/finding"
+	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/ownership"
+	"github.com/eksapply/eksapply/pkg/internal/prune"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Changes are what a survey found to do, and then what became of it.
+type Changes struct {
+	// plan has the scope of each kind as the cluster has it.
+	plan *bundle.Plan
+	// engine has the record, and the lock once that is taken. It is nil if the record could not be read.
+	engine   *converge.Engine
+	delivery inventory.Delivery
+	// surveyed is false if the survey failed on the way.
+	surveyed bool
+
+	steps  []*step
+	stepOf map[object.ID]*step
+	// declared are the deletions of applier.yaml, and pruned those of what has left the plan.
+	declared, pruned []*prune.Removal
+	// excess is why a real run would have been refused, in a dry one.
+	excess error
+
+	// report has what belongs to no step or removal.
+	report *object.Report
+}
+
+// step is the work on one manifest. Its outcome is Planned until that is done.
+type step struct {
+	finding.Finding
+	target   converge.Target
+	standing ownership.Standing
+	// unread is why the survey could not see the object.
+	unread error
+
+	// entry is what the record is to say of the object.
+	entry inventory.Entry
+	// unmet means that the object was left different from its manifest.
+	unmet bool
+	// preview is the object as a dry run says it would be.
+	preview *kube.Live
+}
+
+func (s *step) settle(outcome object.Outcome, live *kube.Live) {
+	s.Outcome = outcome
+	if live != nil {
+		s.UID, s.ResourceVersion = string(live.UID), live.ResourceVersion
+	}
+}
+
+// isNew reports whether the step made an object that did not exist a moment ago, or would.
+func (s *step) isNew() bool {
+	return s != nil && (s.Outcome == object.Created || s.Outcome == object.Recreated)
+}
+
+func (c *Changes) planned() []*step { return finding.Having(c.steps, object.Planned) }
+
+// leavers returns the entries of a phase that neither phase holds any more.
+func (c *Changes) leavers(phase object.Phase) []inventory.Entry {
+	declared := map[object.ID]bool{}
+	for _, r := range c.declared {
+		declared[r.ID()] = r.Outcome != object.Kept && r.Outcome != object.Failed
+	}
+	return slices.DeleteFunc(slices.Clone(c.engine.Record.Entries), func(entry inventory.Entry) bool {
+		return entry.Phase != phase || c.plan.Find(entry.ID()) != nil || declared[entry.ID()]
+	})
+}
+
+func (c *Changes) failures() []error {
+	return slices.Concat(finding.Failures(c.declared), finding.Failures(c.steps))
+}
+
+func (c *Changes) warn(warnings ...string) {
+	c.report.Warnings = append(c.report.Warnings, warnings...)
+}
+
+// Report returns the account of the run so far.
+func (c *Changes) Report() *object.Report {
+	report := *c.report
+	report.Objects, report.Removals = finding.Entries(c.steps), finding.Entries(slices.Concat(c.declared, c.pruned))
+	report.Warnings = slices.Concat(report.Warnings, finding.Warnings(c.steps), finding.Warnings(c.pruned))
+	return &report
+}

@@ -1,0 +1,76 @@
+// Package run is one pass of one phase of a plan over a cluster.
+package run
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/eksapply/eksapply/pkg/internal/bundle"
+	"github.com/eksapply/eksapply/pkg/internal/health"
+	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/windup"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Pass is what a run is asked to do; package applier describes the fields.
+type Pass struct {
+	Client  *kube.Client
+	Plan    *bundle.Plan
+	Phase   object.Phase
+	DryRun  bool
+	Wait    time.Duration
+	Outputs health.Outputs
+
+	RequestID, Owner string
+	// Grace is how long a custom kind may take to be served.
+	Grace time.Duration
+
+	ConfirmPrune func([]object.Entry) error
+	CheckOutputs func(*object.Report) error
+	Tell         func(object.Entry)
+}
+
+// Run makes the cluster match the phase. The changes are never nil, and cover whatever was done before an error.
+func (p Pass) Run(ctx context.Context) (*Changes, error) {
+	work, stop := windup.Before(ctx)
+	defer stop()
+	for {
+		changes, err := p.survey(work)
+		if changes.delivery != inventory.Due {
+			return changes, p.answerAgain(work, changes, err)
+		}
+		if err == nil {
+			err = p.checkPrunes(work, changes)
+		}
+		if err != nil {
+			p.recordRefusal(ctx, changes, err)
+			return changes, err
+		}
+		locked, err := p.lock(work, changes)
+		if errors.Is(err, inventory.ErrChanged) {
+			continue // another run came first, so the survey is stale
+		}
+		if err != nil {
+			return changes, err
+		}
+		faults := p.carryOut(locked, changes)
+		return changes, object.Join(append(faults, p.commit(ctx, changes, len(faults) == 0))...)
+	}
+}
+
+func (p Pass) carryOut(ctx context.Context, c *Changes) []error {
+	p.pruneJob(c).DeleteDeclared(ctx, c.declared)
+	p.applyStages(ctx, c)
+	if p.Phase == object.Base {
+		p.restart(ctx, c)
+		p.checkCredentials(ctx, c)
+	}
+	faults := c.failures()
+	if len(faults) == 0 && !p.DryRun {
+		faults = p.await(ctx, c)
+	}
+	// Pruning comes last, so that a run which is rolled back has deleted nothing.
+	return append(faults, p.prune(ctx, c, len(faults) > 0)...)
+}

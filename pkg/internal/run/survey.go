@@ -1,0 +1,97 @@
+package run
+
+import (
+	"cmp"
+	"context"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/eksapply/eksapply/pkg/internal/converge"
+	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/parallel"
+	"github.com/eksapply/eksapply/pkg/internal/prune"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// survey reads the record and the live objects, in two round trips, and sorts
+// the steps into those that are settled and those that need a write.
+func (p Pass) survey(ctx context.Context) (*Changes, error) {
+	c := &Changes{plan: p.Plan, report: p.Plan.Report()}
+	var resources map[schema.GroupVersionKind]kube.Resource
+	err := parallel.Do(
+		func() (err error) {
+			resources, err = p.resolveKinds(ctx)
+			return err
+		},
+		func() error {
+			set := inventory.Set{Name: p.Plan.Settings.Name, Namespace: cmp.Or(p.Plan.Settings.RecordNamespace, inventory.DefaultNamespace)}
+			record, err := inventory.ReadToWrite(ctx, p.Client, set, p.DryRun)
+			if err != nil {
+				return err
+			}
+			return p.useRecord(ctx, c, record)
+		},
+	)
+	if err != nil {
+		return c, err
+	}
+	if c.plan, err = placed(p.Plan, resources); err != nil {
+		return c, err
+	}
+	_ = parallel.Do(
+		func() error { p.readSteps(ctx, c, resources); return nil },
+		func() error { c.declared = prune.Declared(ctx, p.Client, c.plan, p.Phase); return nil },
+	)
+	if err := p.followMove(ctx, c); err != nil {
+		return c, err
+	}
+	p.sortSteps(ctx, c)
+	c.surveyed = true
+	if p.Phase == object.PostHelm && p.Plan.FromText && len(c.steps) == 0 {
+		c.warn("nothing was applied: only files named post-helm-* are in the post-Helm phase")
+	}
+	return c, nil
+}
+
+func (p Pass) useRecord(ctx context.Context, c *Changes, record *inventory.Stored) error {
+	delivery, err := record.Delivery(ctx, p.Client, p.RequestID)
+	if err == nil {
+		c.delivery = delivery
+		c.engine = &converge.Engine{
+			Client: p.Client, Record: record, Others: record.Others(p.Client),
+			Adopt: p.Plan.Settings.Adopt, DryRun: p.DryRun, ForStack: p.RequestID != "",
+		}
+	}
+	return err
+}
+
+func (p Pass) readSteps(ctx context.Context, c *Changes, resources map[schema.GroupVersionKind]kube.Resource) {
+	objects := c.plan.In(p.Phase)
+	addresses := make([]kube.Address, len(objects))
+	for i, o := range objects {
+		addresses[i] = resources[o.GroupVersionKind()].At(o.Namespace, o.Name)
+	}
+	readings := p.Client.Read(ctx, addresses, func(kind schema.GroupKind) bool { return p.DryRun || converge.NeedsContent(kind) })
+	c.steps, c.stepOf = make([]*step, len(objects)), make(map[object.ID]*step, len(objects))
+	for i, o := range objects {
+		s := &step{target: converge.Target{Object: o, At: addresses[i], Live: readings[i].Live}, unread: readings[i].Err}
+		s.Entry = o.Entry(object.Planned)
+		c.steps[i], c.stepOf[o.ID()] = s, s
+	}
+}
+
+func (p Pass) sortSteps(ctx context.Context, c *Changes) {
+	recorded := c.engine.Record.Index()
+	for _, s := range c.steps {
+		s.entry = recorded[s.ID()]
+		s.target.Recorded = s.entry
+		s.target.At.Sensitive = s.target.Sensitive() || s.entry.Secret // a refusal may quote the value that is live
+		if s.unread == nil {
+			s.standing, s.unread = c.engine.Standing(ctx, s.target)
+		}
+		if s.unread == nil && s.entry.Phase == p.Phase && !s.entry.Released && c.engine.Settled(s.target, s.standing) {
+			s.settle(object.Unchanged, s.target.Live)
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package undo
+
+import (
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/eksapply/eksapply/pkg/internal/fieldset"
+)
+
+// Preview is the object as a dry run of the write shows it. Only the server
+// knows where a kind's fields end: which lists have keys, and which are replaced whole.
+type Preview struct {
+	Object map[string]any
+	Owners fieldset.Owners
+	// Removed are the fields that the write takes away on purpose.
+	Removed []fieldpath.Path
+}
+
+// Save returns what must be stored before the write goes out. It still has the fields that the write brings back.
+func (p Patch) Save(preview Preview, returns Returns) []Field {
+	saved := slices.Clone(p.Saved)
+	replace := func(path fieldpath.Path, with ...Field) {
+		saved = append(slices.DeleteFunc(saved, func(f Field) bool { return fieldset.Under(f.Path.Path, path) }), with...)
+	}
+	for _, path := range preview.Removed {
+		if fieldset.Has(p.Live, path) {
+			replace(path, Field{Path: Path{path}, Past: p.pastOfRemoved(path), Removed: true})
+		}
+	}
+	for path := range preview.Owners.Named(p.Manager).Leaves().All() {
+		if !fieldset.Has(p.Body, path) || returns.covers(path) {
+			continue
+		}
+		path = path.Copy()
+		field, known := find(p.Saved, path)
+		field.Path = Path{path}
+		live, managers := fieldset.Get(p.Live, path), p.Owners.Of(path)
+		others, unchanged := p.others(managers), reflect.DeepEqual(live, fieldset.Get(preview.Object, path))
+		switch ours := len(others) < len(managers); {
+		case known && (ours && unchanged || p.isLastWriter(field)):
+			continue
+		case known && field.Removed && live == nil:
+			field.Removed = false
+		case ours && len(others) == 0: // whoever shared it has dropped it since
+			field = Field{Path: field.Path, Past: []Value{{}}}
+		default:
+			field = Field{Path: field.Path, Past: p.past(path, live)}
+		}
+		// A value that others hold too stays with them when the set drops it.
+		if unchanged && len(others) > 0 && len(field.Past) == 1 {
+			saved = slices.DeleteFunc(saved, func(f Field) bool { return f.Path.Equals(path) })
+		} else {
+			replace(path, field)
+		}
+	}
+	// Replacing an object in place drops whatever its manifest lacks.
+	for _, owner := range p.Owners {
+		for path := range owner.Fields.Leaves().All() {
+			lost := owner.Name != p.Manager && owner.Subresource == "" && fieldset.Has(p.Live, path) && !fieldset.Has(preview.Object, path)
+			if lost && !slices.ContainsFunc(saved, func(f Field) bool { return fieldset.Under(path, f.Path.Path) }) {
+				saved = append(saved, Field{Path: Path{path.Copy()}, Past: p.past(path, fieldset.Get(p.Live, path)), Removed: true, AtEnd: true})
+			}
+		}
+	}
+	slices.SortFunc(saved, func(a, b Field) int { return a.Path.Compare(b.Path.Path) })
+	return saved
+}
+
+// past returns a live value, and under it what the set that wrote it has saved.
+func (p Patch) past(path fieldpath.Path, live any) []Value {
+	others := p.others(p.Owners.Of(path))
+	past := []Value{valueOf(live, others)}
+	for _, manager := range others {
+		if theirs, found := find(p.Guests[manager.Name].Fields, path); found {
+			// Of two sets that take turns at a field, each finds itself in the other's past.
+			return append(past, slices.DeleteFunc(slices.Clone(theirs.Past), func(v Value) bool { return len(v.Managers) > 0 && len(p.others(v.Managers)) == 0 })...)
+		}
+	}
+	return past
+}
+
+// pastOfRemoved leaves out the set's own earlier changes inside the field.
+func (p Patch) pastOfRemoved(path fieldpath.Path) []Value {
+	if field, known := find(p.Saved, path); known && p.isLastWriter(field) {
+		return field.Past
+	}
+	original := runtime.DeepCopyJSON(p.Live)
+	for _, field := range p.Saved {
+		if !fieldset.Under(field.Path.Path, path) || !p.isLastWriter(field) {
+			continue
+		}
+		if held := p.current(field).decoded(); held != nil {
+			fieldset.Put(original, field.Path.Path, held, p.Live)
+		} else {
+			fieldset.Remove(original, field.Path.Path)
+		}
+	}
+	return p.past(path, fieldset.Get(original, path))
+}

@@ -1,0 +1,100 @@
+// Package undo decides what a set must save before it writes to an object that
+// it does not own, and which of those values come back. It uses no network.
+package undo
+
+import (
+	"encoding/json"
+	"slices"
+
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/eksapply/eksapply/pkg/internal/fieldset"
+)
+
+// Saved is what a set keeps about one object. It is stored beside the record.
+type Saved struct {
+	// Tracked means that Fields has each field that the set has changed.
+	Tracked bool    `json:"tracked,omitempty"`
+	Fields  []Field `json:"fields,omitempty"`
+
+	// State is the scale and the generated keys of an object that is being recreated.
+	State json.RawMessage `json:"state,omitempty"`
+	// RecreatedFor is the hash of the manifest for which a stack's request recreated the object.
+	RecreatedFor string `json:"recreatedFor,omitempty"`
+	// Former is another set's object as it was before this set recreated it.
+	Former json.RawMessage `json:"former,omitempty"`
+}
+
+// IsZero reports that nothing is saved.
+func (s Saved) IsZero() bool {
+	return !s.Tracked && s.State == nil && s.RecreatedFor == "" && s.Former == nil
+}
+
+// Field is one field that a set has added, overwritten or removed.
+type Field struct {
+	Path Path `json:"path"`
+	// Past are its values, newest first. Under another set's value lies what that
+	// set had saved, since it may let go first, as the old half of a rename does.
+	Past []Value `json:"past"`
+	// Removed means that the set took the field away, and so has no claim that shows it is still the last writer.
+	Removed bool `json:"removed,omitempty"`
+	// AtEnd means that it comes back only when the set lets go of the object.
+	AtEnd bool `json:"atEnd,omitempty"`
+}
+
+// Value is what a field held, and whose it was. JSON is empty for a field that was absent.
+type Value struct {
+	JSON     json.RawMessage    `json:"value,omitempty"`
+	Managers []fieldset.Manager `json:"managers,omitempty"`
+}
+
+func valueOf(held any, managers []fieldset.Manager) Value {
+	if held == nil {
+		return Value{}
+	}
+	encoded, _ := json.Marshal(held) // it came from JSON
+	return Value{encoded, managers}
+}
+
+func (v Value) decoded() (held any) {
+	_ = utiljson.Unmarshal(v.JSON, &held) // nothing decodes to nil
+	return held
+}
+
+// Path is a field's path, stored in the spelling of managedFields.
+type Path struct{ fieldpath.Path }
+
+// MarshalJSON writes the path as a list of its elements.
+func (p Path) MarshalJSON() (_ []byte, err error) {
+	elements := make([]string, len(p.Path))
+	for i, element := range p.Path {
+		if elements[i], err = fieldpath.SerializePathElement(element); err != nil {
+			return nil, err
+		}
+	}
+	return json.Marshal(elements)
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (p *Path) UnmarshalJSON(text []byte) error {
+	var elements []string
+	if err := json.Unmarshal(text, &elements); err != nil {
+		return err
+	}
+	for _, spelt := range elements {
+		element, err := fieldpath.DeserializePathElement(spelt)
+		if err != nil {
+			return err
+		}
+		p.Path = append(p.Path, element)
+	}
+	return nil
+}
+
+func find(fields []Field, path fieldpath.Path) (Field, bool) {
+	if i := slices.IndexFunc(fields, func(f Field) bool { return f.Path.Equals(path) }); i >= 0 {
+		return fields[i], true
+	}
+	return Field{}, false
+}
