@@ -107,8 +107,7 @@ func (call *invocation) applyStackResource(ctx context.Context, properties, old 
 	r.setName = answer.setName()
 
 	// A new id has CloudFormation send a Delete for the old one, which empties the old cluster.
-	oldName, oldRegion := cmp.Or(old.text("ClusterName"), call.config.ClusterName), cmp.Or(old.text("Region"), call.config.Region)
-	if old != nil && (oldName != r.cluster.Name || oldRegion != r.cluster.Region) {
+	if call.isMove(ctx, old, r.cluster, answer.StackID) {
 		sum := sha256.Sum256([]byte(r.cluster.Region + "/" + r.cluster.Name + "/" + answer.RequestID))
 		answer.PhysicalResourceID = fmt.Sprintf("kubectl-%s-%x", answer.LogicalResourceID, sum[:6])
 	}
