@@ -1,7 +1,7 @@
 # Packaging, the targets that `sam build` calls, and the checks of templates and state machines.
 
 # Recipes read BUNDLE from the environment, so that any character in a path stays text.
-BUNDLE ?= manifests/sample
+# It has no default, which would be applied in place of a forgotten bundle, and prune it.
 override BUNDLE := $(value BUNDLE)
 export BUNDLE
 

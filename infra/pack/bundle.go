@@ -13,12 +13,13 @@ import (
 
 const bundleHint = "set BUNDLE to a folder of manifests"
 
-// readBundle returns the files that the function would read from dir, in path order.
+// readBundle returns the files that the function would read from dir, in path order: none without a dir.
 // Whatever else lies there, such as .git or .env, stays out of the package.
 func readBundle(dir string) ([]file, error) {
+	if dir == "" {
+		return nil, nil
+	}
 	switch info, err := os.Stat(dir); {
-	case dir == "":
-		return nil, errors.New("no bundle given: " + bundleHint)
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("the bundle %q does not exist: %s", dir, bundleHint)
 	case err != nil:

@@ -6,30 +6,36 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 )
 
+const noBundleNote = "note: BUNDLE is not set, so the function has no bundle: requests must bring Manifest or Url, and tenants are refused"
+
 func main() {
-	bundle := flag.String("bundle", "", "the `folder` of manifests to package")
+	bundle := flag.String("bundle", "", "the `folder` of manifests to package, if any")
 	arch := flag.String("arch", "", "arm64, or amd64 (also x86_64)")
 	zipPath := flag.String("zip", "", "write this zip `file`")
 	dir := flag.String("dir", "", "fill this `folder` instead")
 	flag.Parse()
-	if err := pack(*bundle, *arch, *zipPath, *dir); err != nil {
+	if err := pack(*bundle, *arch, *zipPath, *dir, os.Stderr); err != nil {
 		fmt.Fprintln(os.Stderr, "pack:", err)
 		os.Exit(1)
 	}
 }
 
-func pack(bundle, arch, zipPath, dir string) error {
+func pack(bundle, arch, zipPath, dir string, notes io.Writer) error {
 	if (zipPath == "") == (dir == "") {
 		return errors.New("give either -zip or -dir")
 	}
 	files, err := readBundle(bundle)
 	if err != nil {
 		return err
+	}
+	if len(files) == 0 {
+		fmt.Fprintln(notes, noBundleNote)
 	}
 	program, err := buildFunction(arch)
 	if err != nil {

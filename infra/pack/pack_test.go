@@ -3,6 +3,7 @@ package main
 import (
 	"archive/zip"
 	"bytes"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -63,6 +64,16 @@ func TestZipHoldsOnlyWhatTheFunctionReads(t *testing.T) {
 	}
 }
 
+// Even an empty manifests folder would pass for a bundle.
+func TestZipWithoutABundleHoldsOnlyTheProgram(t *testing.T) {
+	data := zipOf(t, "")
+	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+	must(t, err)
+	if len(archive.File) != 1 || archive.File[0].Name != "bootstrap" {
+		t.Errorf("the zip holds %v", archive.File)
+	}
+}
+
 func TestZipDependsOnlyOnNamesAndContents(t *testing.T) {
 	first, second := folderOf(t, "a.yaml", "b.yaml"), folderOf(t, "b.yaml", "a.yaml")
 	changed := filepath.Join(second, "a.yaml")
@@ -82,7 +93,6 @@ func TestBadInputIsRefusedBeforeBuilding(t *testing.T) {
 	must(t, os.Symlink("gone", filepath.Join(dangling, "crds")))
 	must(t, os.Symlink(".", filepath.Join(looping, "self")))
 	for _, tc := range []struct{ bundle, arch, want string }{
-		{"", "arm64", "no bundle given"},
 		{filepath.Join(good, "typo"), "arm64", "does not exist"},
 		{filepath.Join(good, "a.yaml"), "arm64", "is a file"},
 		{folderOf(t, "README.md", ".hidden.yaml"), "arm64", "holds no .yaml"},
@@ -90,9 +100,23 @@ func TestBadInputIsRefusedBeforeBuilding(t *testing.T) {
 		{looping, "arm64", "too many levels of symbolic links"},
 		{good, "riscv64", "Lambda runs arm64 or x86_64"},
 	} {
-		err := pack(tc.bundle, tc.arch, filepath.Join(t.TempDir(), "out.zip"), "")
+		err := pack(tc.bundle, tc.arch, filepath.Join(t.TempDir(), "out.zip"), "", io.Discard)
 		if err == nil || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("got %v, want %q", err, tc.want)
+		}
+	}
+}
+
+func TestOnlyABuildWithoutABundleGetsTheNote(t *testing.T) {
+	for bundle, want := range map[string]bool{"": true, folderOf(t, "a.yaml"): false} {
+		var notes strings.Builder
+		// The architecture spares the test a cross-compilation.
+		err := pack(bundle, "riscv64", "", t.TempDir(), &notes)
+		if err == nil || !strings.Contains(err.Error(), "Lambda runs") {
+			t.Errorf("the bundle %q did not get as far as the build: %v", bundle, err)
+		}
+		if strings.Contains(notes.String(), "BUNDLE is not set") != want {
+			t.Errorf("the bundle %q got the note %q", bundle, &notes)
 		}
 	}
 }

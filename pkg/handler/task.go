@@ -136,6 +136,9 @@ func (call *invocation) deleteManifests(ctx context.Context, r *request) (ending
 	if r.setName == "" && (r.manifest.text != nil || r.url != "") {
 		return ending{}, object.InvalidInput.Errorf("SetName is missing: delete_manifests reads no Manifest or Url, and would delete the packaged bundle's set")
 	}
+	if r.setName == "" && call.config.Bundle == nil {
+		return ending{}, object.InvalidInput.Errorf("the function has no packaged bundle, and so no set to delete: give SetName, build it with BUNDLE, or check MANIFESTS_DIR")
+	}
 	report, err := call.deleteSet(ctx, r, applier.DeleteOptions{DryRun: r.dryRun, KeepObjects: r.skipDeletion})
 	if err != nil {
 		return ending{}, err

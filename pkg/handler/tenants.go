@@ -35,7 +35,7 @@ type tenantAction func(context.Context, *applier.Tenancy, *request) ([]byte, err
 func forTenant(action tenantAction) func(*invocation, context.Context, *request) (ending, error) {
 	return func(call *invocation, ctx context.Context, r *request) (ending, error) {
 		if call.config.Bundle == nil { // the default policy may allow what the missing one forbids
-			return ending{}, object.InvalidInput.Errorf("the function has no packaged bundle, and so no policy: check MANIFESTS_DIR")
+			return ending{}, object.InvalidInput.Errorf("the function has no packaged bundle, and so no policy: build it with BUNDLE, or check MANIFESTS_DIR")
 		}
 		settings, err := applier.ReadSettings(call.config.Bundle)
 		if err != nil {

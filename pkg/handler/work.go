@@ -127,7 +127,7 @@ func (call *invocation) plan(ctx context.Context, r *request) (*applier.Plan, er
 func (call *invocation) source(ctx context.Context, r *request) (applier.Bundle, error) {
 	if r.manifest.text == nil && r.url == "" {
 		if call.config.Bundle == nil {
-			return applier.Bundle{}, object.InvalidInput.Errorf("the function has no packaged bundle: give Manifest or Url, or check MANIFESTS_DIR")
+			return applier.Bundle{}, object.InvalidInput.Errorf("the function has no packaged bundle: give Manifest or Url, build it with BUNDLE, or check MANIFESTS_DIR")
 		}
 		return applier.Bundle{Files: call.config.Bundle}, nil
 	}
