@@ -6,13 +6,14 @@ USER_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)
 endif
 export EKSAPPLY_CACHE ?= $(USER_CACHE)/eksapply
 
-.PHONY: help tools demo test vet lint bench
+.PHONY: help tools demo test vet lint check-api bench
 
 help:
 	@echo 'make demo         run the function against a local cluster; needs no AWS account'
 	@echo 'make test         run every test, with the race detector'
 	@echo 'make lint         run golangci-lint'
 	@echo 'make vet          run go vet'
+	@echo 'make check-api    compare the exported Go names with the release; needs git history'
 	@echo 'make bench        time the function beside kubectl and Flux; BENCH_FLAGS=-h lists the options'
 	@echo 'make package      build the zips to deploy'
 	@echo 'make check-infra  check the templates and state machines'
@@ -36,6 +37,10 @@ lint:
 	@infra/tools/fetch.sh lint
 	"$(EKSAPPLY_CACHE)/bin/golangci-lint" run
 	cd infra/tools && "$(EKSAPPLY_CACHE)/bin/golangci-lint" run
+
+check-api:
+	@infra/tools/fetch.sh apidiff
+	@infra/release/api.sh
 
 bench: tools
 	@go run ./pkg/internal/testbed/bench $(BENCH_FLAGS)

@@ -1,11 +1,12 @@
 #!/bin/sh
-# fetch.sh cluster|lint: get the programs that the tests or the linter need into $EKSAPPLY_CACHE/bin.
+# fetch.sh cluster|lint|apidiff: get the programs that the tests or a check need into $EKSAPPLY_CACHE/bin.
 set -eu
 cd "$(dirname "$0")"
 
 cache=${EKSAPPLY_CACHE:?run this through make, which names the cache}
 conda_kubernetes=1.34.3
 golangci_lint=v2.15.0
+apidiff=v0.0.0-20261211212107-2c960c75c82f
 cluster="etcd kube-apiserver kube-controller-manager kube-scheduler kubectl"
 
 # holds DIR PROGRAM...
@@ -28,6 +29,16 @@ build() {
 	if ! holds "$out" "$1"; then
 		echo "building $1"
 		CGO_ENABLED=0 go build -ldflags "-s -w ${3-}" -o "$out/$1" "$2"
+	fi
+	link "$out" "$1"
+}
+
+# install_apart PROGRAM PACKAGE VERSION keeps a program's many dependencies out of go.mod.
+install_apart() {
+	out=$cache/go/$1-$3
+	if ! holds "$out" "$1"; then
+		echo "building $1"
+		CGO_ENABLED=0 GOBIN=$out go install "$2@$3"
 	fi
 	link "$out" "$1"
 }
@@ -73,16 +84,13 @@ cluster)
 	build aws-lambda-rie github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie
 	;;
 lint)
-	# Installed on its own, so that its many dependencies stay out of go.mod.
-	out=$cache/go/golangci-lint-$golangci_lint
-	if ! holds "$out" golangci-lint; then
-		echo "building golangci-lint"
-		CGO_ENABLED=0 GOBIN=$out go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$golangci_lint"
-	fi
-	link "$out" golangci-lint
+	install_apart golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint $golangci_lint
+	;;
+apidiff)
+	install_apart apidiff golang.org/x/exp/cmd/apidiff $apidiff
 	;;
 *)
-	echo "usage: $0 cluster|lint" >&2
+	echo "usage: $0 cluster|lint|apidiff" >&2
 	exit 2
 	;;
 esac
