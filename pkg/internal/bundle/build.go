@@ -8,14 +8,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/eksapply/eksapply/pkg/internal/document"
-	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -90,7 +87,7 @@ func (l *loader) fill(o *Object, body *unstructured.Unstructured) (err error) {
 		return err
 	}
 	o.Annotations = body.GetAnnotations()
-	if err := checkMarks(o.Annotations, body.GetLabels()); err != nil {
+	if err := checkMarks(body); err != nil {
 		return err
 	}
 
@@ -111,26 +108,6 @@ func encode(fields map[string]any) ([]byte, error) {
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(fields)
 	return bytes.TrimSpace(encoded.Bytes()), err
-}
-
-// checkMarks refuses a misspelt or misplaced key, or a value such as "no". Each would leave an object unprotected.
-func checkMarks(annotations marks.Annotations, labels map[string]string) error {
-	for _, known := range marks.ByUsers {
-		if _, misplaced := labels[known]; misplaced {
-			return badField("metadata.labels."+known, "has no effect as a label: move it to annotations")
-		}
-	}
-	for key := range annotations {
-		if slices.Contains(marks.Switches, key) && !annotations.On(key) && !annotations.Off(key) {
-			return badField("metadata.annotations."+key, `must be "true" or "false"`)
-		}
-		for _, known := range marks.ByUsers {
-			if key != known && (nearlySpells(key, known) || strings.HasPrefix(key, "eksapply") && path.Base(key) == path.Base(known)) {
-				return badField("metadata.annotations."+key, "looks like a typo of %s", known)
-			}
-		}
-	}
-	return nil
 }
 
 // nameGenerator names objects that have only generateName. A name follows

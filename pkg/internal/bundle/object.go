@@ -34,6 +34,7 @@ type Object struct {
 	// would take ten times the memory.
 	JSON []byte
 
+	after    []object.ID
 	file     *file
 	bookmark document.Bookmark
 }
@@ -61,7 +62,11 @@ func (o *Object) Entry(outcome object.Outcome) object.Entry {
 func (o *Object) LineOf(field string) int { return o.file.line(o.bookmark.Open().LineOf(field)) }
 
 func (o *Object) fault(format string, args ...any) error {
+	return o.faultOn(o.Line, fmt.Sprintf(format, args...))
+}
+
+func (o *Object) faultOn(line int, cause string) error {
 	entry := o.Entry(object.Failed)
-	entry.Cause = fmt.Sprintf(format, args...)
+	entry.Line, entry.Cause = line, cause
 	return entry.Err(object.InvalidInput)
 }

@@ -78,7 +78,11 @@ func Load(source Source) (*Plan, error) {
 	plan.readDefinitions()
 	plan.place(plan.knownClusterScoped)
 	plan.markAutoscaled()
-	if err := object.Join(slices.Concat(l.faults, plan.index(), plan.guardTokens(), plan.checkTypos(replacer))...); err != nil {
+	faults := slices.Concat(l.faults, plan.index())
+	if len(faults) == 0 { // else a target may be missing only because its manifest is faulty
+		faults = plan.link()
+	}
+	if err := object.Join(slices.Concat(faults, plan.guardTokens(), plan.checkTypos(replacer))...); err != nil {
 		return nil, err
 	}
 	return plan, nil

@@ -15,6 +15,9 @@ const (
 	Restore             = "eksapply.io/restore"
 	MustExist           = "eksapply.io/must-exist"
 	Wait                = "eksapply.io/wait"
+	After               = "eksapply.io/after"
+	Run                 = "eksapply.io/run"
+	RestartOnChange     = "eksapply.io/restart-on-change"
 )
 
 // Marks that eksapply writes.
@@ -38,10 +41,10 @@ const (
 )
 
 // Switches are the annotations whose value is "true" or "false".
-var Switches = []string{Autoscaled, AllowEmptyEndpoints, Recreate, Prune, RegistryLogin, Restore, MustExist, Wait}
+var Switches = []string{Autoscaled, AllowEmptyEndpoints, Recreate, Prune, RegistryLogin, Restore, MustExist, Wait, RestartOnChange}
 
 // ByUsers are all the annotations that users write.
-var ByUsers = append([]string{GenerateKeys}, Switches...)
+var ByUsers = append([]string{GenerateKeys, After, Run}, Switches...)
 
 var aliases = map[string]string{
 	GenerateKeys:        "gco.io/generate-keys",
@@ -75,15 +78,25 @@ func (a Annotations) On(key string) bool { return strings.EqualFold(a.value(key)
 // Off reports whether a switch says "false". An absent one is neither on nor off.
 func (a Annotations) Off(key string) bool { return strings.EqualFold(a.value(key), "false") }
 
+// RunsOnce reports whether a Job that its TTL removed stays away until its manifest changes.
+func (a Annotations) RunsOnce() bool { return strings.EqualFold(a[Run], "once") }
+
+// RunsAlways reports whether every apply runs a Job again.
+func (a Annotations) RunsAlways() bool { return strings.EqualFold(a[Run], "always") }
+
 // GeneratedKeys returns the Secret keys that get a random value.
-func (a Annotations) GeneratedKeys() []string {
-	var keys []string
-	for key := range strings.SplitSeq(a.value(GenerateKeys), ",") {
-		if key = strings.TrimSpace(key); key != "" {
-			keys = append(keys, key)
+func (a Annotations) GeneratedKeys() []string { return a.list(GenerateKeys) }
+
+// Awaited returns the entries of After, as typed.
+func (a Annotations) Awaited() []string { return a.list(After) }
+
+func (a Annotations) list(key string) (entries []string) {
+	for entry := range strings.SplitSeq(a.value(key), ",") {
+		if entry = strings.TrimSpace(entry); entry != "" {
+			entries = append(entries, entry)
 		}
 	}
-	return keys
+	return entries
 }
 
 // Protects reports whether the annotation with this key keeps the object from being deleted.
