@@ -161,8 +161,8 @@ func TestFaultsInAManifestFailAtOnceWithTheirLine(t *testing.T) {
 	for name, c := range map[string]struct{ manifest, cause, line string }{
 		"a misspelt field":   {deployment("replica: 2", ""), "spec.replica: field not declared", "13"},
 		"a wrong type":       {deployment("replicas: two", ""), "expected numeric", "13"},
-		"a repeated name":    {deployment("", "env: [{name: A}, {name: A}]"), "duplicate entries", "12"},
-		"a repeated port":    {deployment("", "ports: [{containerPort: 1}, {containerPort: 1}]"), "duplicate entries", "12"},
+		"a repeated path":    {deployment("", "volumeMounts: [{name: a, mountPath: /a}, {name: b, mountPath: /a}]"), "duplicate entries", "12"},
+		"a repeated device":  {deployment("", "volumeDevices: [{name: a, devicePath: /a}, {name: b, devicePath: /a}]"), "duplicate entries", "12"},
 		"a bad quantity":     {deployment("", "resources: {limits: {memory: 1GB}}"), "quantities must match", "1"},
 		"a value out of use": {deployment("", "imagePullPolicy: Sometimes"), "Unsupported value", "12"},
 	} {

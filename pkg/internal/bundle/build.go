@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -44,12 +45,17 @@ func (l *loader) build(o *Object, doc document.Document, decoder *document.Decod
 	if err := l.refuseSecretIdentity(doc); err != nil {
 		return atField(doc, err)
 	}
-	if err := l.fill(o, &unstructured.Unstructured{Object: fields}); err != nil {
+	var mended mends
+	if err := l.fill(o, &unstructured.Unstructured{Object: fields}, &mended); err != nil {
 		fault := atField(doc, err)
 		if o.HoldsSecretValue {
 			fault.Cause = secrets.mask(fault.Cause)
 		}
 		return fault
+	}
+	o.Nulls, o.lostPorts = mended.nulls, mended.lostPorts
+	for _, warning := range mended.warnings {
+		o.warnings = append(o.warnings, document.Error{Line: o.file.line(doc.LineOf(warning.Field)), Cause: secrets.mask(warning.Error())})
 	}
 	return nil
 }
@@ -73,7 +79,7 @@ func (l *loader) refuseSecretIdentity(doc document.Document) error {
 	return nil
 }
 
-func (l *loader) fill(o *Object, body *unstructured.Unstructured) (err error) {
+func (l *loader) fill(o *Object, body *unstructured.Unstructured, mended *mends) (err error) {
 	if body.GetName() == "" && body.GetGenerateName() != "" {
 		body.SetName(l.names.next(body, l.plan.Namespace))
 	}
@@ -81,9 +87,9 @@ func (l *loader) fill(o *Object, body *unstructured.Unstructured) (err error) {
 	if o.Ref, err = Identify(body, l.plan.Namespace); err != nil {
 		return err
 	}
-	o.Exported = body.GetUID() != "" || body.GetResourceVersion() != ""
+	o.Exported = isExported(body)
 	o.BoundByServer = body.GetAnnotations()["pv.kubernetes.io/bound-by-controller"] != ""
-	if err := Normalize(body); err != nil {
+	if err := mended.normalize(body); err != nil {
 		return err
 	}
 	o.Annotations = body.GetAnnotations()
@@ -95,7 +101,8 @@ func (l *loader) fill(o *Object, body *unstructured.Unstructured) (err error) {
 	if o.JSON, err = encode(body.Object); err != nil {
 		return err
 	}
-	if bytes.Contains(o.JSON, []byte(l.replacer.secrets.prefix)) {
+	secrets := l.replacer.secrets
+	if bytes.Contains(o.JSON, []byte(secrets.prefix)) || slices.ContainsFunc(mended.nulls, func(path []string) bool { return secrets.standsIn(path[len(path)-1]) }) {
 		return errors.New("a secret replacement stands in a key: it can only be part of a value")
 	}
 	return nil

@@ -90,6 +90,9 @@ func (l *loader) loadObjects(file *file, phase object.Phase) error {
 			return err
 		}
 		encodedBytes += len(o.JSON)
+		for _, path := range o.Nulls {
+			encodedBytes += pathBytes(path)
+		}
 		if l.expandedBytes = before + max(len(file.text), decoder.Size, encodedBytes); l.expandedBytes > maxBundleBytes {
 			return bundleTooLarge(file.name)
 		}

@@ -1,45 +1,58 @@
 package bundle
 
 import (
+	"cmp"
+	"fmt"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
-	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/workload"
 )
 
-// What `kubectl get -o yaml` shows, and no manifest should claim.
-var (
-	serverMetadata = []string{
-		"uid", "resourceVersion", "generation", "selfLink", "managedFields",
-		"creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds",
-	}
-	serverAnnotations = []string{
-		"kubectl.kubernetes.io/last-applied-configuration",
-		"deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation",
-		"pv.kubernetes.io/bind-completed", "pv.kubernetes.io/bound-by-controller",
-		marks.Origin, marks.Holder, marks.HandedOn,
-	}
-)
-
 // Normalize rewrites an identified manifest into the form that server-side
-// apply treats as its author means it.
-func Normalize(body *unstructured.Unstructured) error {
-	delete(body.Object, "status")
-	if err := normalizeMetadata(body.Object["metadata"].(map[string]any)); err != nil {
+// apply treats as its author means it. It gives a pod nothing that the manifest
+// lacks, so what passed a tenants' policy still does.
+func Normalize(body *unstructured.Unstructured) error { return new(mends).normalize(body) }
+
+// mends is what normalizing took out of a manifest, and is still of interest.
+type mends struct {
+	nulls    [][]string
+	warnings []FieldError
+	// lostPorts maps the second name of a container's port to its number.
+	lostPorts map[string]any
+}
+
+func (m *mends) warn(field, format string, args ...any) {
+	const mostPerObject = 10
+	if len(m.warnings) < mostPerObject {
+		m.warnings = append(m.warnings, FieldError{Field: field, Cause: fmt.Sprintf(format, args...)})
+	}
+}
+
+func (m *mends) normalize(body *unstructured.Unstructured) (err error) {
+	kind, exported := body.GroupVersionKind().GroupKind(), isExported(body)
+	// What belongs to a controller goes first, so that a null in its place removes nothing.
+	dropLeftovers(body.Object, kind, exported)
+	dropPlaceholderCAs(body.Object, kind, exported)
+	switch {
+	case kind == kinds.ClusterRole && body.Object["aggregationRule"] != nil:
+		delete(body.Object, "rules") // applying `rules: []` would wipe what the aggregation controller wrote
+	case kind == kinds.Secret:
+		dropOverriddenNulls(body.Object)
+	}
+	if m.nulls, err = findNulls(body.Object, kind); err != nil {
 		return err
 	}
-	kind := body.GroupVersionKind().GroupKind()
+	dropNulls(body.Object, kind)
+	if err := cmp.Or(m.mendLists(body.Object, kind), normalizeMetadata(mappingAt(body.Object, "metadata"))); err != nil {
+		return err
+	}
 	switch kind {
 	case kinds.Secret:
 		return normalizeSecret(body)
 	case kinds.ConfigMap:
 		return checkConfigMap(body)
-	case kinds.ClusterRole:
-		// Applying `rules: []` would wipe what the aggregation controller wrote.
-		if body.Object["aggregationRule"] != nil {
-			delete(body.Object, "rules")
-		}
 	}
 	if path := workload.PodSpecPath(kind); path != nil && kinds.BuiltIn(kind) {
 		// The server copies serviceAccountName to this old alias and back, so
@@ -53,14 +66,6 @@ func Normalize(body *unstructured.Unstructured) error {
 }
 
 func normalizeMetadata(metadata map[string]any) error {
-	for _, field := range serverMetadata {
-		delete(metadata, field)
-	}
-	if annotations, ok := metadata["annotations"].(map[string]any); ok {
-		for _, key := range serverAnnotations {
-			delete(annotations, key)
-		}
-	}
 	for _, field := range []string{"labels", "annotations"} {
 		values, err := textMap(metadata, field, "metadata.")
 		if err != nil {

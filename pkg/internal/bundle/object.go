@@ -33,10 +33,16 @@ type Object struct {
 	// JSON is the manifest without its namespace. As maps, a large bundle
 	// would take ten times the memory.
 	JSON []byte
+	// Nulls are the paths, through mappings only, of the fields that the
+	// manifest asks to remove by giving them no value. JSON lacks such a field,
+	// except for a label, a key of data or the like, and in a custom resource.
+	Nulls [][]string
 
-	after    []object.ID
-	file     *file
-	bookmark document.Bookmark
+	after     []object.ID
+	lostPorts map[string]any
+	warnings  []document.Error
+	file      *file
+	bookmark  document.Bookmark
 }
 
 // Body returns a fresh copy of the manifest.

@@ -82,8 +82,14 @@ func Load(source Source) (*Plan, error) {
 	if len(faults) == 0 { // else a target may be missing only because its manifest is faulty
 		faults = plan.link()
 	}
-	if err := object.Join(slices.Concat(faults, plan.guardTokens(), plan.checkTypos(replacer))...); err != nil {
+	if err := object.Join(slices.Concat(faults, plan.guardTokens(), plan.guardPortNames(), plan.checkTypos(replacer))...); err != nil {
 		return nil, err
+	}
+	// These come after strict has had its say: nobody can mend a chart's output.
+	for _, o := range plan.Objects {
+		for _, warning := range o.warnings {
+			plan.Warnings = append(plan.Warnings, o.faultOn(warning.Line, warning.Cause).Error())
+		}
 	}
 	return plan, nil
 }

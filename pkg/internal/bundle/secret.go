@@ -50,6 +50,18 @@ func normalizeSecret(body *unstructured.Unstructured) error {
 	return nil
 }
 
+// dropOverriddenNulls lets a key that has a value in data or stringData keep it, though the other has it without one.
+func dropOverriddenNulls(secret map[string]any) {
+	data, plain := mappingAt(secret, "data"), mappingAt(secret, "stringData")
+	for key, value := range plain {
+		if value != nil && data[key] == nil {
+			delete(data, key)
+		} else if value == nil && data[key] != nil {
+			delete(plain, key)
+		}
+	}
+}
+
 func checkConfigMap(body *unstructured.Unstructured) error {
 	data, err := textMap(body.Object, "data", "")
 	if err != nil {
