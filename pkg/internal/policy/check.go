@@ -26,7 +26,7 @@ func (p Policy) Check(obj *unstructured.Unstructured) []string {
 	return append(violations, p.checkPodsOf(obj, true)...)
 }
 
-// CheckResult returns the violations in the pods of an object as the API server would store it.
+// CheckResult returns the violations in the pods and claims of an object as the API server would store it.
 // Unknown fields pass here, since a newer server fills in defaults that this program has not met.
 func (p Policy) CheckResult(obj *unstructured.Unstructured) []string {
 	return p.checkPodsOf(obj, false)
@@ -81,7 +81,7 @@ func (p Policy) checkPodsOf(obj *unstructured.Unstructured, refuseUnknown bool) 
 		}
 		specs = append(specs, spec)
 	}
-	return append(violations, p.checkPods(specs)...)
+	return slices.Concat(violations, p.checkPods(specs), p.checkStorage(claimsOf(obj), specs))
 }
 
 func (p Policy) checkPods(specs []*corev1.PodSpec) []string {

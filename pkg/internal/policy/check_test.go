@@ -131,6 +131,39 @@ func TestTotals(t *testing.T) {
 	expect(t, Default().Check(parse(t, offset)), `"b": limits.cpu is negative`, "CPU total 20")
 }
 
+func TestDevicesAndHugePages(t *testing.T) {
+	limits := func(amounts string) string { return container("resources: {limits: {" + amounts + "}}") }
+	const most = "maxResources: {aws.amazon.com/neuron*: 4, hugepages-*: 2Gi, ephemeral-storage: 1Gi}"
+	checkRules(t, []rule{
+		{"", limits("nvidia.com/A100: 2, nvidia.com/GA102GL_A10: 1, nvidia.com/tesla-t4: 1, nvidia.com/h100: 1"), "GPU total 5"},
+		{"", limits("nvidia.com/gpumem: 3000, nvidia.com/hostdev: 8, aws.amazon.com/neuron: 16, hugepages-1Gi: 1Ti"), ""},
+		{most, limits("aws.amazon.com/neuron: 4, hugepages-1Gi: 2Gi, ephemeral-storage: 1Gi, vpc.amazonaws.com/efa: 32"), ""},
+		{most, limits("aws.amazon.com/neuron: 2, aws.amazon.com/neuroncore: 3"), "aws.amazon.com/neuron* total 5 exceeds the policy's maxResources of 4"},
+		{most, limits("hugepages-1Gi: 2Gi, hugepages-2Mi: 2Mi"), "hugepages-* total 2050Mi"},
+		{most, limits("ephemeral-storage: 2Gi"), "ephemeral-storage total 2Gi"},
+	})
+}
+
+func TestStorage(t *testing.T) {
+	const most = "maxStorage: 10Gi, allowedKinds: [Pod, StatefulSet, PersistentVolumeClaim]"
+	claim := func(size string) string { return "spec: {resources: {requests: {storage: " + size + "}}}" }
+	volume := func(size string) string {
+		return "volumes: [{name: v, ephemeral: {volumeClaimTemplate: {" + claim(size) + "}}}]"
+	}
+	set := func(first, second string) string {
+		return manifest("apps/v1 StatefulSet", "spec: {volumeClaimTemplates: [{"+claim(first)+"}], template: {spec: {"+volume(second)+"}}}")
+	}
+	checkRules(t, []rule{
+		{"", pod(volume("10Ti")), ""},
+		{most, pod(volume("10Gi")), ""},
+		{most, pod(volume("10Ti")), "storage total 10Ti exceeds the policy's maxStorage of 10Gi"},
+		{most, set("6Gi", "5Gi"), "storage total 11Gi"},
+		{most, set("-5Gi", "11Gi"), "storage total 11Gi"},
+		{most, manifest("v1 PersistentVolumeClaim", claim("1.0e+13")), "maxStorage"},
+		{most, manifest("v1 PersistentVolumeClaim", claim("'1e999999999'")), "out of range"},
+	})
+}
+
 func TestCPUTotalAgreesWithArithmeticInAnyNotation(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 300 {

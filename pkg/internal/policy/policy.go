@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +26,10 @@ type Policy struct {
 	MaxCPU    Quantity `json:"maxCPU"`
 	MaxMemory Quantity `json:"maxMemory"`
 	MaxGPU    Quantity `json:"maxGPU"`
+	// MaxResources limits others, by their name or by the start of it and a *.
+	MaxResources map[string]Quantity `json:"maxResources"`
+	// MaxStorage, if set, limits the sum of the claims that a manifest makes.
+	MaxStorage Quantity `json:"maxStorage"`
 
 	// TrustedRegistries holds hosts, each with an optional path. Docker Hub as a whole cannot be
 	// trusted: its images are official ones, or judged by their organisation.
@@ -114,6 +120,13 @@ func (p Policy) Validate() error {
 		_, err := limit.most.parse()
 		note(limit.key, err)
 	}
+	for _, pattern := range slices.Sorted(maps.Keys(p.MaxResources)) {
+		note("maxResources", validateResource(pattern))
+	}
+	if p.MaxStorage != "" {
+		_, err := p.MaxStorage.parse()
+		note("maxStorage", err)
+	}
 	for _, entry := range p.TrustedRegistries {
 		note("trustedRegistries", validateRegistry(entry))
 	}
@@ -148,5 +161,6 @@ func (p Policy) podDefaultsMistakes() []string {
 	if len(spec.Containers) > 0 {
 		mistakes = append(mistakes, "containers would have no effect, since a manifest's own list replaces a default one")
 	}
-	return append(mistakes, p.checkPods([]*corev1.PodSpec{spec})...)
+	specs := []*corev1.PodSpec{spec}
+	return slices.Concat(mistakes, p.checkPods(specs), p.checkStorage(nil, specs))
 }

@@ -2,8 +2,11 @@ package policy
 
 import (
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -20,18 +23,39 @@ type limit struct {
 }
 
 func (p Policy) limits() []limit {
-	return []limit{
+	limits := []limit{
 		{"maxCPU", "CPU", p.MaxCPU, func(name corev1.ResourceName) bool { return name == corev1.ResourceCPU }},
 		{"maxMemory", "memory", p.MaxMemory, func(name corev1.ResourceName) bool { return name == corev1.ResourceMemory }},
 		{"maxGPU", "GPU", p.MaxGPU, isGPU},
 	}
+	for _, pattern := range slices.Sorted(maps.Keys(p.MaxResources)) {
+		start, open := strings.CutSuffix(pattern, "*")
+		limits = append(limits, limit{"maxResources", pattern, p.MaxResources[pattern], func(name corev1.ResourceName) bool {
+			return string(name) == pattern || open && strings.HasPrefix(string(name), start)
+		}})
+	}
+	return limits
 }
+
+// validateResource refuses a name that no container can ask for: its limit would never apply.
+func validateResource(pattern string) error {
+	if !matches(`^(cpu|memory|ephemeral-storage|hugepages-(\*|\w+)|[a-z0-9.-]+/([\w.-]+\*?|\*))$`, pattern) {
+		return fmt.Errorf("%q is not a resource such as aws.amazon.com/neuron, or the start of one such as hugepages-*", pattern)
+	}
+	return nil
+}
+
+// nvidiaGPU matches the names that NVIDIA's plugins give a slice or a model, such as A100 or
+// tesla-t4. Under the same vendor are network devices and amounts of memory, which it must not.
+var nvidiaGPU = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(mig-|[A-Z]|[vp]gpu$|tesla|quadro|geforce|rtx|g?[abhlptv]\d)`)
+})
 
 // isGPU covers any vendor's GPUs, and counts a shared one or a MIG slice as a whole.
 func isGPU(name corev1.ResourceName) bool {
 	vendor, device, _ := strings.Cut(string(name), "/")
 	return device == "gpu" || strings.HasPrefix(device, "gpu.") || vendor == "gpu.intel.com" ||
-		vendor == "nvidia.com" && strings.HasPrefix(device, "mig-")
+		vendor == "nvidia.com" && nvidiaGPU().MatchString(device)
 }
 
 func (p Policy) checkTotals(specs []*corev1.PodSpec) []string {
@@ -48,13 +72,17 @@ func (p Policy) checkTotals(specs []*corev1.PodSpec) []string {
 		}
 	}
 	for i, limit := range limits {
-		most, _ := limit.most.parse() // Validate reports a bad limit.
-		if totals[i].Cmp(most) > 0 {
-			violations = append(violations,
-				fmt.Sprintf("%s total %s exceeds the policy's %s of %s", limit.noun, &totals[i], limit.key, limit.most))
-		}
+		violations = append(violations, limit.check(totals[i])...)
 	}
 	return violations
+}
+
+func (l limit) check(total resource.Quantity) []string {
+	most, _ := l.most.parse() // Validate reports a bad limit.
+	if total.Cmp(most) <= 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s total %s exceeds the policy's %s of %s", l.noun, &total, l.key, l.most)}
 }
 
 // ofPod is the sum over the containers, or the pod's own resources if those are larger.
