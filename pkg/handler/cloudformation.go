@@ -126,7 +126,8 @@ func (call *invocation) applyStackResource(ctx context.Context, properties, old 
 	if err != nil {
 		return answer, err
 	}
-	return answer.withData(report, r.phase())
+	answer, err = answer.withData(report, r.phase())
+	return answer.withWarnings(report), err
 }
 
 var wrongType = regexp.MustCompile(`expected (numeric|boolean)|must be of type|cannot unmarshal string|must contain at least one letter|valid percent string`)
@@ -165,9 +166,7 @@ func (call *invocation) deleteStackResource(ctx context.Context, properties fiel
 	if err != nil {
 		return answer, err
 	}
-	if len(report.Warnings) > 0 {
-		answer.Reason = strings.Join(report.Warnings, "; ")
-	}
+	answer = answer.withWarnings(report)
 	if kept := object.Having(report.Removals, object.Kept); len(kept) > 0 && !r.skipDeletion {
 		answer.Reason = "Kept: " + strings.Join(cut(&cutter{most: 100}, kept, func(e object.Entry) string { return e.String() + " (" + e.Cause + ")" }), "; ")
 	}

@@ -66,6 +66,9 @@ type request struct {
 	submitted manifestText
 	subject   object.Ref
 	jobs      applier.JobQuery
+
+	// warnings are about the request's own fields.
+	warnings []string
 }
 
 // manifestText is manifests that came as text or, failing that, as the JSON of objects.
@@ -137,6 +140,7 @@ func (call *invocation) parseRequest(given fields, targetsOf func(*request) targ
 	}
 	if len(unknown) > 0 {
 		call.log.Warn("ignoring unknown fields", "fields", unknown)
+		faults = append(faults, r.judgeUnknown(unknown, given, targets))
 	}
 	r.cluster.Name, r.cluster.Region = cmp.Or(r.cluster.Name, call.config.ClusterName), cmp.Or(r.cluster.Region, call.config.Region)
 	if r.cluster.Name == "" {

@@ -129,7 +129,7 @@ func (call *invocation) teardown(ctx context.Context, r *request) (ending, error
 			return ending{}, err
 		}
 	}
-	return deletionEnding(report), nil
+	return deletionEnding(r.warned(report)), nil
 }
 
 func (call *invocation) deleteManifests(ctx context.Context, r *request) (ending, error) {
@@ -140,7 +140,7 @@ func (call *invocation) deleteManifests(ctx context.Context, r *request) (ending
 	if err != nil {
 		return ending{}, err
 	}
-	return deletionEnding(report), nil
+	return deletionEnding(r.warned(report)), nil
 }
 
 func deletionEnding(report *object.Report) ending {

@@ -99,7 +99,7 @@ func (call *invocation) withPlan(ctx context.Context, r *request, work func(*app
 	}
 	report, err := work(cluster, plan)
 	call.logWarnings(report)
-	return report, err
+	return r.warned(report), err
 }
 
 func (call *invocation) plan(ctx context.Context, r *request) (*applier.Plan, error) {
