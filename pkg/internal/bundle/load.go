@@ -33,6 +33,7 @@ func (l *loader) loadAll() error {
 	if err != nil {
 		return err
 	}
+	l.plan.Warnings = blankSettings(l.source.Files)
 	for _, name := range names {
 		raw, err := readFile(l.source.Files, name)
 		if err != nil {

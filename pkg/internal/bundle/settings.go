@@ -93,6 +93,17 @@ func ReadSettings(files fs.FS) (Settings, error) {
 	return settings, nil
 }
 
+// blankSettings warns of a file that a failed step may have emptied, and with it the set's name.
+func blankSettings(files fs.FS) (warnings []string) {
+	entries, _ := fs.ReadDir(files, ".") // ReadSettings reports what cannot be read
+	for _, entry := range slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return !isSettings(entry.Name()) }) {
+		if raw, err := readFile(files, entry.Name()); err == nil && strings.TrimSpace(string(raw)) == "" {
+			warnings = append(warnings, entry.Name()+" is empty, so every setting has its default: restore the file, remove it, or put a comment in it")
+		}
+	}
+	return warnings
+}
+
 func (s *Settings) parse(raw []byte) error {
 	text, err := document.Text(raw)
 	if err != nil {

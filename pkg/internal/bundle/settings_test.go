@@ -59,3 +59,11 @@ func TestBadSettingsAreNamedWithTheirLine(t *testing.T) {
 	}
 	wantFault(t, Source{Files: folder(texts{"applier.yaml": "", "applier.yml": ""})}, "keep one")
 }
+
+func TestBlankSettingsWarn(t *testing.T) {
+	with := func(settings string) []string {
+		return mustLoad(t, Source{Files: folder(texts{"applier.yaml": settings, "a.yaml": configMap("a", "")})}).Warnings
+	}
+	wantEqual(t, with("\n"), []string{"applier.yaml is empty, so every setting has its default: restore the file, remove it, or put a comment in it"})
+	wantEqual(t, with("# defaults"), nil)
+}

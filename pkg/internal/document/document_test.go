@@ -117,6 +117,7 @@ func TestFaultsNameCauseAndLine(t *testing.T) {
 		{"a: |\n  b\n\tc\n", 3, "a tab is used"},
 		{"a:\n\u00a0\u00a0b: 1\n", 2, "no-break space"},
 		{"a:\u00a01\nb: 2\n", 1, "no-break space"},
+		{"a:\u00a01\n\n\nb: 2\n", 1, "no-break space"},
 		{"a: 1\nb:\u00a02\nc: 3\n", 2, "no-break space"},
 		{"a: 1\nb:\u00a02\n", 2, "no-break space"},
 		{"```yaml\na: 1\n```\n", 1, "Markdown fence"},

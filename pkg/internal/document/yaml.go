@@ -34,9 +34,11 @@ func syntaxError(text string, err error) *Error {
 	parts := yamlComplaint.FindStringSubmatch(err.Error())
 	named, _ := strconv.Atoi(parts[1])
 	line, content := faultyLine(text, err, max(named, 1))
-	// Such a line reads as one word, so the parser may stumble only on the next.
-	beforeGlue, _, glued := strings.Cut(text, ":\u00a0")
+	// Such a line reads as one word, so the parser may stumble only on the next that is not blank.
+	beforeGlue, afterGlue, glued := strings.Cut(text, ":\u00a0")
 	gluedLine := 1 + strings.Count(beforeGlue, "\n")
+	_, below, _ := strings.Cut(afterGlue, "\n")
+	nextLine := gluedLine + 1 + strings.Count(below, "\n") - strings.Count(strings.TrimLeft(below, " \n"), "\n")
 	switch complaint := parts[2]; {
 	case strings.Contains(complaint, "exceeded max depth"):
 		return tooDeep(line)
@@ -46,7 +48,7 @@ func syntaxError(text string, err error) *Error {
 		return errorAt(line, "a tab is used as indentation: YAML takes only spaces there")
 	case strings.HasPrefix(content, "```"):
 		return errorAt(line, "a Markdown fence was copied along: remove the lines that start with ```")
-	case glued && (line == gluedLine || line == gluedLine+1):
+	case glued && (line == gluedLine || line == nextLine):
 		return errorAt(gluedLine, "a no-break space, as text copied from a web page has, follows a colon: YAML takes only a plain space there")
 	case strings.Contains(complaint, "cannot start any token"):
 		return errorAt(line, "invalid YAML: %s: put quotes around a value that starts with @, %% or `", complaint)
