@@ -127,7 +127,8 @@ func (call *invocation) applyStackResource(ctx context.Context, properties, old 
 	if err != nil {
 		return answer, err
 	}
-	return answer.withData(report, r.phase())
+	answer, err = answer.withData(report, r.phase())
+	return answer.withWarnings(report), err
 }
 
 var wrongType = regexp.MustCompile(`expected (numeric|boolean)|must be of type|cannot unmarshal string|must contain at least one letter|valid percent string`)
@@ -167,10 +168,8 @@ func (call *invocation) deleteStackResource(ctx context.Context, properties fiel
 	if err != nil {
 		return answer, err
 	}
-	reasons := report.Warnings
 	if kept := object.Having(report.Removals, object.Kept); len(kept) > 0 && !r.skipDeletion {
-		reasons = append(reasons, "Kept: "+strings.Join(cut(&cutter{most: 100}, kept, func(e object.Entry) string { return e.String() + " (" + e.Cause + ")" }), "; "))
+		report.Warnings = append(report.Warnings, "Kept: "+strings.Join(cut(&cutter{most: 100}, kept, func(e object.Entry) string { return e.String() + " (" + e.Cause + ")" }), "; "))
 	}
-	answer.Reason = cmp.Or(strings.Join(reasons, "; "), answer.Reason)
-	return answer, nil
+	return answer.withWarnings(report), nil
 }

@@ -33,6 +33,7 @@ func (l *loader) loadAll() error {
 	if err != nil {
 		return err
 	}
+	l.plan.Warnings = blankSettings(l.source.Files)
 	for _, name := range names {
 		raw, err := readFile(l.source.Files, name)
 		if err != nil {
@@ -90,6 +91,9 @@ func (l *loader) loadObjects(file *file, phase object.Phase) error {
 			return err
 		}
 		encodedBytes += len(o.JSON)
+		for _, path := range o.Nulls {
+			encodedBytes += pathBytes(path)
+		}
 		if l.expandedBytes = before + max(len(file.text), decoder.Size, encodedBytes); l.expandedBytes > maxBundleBytes {
 			return bundleTooLarge(file.name)
 		}

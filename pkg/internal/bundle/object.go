@@ -33,9 +33,16 @@ type Object struct {
 	// JSON is the manifest without its namespace. As maps, a large bundle
 	// would take ten times the memory.
 	JSON []byte
+	// Nulls are the paths, through mappings only, of the fields that the
+	// manifest asks to remove by giving them no value. JSON lacks such a field,
+	// except for a label, a key of data or the like, and in a custom resource.
+	Nulls [][]string
 
-	file     *file
-	bookmark document.Bookmark
+	after     []object.ID
+	lostPorts map[string]any
+	warnings  []document.Error
+	file      *file
+	bookmark  document.Bookmark
 }
 
 // Body returns a fresh copy of the manifest.
@@ -61,7 +68,11 @@ func (o *Object) Entry(outcome object.Outcome) object.Entry {
 func (o *Object) LineOf(field string) int { return o.file.line(o.bookmark.Open().LineOf(field)) }
 
 func (o *Object) fault(format string, args ...any) error {
+	return o.faultOn(o.Line, fmt.Sprintf(format, args...))
+}
+
+func (o *Object) faultOn(line int, cause string) error {
 	entry := o.Entry(object.Failed)
-	entry.Cause = fmt.Sprintf(format, args...)
+	entry.Line, entry.Cause = line, cause
 	return entry.Err(object.InvalidInput)
 }

@@ -78,8 +78,18 @@ func Load(source Source) (*Plan, error) {
 	plan.readDefinitions()
 	plan.place(plan.knownClusterScoped)
 	plan.markAutoscaled()
-	if err := object.Join(slices.Concat(l.faults, plan.index(), plan.guardTokens(), plan.checkTypos(replacer))...); err != nil {
+	faults := slices.Concat(l.faults, plan.index())
+	if len(faults) == 0 { // else a target may be missing only because its manifest is faulty
+		faults = plan.link()
+	}
+	if err := object.Join(slices.Concat(faults, plan.guardTokens(), plan.guardPortNames(), plan.checkTypos(replacer))...); err != nil {
 		return nil, err
+	}
+	// These come after strict has had its say: nobody can mend a chart's output.
+	for _, o := range plan.Objects {
+		for _, warning := range o.warnings {
+			plan.Warnings = append(plan.Warnings, o.faultOn(warning.Line, warning.Cause).Error())
+		}
 	}
 	return plan, nil
 }
