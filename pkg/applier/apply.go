@@ -67,6 +67,7 @@ type pass struct {
 func (c *Cluster) runPass(ctx context.Context, plan *Plan, options ApplyOptions) (*pass, error) {
 	options.Phase = cmp.Or(options.Phase, object.Base)
 	p := &pass{Cluster: c, ApplyOptions: options, plan: plan.plan, report: plan.plan.Report()}
+	c.client.Hide(plan.plan.Mask)
 	p.engine = &converge.Engine{
 		Client: c.client, Set: inventory.Set(plan.Set()).Key(), Adopt: p.plan.Settings.Adopt, DryRun: options.DryRun,
 		Lists: (&inventory.Others{Client: c.client}).Lists,

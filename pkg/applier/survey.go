@@ -56,13 +56,13 @@ func (c *Cluster) readRecord(ctx context.Context, set Set, readOnly bool) (*inve
 
 func (p *pass) readSteps(ctx context.Context, resources map[schema.GroupVersionKind]kube.Resource) {
 	objects := p.plan.In(p.Phase)
+	recorded := p.record.Index()
 	addresses := make([]kube.Address, len(objects))
 	for i, o := range objects {
-		addresses[i] = resources[o.GroupVersionKind()].At(o.Namespace, o.Name).Withheld(o.Sensitive())
+		addresses[i] = resources[o.GroupVersionKind()].At(o.Namespace, o.Name).Withheld(o.Sensitive() || recorded[o.ID()].Secret)
 	}
 	readings := p.client.Read(ctx, addresses, func(kind schema.GroupKind) bool { return p.DryRun || converge.NeedsContent(kind) })
 
-	recorded := p.record.Index()
 	p.steps, p.stepOf = make([]*step, len(objects)), make(map[object.ID]*step, len(objects))
 	for i, o := range objects {
 		s := &step{target: converge.Target{Object: o, At: addresses[i], Live: readings[i].Live, Recorded: recorded[o.ID()]}}

@@ -106,8 +106,8 @@ func (p *Plan) Find(id object.ID) *Object {
 	return nil
 }
 
-// Mask hides the values of secret replacements in a message.
-func (p *Plan) Mask(text string) string { return p.secrets.mask(text) }
+// Mask hides the values of secret replacements and of Secrets in a message.
+func (p *Plan) Mask(text string) string { return p.secrets.maskWithData(p.Objects, text) }
 
 // Reveals reports whether text holds the value of a secret replacement.
 func (p *Plan) Reveals(text string) bool { return p.secrets.occurIn(text) }

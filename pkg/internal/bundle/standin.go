@@ -2,12 +2,12 @@ package bundle
 
 import (
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
-	"strconv"
 	"strings"
+	"sync"
+
+	"github.com/eksapply/eksapply/pkg/internal/mask"
 )
 
 // secrets keeps secret values away from the parser. A plain word stands in
@@ -17,37 +17,46 @@ type secrets struct {
 	prefix   string
 	plain    map[string]string // by stand-in
 
-	toValues, toTokens, masker *strings.Replacer
-}
+	toValues, toTokens *strings.Replacer
 
-// Masking a shorter value would garble messages, and so give it away.
-const minMaskedLength = 4
+	// The maskers are made for the first message, which most runs never have.
+	masker         func() *mask.Masker
+	planMasker     *mask.Masker
+	planMaskerOnce sync.Once
+}
 
 func newSecrets(values map[string]string) *secrets {
 	s := &secrets{standIns: map[string]string{}, plain: map[string]string{}, prefix: "secret" + rand.Text()}
-	toTokens, masks := map[string]string{}, map[string]string{}
+	toTokens := map[string]string{}
 	for key, value := range values {
 		standIn := fmt.Sprintf("%s%dx", s.prefix, len(s.standIns))
 		s.standIns[key], s.plain[standIn], toTokens[standIn] = standIn, value, key
-		if len(value) >= minMaskedLength {
-			inGo := strconv.Quote(value)
-			inJSON, _ := json.Marshal(value) // a string always encodes
-			for _, spelling := range []string{value, inGo[1 : len(inGo)-1], string(inJSON[1 : len(inJSON)-1])} {
-				masks[spelling] = "***"
-			}
-		}
 	}
-	s.toValues, s.toTokens, s.masker = longestFirst(s.plain), longestFirst(toTokens), longestFirst(masks)
+	s.toValues, s.toTokens = longestFirst(s.plain), longestFirst(toTokens)
+	s.masker = sync.OnceValue(func() *mask.Masker { return mask.New(hiddenReplacements(s.plain)) })
 	return s
 }
 
 func (s *secrets) standsIn(text string) bool { return strings.Contains(text, s.prefix) }
 func (s *secrets) values(text string) string { return s.toValues.Replace(text) }
 func (s *secrets) tokens(text string) string { return s.toTokens.Replace(text) }
-func (s *secrets) mask(text string) string   { return s.masker.Replace(text) }
+func (s *secrets) mask(text string) string   { return s.masker().Mask(text) }
 
+// maskWithData also hides the data of the Secrets among a finished plan's objects.
+func (s *secrets) maskWithData(objects []*Object, text string) string {
+	s.planMaskerOnce.Do(func() { s.planMasker = mask.New(append(hiddenReplacements(s.plain), hiddenData(objects)...)) })
+	return s.planMasker.Mask(text)
+}
+
+// occurIn looks for whole values only: an output may well be the host that a secret URL names.
 func (s *secrets) occurIn(text string) bool {
-	return text != "" && (s.mask(text) != text || slices.Contains(slices.Collect(maps.Values(s.plain)), text))
+	inText := func(spelling string) bool { return strings.Contains(text, spelling) }
+	for _, value := range s.plain {
+		if value != "" && value == text || len(value) >= mask.Shortest && slices.ContainsFunc(mask.Quotings(value), inText) {
+			return true
+		}
+	}
+	return false
 }
 
 // growth returns how much longer text is with the values in it.

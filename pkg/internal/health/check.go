@@ -73,10 +73,10 @@ func (cs Checks) Warnings() (warnings []string) {
 	return warnings
 }
 
-func (c *Check) judge(verdict ready.Verdict, watch kube.Address) {
+func (h Checker) judge(c *Check, verdict ready.Verdict, watch kube.Address) {
 	c.Outcome, c.Cause, c.watch, c.hopeless = object.Ready, "", watch, verdict.State == ready.Failed
 	if verdict.State != ready.Ready {
-		c.Fail(object.NotReady.Errorf("%s", verdict.Reason))
+		c.Fail(object.NotReady.Errorf("%s", h.shown(verdict.Reason)))
 	}
 }
 
@@ -115,9 +115,6 @@ func (h Checker) Await(ctx context.Context, objects []*bundle.Object, until time
 		}
 	}
 	h.explain(ctx, all.unready())
-	for _, check := range all {
-		check.Cause = h.Plan.Mask(check.Cause)
-	}
 	return all
 }
 
@@ -148,16 +145,16 @@ func (h Checker) look(ctx context.Context, cs Checks) {
 		case readings[i].Err != nil:
 			check.cannotRead(ctx, readings[i].Err)
 		case check.live == nil && cleansUpAfterItself(check.manifest):
-			check.judge(ready.Verdict{State: ready.Ready}, check.at)
+			h.judge(check, ready.Verdict{State: ready.Ready}, check.at)
 			check.warning = check.String() + " is gone; its ttlSecondsAfterFinished suggests that it finished, but not how"
 		case check.live == nil:
-			check.judge(ready.Verdict{State: ready.Pending, Reason: "it does not exist: apply its phase"}, check.at)
+			h.judge(check, ready.Verdict{State: ready.Pending, Reason: "it does not exist: apply its phase"}, check.at)
 		default:
 			check.UID, check.ResourceVersion = string(check.live.UID), check.live.ResourceVersion
-			check.judge(ready.Judge(check.live.Object()), check.at)
+			h.judge(check, ready.Judge(check.live.Object()), check.at)
 		}
 		if check.Outcome == object.Ready && needsEndpoints(check) {
-			check.judgeEndpoints(ctx, endpoints[check.Namespace])
+			h.judgeEndpoints(ctx, check, endpoints[check.Namespace])
 		}
 	}
 	h.judgeCertificates(ctx, cs)
@@ -178,7 +175,7 @@ func (h Checker) locate(ctx context.Context, cs Checks) (served Checks) {
 		case !found:
 			h.Client.Forget(kind.GroupVersion())
 			unwatchable := kube.Address{Resource: kube.Resource{Kind: kind}}
-			check.judge(ready.Verdict{State: ready.Pending, Reason: "the cluster does not serve its kind: install the CRD"}, unwatchable)
+			h.judge(check, ready.Verdict{State: ready.Pending, Reason: "the cluster does not serve its kind: install the CRD"}, unwatchable)
 		case resource.Plural == "":
 			check.cannotRead(ctx, err)
 		default:

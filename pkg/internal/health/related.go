@@ -58,12 +58,12 @@ func (h Checker) readEndpoints(ctx context.Context, services Checks) map[string]
 	return found
 }
 
-func (c *Check) judgeEndpoints(ctx context.Context, endpoints endpointSlices) {
+func (h Checker) judgeEndpoints(ctx context.Context, c *Check, endpoints endpointSlices) {
 	if endpoints.err != nil {
 		c.cannotRead(ctx, endpoints.err)
 		return
 	}
-	c.judge(ready.Endpoints(c.Name, endpoints.items), kube.EndpointSlices.At(c.Namespace, ""))
+	h.judge(c, ready.Endpoints(c.Name, endpoints.items), kube.EndpointSlices.At(c.Namespace, ""))
 }
 
 func (h Checker) judgeCertificates(ctx context.Context, cs Checks) {
@@ -82,7 +82,7 @@ func (h Checker) judgeCertificates(ctx context.Context, cs Checks) {
 		if reading.Live != nil {
 			secret = reading.Live.Object()
 		}
-		certificates[i].judge(ready.CertificateSecret(secrets[i].Name, secret), secrets[i])
+		h.judge(certificates[i], ready.CertificateSecret(secrets[i].Name, secret), secrets[i])
 		if reading.Err != nil {
 			certificates[i].cannotRead(ctx, reading.Err)
 		}
@@ -113,7 +113,7 @@ func (h Checker) explain(ctx context.Context, unready Checks) {
 			pods, _ = h.list(ctx, kube.Pods.At(check.Namespace, ""), kube.Query{Labels: selector})
 		}
 		if cause := ready.Explain(subject, pods, events[check.Namespace]()); cause != "" {
-			check.Cause = cause + "; " + check.Cause
+			check.Cause = h.shown(cause) + "; " + check.Cause
 		}
 		return nil
 	})

@@ -1,5 +1,5 @@
 // Package kube is the API client: kind lookup, retries, reading in bulk and
-// waiting on a watch. It keeps the server's words about a Secret out of its errors.
+// waiting on a watch. It keeps secrets out of its errors, warnings and waits.
 package kube
 
 import (
@@ -35,6 +35,7 @@ type Client struct {
 	slots   *throttle
 
 	groups sync.Map // schema.GroupVersion -> *groupLookup
+	masks  masks
 
 	// reached and authorized record the first answer, and the first one that needed a right.
 	reached, authorized atomic.Bool
@@ -70,7 +71,7 @@ func (c *Client) Close() {
 // Waiting tells the observer what the run is held up by.
 func (c *Client) Waiting(what string) {
 	if c.options.OnWait != nil {
-		c.options.OnWait(what)
+		c.options.OnWait(c.Mask(what))
 	}
 }
 
@@ -158,7 +159,7 @@ func (c *Client) send(ctx context.Context, call call) (answer, *Error) {
 	var code int
 	if !call.urgent {
 		if err := c.slots.acquire(ctx); err != nil {
-			return answer{}, describe(call, err)
+			return answer{}, describe(call, err, c.Mask)
 		}
 		defer func() { c.slots.release(code == http.StatusTooManyRequests) }()
 	}
@@ -173,13 +174,13 @@ func (c *Client) send(ctx context.Context, call call) (answer, *Error) {
 		c.authorized.Store(true)
 	}
 	if err := result.Error(); err != nil {
-		return answer{}, describe(call, err)
+		return answer{}, describe(call, err, c.Mask)
 	}
 	body, _ := result.Raw()
 	got := answer{body: body}
 	if !call.to.sensitive() {
 		for _, warning := range result.Warnings() {
-			got.warnings = append(got.warnings, warning.Text)
+			got.warnings = append(got.warnings, c.Mask(warning.Text))
 		}
 	}
 	return got, nil

@@ -15,7 +15,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -23,7 +22,7 @@ import (
 type Error struct {
 	// Code is the HTTP status, or 0 when no answer came.
 	Code int
-	// Fields are the paths that the server objected to.
+	// Fields are the paths that the server objected to. They are not masked, and so not for messages.
 	Fields []string
 	// UnknownField means that the schema lacks one of them.
 	UnknownField bool
@@ -79,8 +78,6 @@ func interrupted(ctx context.Context, last *Error) error {
 	return object.Unavailable.Errorf("%s before the API server answered; run again to go on", why)
 }
 
-func (a Address) sensitive() bool { return a.Sensitive || a.Kind.GroupKind() == kinds.Secret }
-
 // A verdict says what an answer means when its status code misleads.
 type verdict struct {
 	phrase   string
@@ -101,24 +98,19 @@ var verdicts = []verdict{
 	{"error looking up service account", object.ApplyFailed, briefPatience}, // a controller makes the default one
 }
 
-// harmlessPhrases tell a user what is wrong with a Secret, and repeat nothing of it.
-var harmlessPhrases = []string{
-	"field is immutable", "field not declared in schema", "exceeded quota", "being terminated", "not found",
-	"Required value", "expected numeric", "expected boolean", "expected string", "denied the request", "denied request", "failed calling webhook",
-}
-
 var (
 	missingRight = regexp.MustCompile(`^.*? is forbidden: User "(.*?)" cannot (\w+) resource "(.*?)" in API group "(.*?)"(?: in the namespace "(.*?)")?`)
 	schemaFault  = regexp.MustCompile(`(?s)^failed to create typed patch object \(.*?\): (?:errors:\s+)?((\.\S+): .*)`)
 )
 
-func describe(call call, err error) *Error {
+// describe decides by the server's own words, and shows only masked ones.
+func describe(call call, err error, mask func(string) string) *Error {
 	refusal, answered := errors.AsType[*apierrors.StatusError](err)
 	if !answered {
-		return describeSilence(err)
+		return describeSilence(err, mask)
 	}
 	status := refusal.Status()
-	fault := &Error{Code: int(status.Code), message: status.Message}
+	fault := &Error{Code: int(status.Code), message: mask(status.Message)}
 	fault.class, fault.patience = judge(call, status, apierrors.IsUnexpectedServerError(err))
 	fault.byAdmission = slices.ContainsFunc(verdicts, func(v verdict) bool {
 		return v.class != object.InvalidInput && strings.Contains(status.Message, v.phrase)
@@ -131,7 +123,7 @@ func describe(call call, err error) *Error {
 		for _, cause := range status.Details.Causes {
 			if cause.Field != "" && fault.Code == http.StatusUnprocessableEntity {
 				fault.Fields = append(fault.Fields, cause.Field)
-				causes = append(causes, cause.Field+": "+withoutBulk(cause.Message))
+				causes = append(causes, mask(cause.Field)+": "+withoutBulk(mask(cause.Message)))
 			}
 		}
 	}
@@ -139,17 +131,17 @@ func describe(call call, err error) *Error {
 		fault.message = strings.Join(causes, "; ")
 	}
 	if parts := schemaFault.FindStringSubmatch(status.Message); parts != nil {
-		fault.message, fault.Fields = strings.TrimPrefix(parts[1], "."), []string{strings.TrimPrefix(parts[2], ".")}
+		fault.message, fault.Fields = mask(strings.TrimPrefix(parts[1], ".")), []string{strings.TrimPrefix(parts[2], ".")}
 		fault.UnknownField = strings.Contains(parts[1], "field not declared in schema")
 	}
 
 	switch right := missingRight.FindStringSubmatch(status.Message); {
 	case right != nil && fault.Code == http.StatusForbidden:
-		fault.lacksRight, fault.message = true, grantAdvice(right[1], right[2], right[3], right[4], right[5])
+		fault.lacksRight, fault.message = true, mask(grantAdvice(right[1], right[2], right[3], right[4], right[5]))
 	case fault.Code == http.StatusUnauthorized:
 		fault.message = "the cluster does not know this identity (401): give its IAM role an EKS access entry, or renew the credentials"
 	case call.to.sensitive():
-		fault.message = withheld(fault, status)
+		fault.message = withheld(fault, status, mask)
 	}
 	fault.message = strings.Join(strings.Fields(fault.message), " ")
 	return fault
@@ -180,7 +172,7 @@ func judge(call call, status metav1.Status, plainText bool) (object.Class, time.
 	}
 }
 
-func describeSilence(err error) *Error {
+func describeSilence(err error, mask func(string) string) *Error {
 	fault := &Error{class: object.Unavailable, patience: Patience}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		fault.patience = 0
@@ -188,7 +180,7 @@ func describeSilence(err error) *Error {
 	if inURL, ok := errors.AsType[*url.Error](err); ok {
 		err = inURL.Err
 	}
-	fault.message = fmt.Sprintf("cannot reach the API server: %v; check the endpoint and the network path to it", err)
+	fault.message = fmt.Sprintf("cannot reach the API server: %s; check the endpoint and the network path to it", mask(err.Error()))
 	return fault
 }
 
@@ -201,16 +193,4 @@ func grantAdvice(user, verb, resource, group, namespace string) string {
 		where = "in namespace " + namespace
 	}
 	return fmt.Sprintf("forbidden: grant %q on %q %s to %s", verb, resource, where, user)
-}
-
-// withheld words a refusal without the server's message, which may repeat a whole Secret.
-func withheld(fault *Error, status metav1.Status) string {
-	message := fmt.Sprintf("the API server answered %d %s", fault.Code, http.StatusText(fault.Code))
-	if len(fault.Fields) > 0 {
-		message += " at " + strings.Join(fault.Fields, ", ")
-	}
-	if i := slices.IndexFunc(harmlessPhrases, func(phrase string) bool { return strings.Contains(status.Message, phrase) }); i >= 0 {
-		message += ": " + harmlessPhrases[i]
-	}
-	return message + " (its own words are withheld, since they may repeat a secret)"
 }

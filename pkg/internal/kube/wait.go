@@ -120,7 +120,7 @@ func (c *Client) AwaitGone(ctx context.Context, at Address, deleted *Live, limit
 		return false
 	})
 	if err != nil && last != nil && Fault(err).Code == 0 {
-		return object.NotReady.Errorf("still terminating%s: check the controller that should finish the deletion", heldBy(last.ObjectMeta))
+		return object.NotReady.Errorf("still terminating%s: check the controller that should finish the deletion", c.Mask(heldBy(last.ObjectMeta)))
 	}
 	return err
 }

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// Explain says in one line what keeps an object from being ready, or "" if nothing is known.
+// Explain says what keeps an object from being ready, or "" if nothing is known.
 // It picks what concerns the object from the pods and core/v1 events of its namespace.
 // A bare Pod need not be among the pods.
 func Explain(live *unstructured.Unstructured, pods, events []*unstructured.Unstructured) string {
@@ -18,14 +18,14 @@ func Explain(live *unstructured.Unstructured, pods, events []*unstructured.Unstr
 	warnings := warningsNewestFirst(events)
 
 	// Status comes before events, which outlive what they report.
-	return oneLine(cmp.Or(
+	return cmp.Or(
 		firstCause(unready, podFault),
 		replicaFailure(live.Object),
 		firstCause(unready, func(p fields) string { return podWarning(p, warnings) }),
 		ownWarning(live, warnings),
 		firstCause(unready, podProgress),
 		noBackends(live, selected),
-	))
+	)
 }
 
 // podsOf returns the object's pods that are not terminating, newest first: in a rollout, those

@@ -1,9 +1,5 @@
 package ready
 
-import (
-	"strings"
-)
-
 // fields reads a part of a live object without copying it. Whatever is missing or has another
 // type reads as zero, which is also how the API server writes a counter that is zero.
 type fields map[string]any
@@ -56,14 +52,3 @@ func (f fields) find(list, field, value string) fields {
 func (f fields) name() string      { return f.at("metadata").text("name") }
 func (f fields) generation() int64 { return f.at("metadata").number("generation") }
 func (f fields) terminating() bool { return f.at("metadata").text("deletionTimestamp") != "" }
-
-const maxReasonRunes = 300
-
-// oneLine makes a controller's message fit in a list of failures.
-func oneLine(text string) string {
-	text = strings.Join(strings.Fields(text), " ")
-	if runes := []rune(text); len(runes) > maxReasonRunes {
-		return string(runes[:maxReasonRunes-3]) + "..."
-	}
-	return text
-}

@@ -1,5 +1,6 @@
 // Package ready judges whether a live object is ready and, if it is not, says why.
-// It makes no requests: the caller reads whatever a rule needs.
+// It makes no requests: the caller reads whatever a rule needs. Reasons repeat the
+// cluster's words in full, for the caller to mask and then shorten.
 package ready
 
 import (
@@ -22,7 +23,7 @@ const (
 	Failed State = "failed"
 )
 
-// Verdict is a state and, unless that is Ready, the reason for it in one line.
+// Verdict is a state and, unless that is Ready, the reason for it.
 type Verdict struct {
 	State  State
 	Reason string
@@ -31,11 +32,11 @@ type Verdict struct {
 var passed = Verdict{State: Ready}
 
 func pending(format string, args ...any) Verdict {
-	return Verdict{Pending, oneLine(fmt.Sprintf(format, args...))}
+	return Verdict{Pending, fmt.Sprintf(format, args...)}
 }
 
 func failed(format string, args ...any) Verdict {
-	return Verdict{Failed, oneLine(fmt.Sprintf(format, args...))}
+	return Verdict{Failed, fmt.Sprintf(format, args...)}
 }
 
 // firstUnready returns the first verdict that is not Ready, if there is one.

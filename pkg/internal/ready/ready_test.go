@@ -152,12 +152,9 @@ func TestMetadataIsEnoughWhereNoStatusIsNeeded(t *testing.T) {
 	}
 }
 
-func TestReasonIsOneShortLine(t *testing.T) {
+func TestAReasonIsNeitherFoldedNorCut(t *testing.T) {
 	status := `conditions: [{type: Ready, status: "False", message: "100%\nof ` + strings.Repeat("é", 1000) + `"}]`
-	got := Judge(live(t, "example.com/v1 Widget", "", status)).Reason
-	if !strings.HasPrefix(got, "100% of é") || !strings.HasSuffix(got, "é...") || len([]rune(got)) != maxReasonRunes {
-		t.Errorf("got %q", got)
-	}
+	expect(t, Judge(live(t, "example.com/v1 Widget", "", status)), Pending, "100%\nof "+strings.Repeat("é", 1000))
 }
 
 func TestEndpoints(t *testing.T) {

@@ -1,0 +1,64 @@
+package bundle
+
+import (
+	"cmp"
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
+	"github.com/eksapply/eksapply/pkg/internal/mask"
+)
+
+// This file chooses the values that messages may not show.
+
+const (
+	replacementPiece = 12
+	// A Secret also holds settings and whole files, which share more with an innocent message.
+	dataPiece = 20
+	// A masker takes about thirty times the memory of its values.
+	maxMaskedDataBytes = 512 << 10
+)
+
+// ordinary is a value such as "5432", "admin" or "postgres", which a message has for reasons of its own.
+var ordinary = regexp.MustCompile(`^(.{0,5}|[a-z]{0,8})$`)
+
+// hiddenReplacements adds each line of a value, since a message may indent them, or stop after the first.
+func hiddenReplacements(values map[string]string) (hidden []mask.Secret) {
+	for _, value := range values {
+		hidden = append(hidden, mask.Secret{Value: value, Piece: replacementPiece})
+		for line := range strings.Lines(value) {
+			if line = strings.TrimSpace(line); line != value && !ordinary.MatchString(line) {
+				hidden = append(hidden, mask.Secret{Value: line, Piece: replacementPiece})
+			}
+		}
+	}
+	return hidden
+}
+
+// hiddenData returns the values of the Secrets, shortest first, as far as they fit.
+func hiddenData(objects []*Object) (hidden []mask.Secret) {
+	var values []string
+	public := map[string]bool{} // every report shows these
+	for _, o := range objects {
+		public[o.Name], public[o.Namespace] = true, true
+		var secret struct{ Data map[string][]byte }
+		if o.GroupKind() == kinds.Secret && json.Unmarshal(o.JSON, &secret) == nil {
+			for _, value := range secret.Data {
+				values = append(values, string(value))
+			}
+		}
+	}
+	slices.SortFunc(values, func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b)) })
+	room := maxMaskedDataBytes
+	for _, value := range slices.Compact(values) {
+		if room -= len(value); room < 0 {
+			break
+		}
+		if word := strings.TrimSpace(value); !public[word] && !ordinary.MatchString(word) {
+			hidden = append(hidden, mask.Secret{Value: value, Piece: dataPiece})
+		}
+	}
+	return hidden
+}
