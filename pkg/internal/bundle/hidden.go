@@ -17,8 +17,8 @@ const (
 	replacementPiece = 12
 	// A Secret also holds settings and whole files, which share more with an innocent message.
 	dataPiece = 20
-	// A masker takes about thirty times the memory of its values.
-	maxMaskedDataBytes = 512 << 10
+	// A masker takes thirty times the memory of text, and a hundred times that of binary data.
+	maxMaskedDataBytes = 128 << 10
 )
 
 // ordinary is a value such as "5432", "admin" or "postgres", which a message has for reasons of its own.
