@@ -23,7 +23,7 @@ import (
 // This file reads the other objects on which a verdict, or its reason, depends.
 
 func needsEndpoints(c *Check) bool {
-	if c.GroupKind() != kinds.Service || c.manifest.Annotations.On(marks.AllowEmptyEndpoints) {
+	if c.GroupKind() != kinds.Service || c.needOnlyExist() || c.manifest.Annotations.On(marks.AllowEmptyEndpoints) {
 		return false
 	}
 	_, selectsPods := ready.Selector(c.manifest.Body())
@@ -70,14 +70,14 @@ func (h Checker) judgeCertificates(ctx context.Context, cs Checks) {
 	var certificates Checks
 	var secrets []kube.Address
 	for _, check := range cs {
-		if check.Outcome != object.Ready || check.live == nil {
+		if check.Outcome != object.Ready || !check.isJudged() {
 			continue
 		}
 		if name, isCertificate := ready.CertificateSecretName(check.live.Object()); isCertificate && name != "" {
 			certificates, secrets = append(certificates, check), append(secrets, kube.Secrets.At(check.Namespace, name))
 		}
 	}
-	for i, reading := range h.Client.Read(ctx, secrets, func(schema.GroupKind) bool { return true }) {
+	for i, reading := range h.Client.Read(ctx, secrets, anyKind) {
 		var secret *unstructured.Unstructured
 		if reading.Live != nil {
 			secret = reading.Live.Object()
@@ -104,10 +104,7 @@ func (h Checker) explain(ctx context.Context, unready Checks) {
 		})
 	}
 	_ = parallel.Each(unready[:min(len(unready), mostExplained)], func(check *Check) error {
-		subject := check.live.Object()
-		if !check.live.Whole {
-			subject = check.manifest.Body()
-		}
+		subject := check.subject()
 		var pods []*unstructured.Unstructured
 		if selector, hasPods := ready.Selector(subject); hasPods {
 			pods, _ = h.list(ctx, kube.Pods.At(check.Namespace, ""), kube.Query{Labels: selector})
@@ -118,6 +115,8 @@ func (h Checker) explain(ctx context.Context, unready Checks) {
 		return nil
 	})
 }
+
+func anyKind(schema.GroupKind) bool { return true }
 
 func (h Checker) list(ctx context.Context, of kube.Address, query kube.Query) ([]*unstructured.Unstructured, error) {
 	items, err := h.Client.List(ctx, of, query)

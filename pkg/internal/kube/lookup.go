@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
@@ -33,6 +34,9 @@ var (
 	Claims         = coreResource("PersistentVolumeClaim", "persistentvolumeclaims", true)
 	Volumes        = coreResource("PersistentVolume", "persistentvolumes", false)
 	Deployments    = Resource{schema.GroupVersionKind{Group: "apps", Version: "v1", Kind: "Deployment"}, "deployments", true}
+	StatefulSets   = Resource{schema.GroupVersionKind{Group: "apps", Version: "v1", Kind: "StatefulSet"}, "statefulsets", true}
+	CronJobs       = Resource{schema.GroupVersionKind{Group: "batch", Version: "v1", Kind: "CronJob"}, "cronjobs", true}
+	StorageClasses = Resource{schema.GroupVersionKind{Group: "storage.k8s.io", Version: "v1", Kind: "StorageClass"}, "storageclasses", false}
 	Jobs           = Resource{schema.GroupVersionKind{Group: "batch", Version: "v1", Kind: "Job"}, "jobs", true}
 	EndpointSlices = Resource{schema.GroupVersionKind{Group: "discovery.k8s.io", Version: "v1", Kind: "EndpointSlice"}, "endpointslices", true}
 )
@@ -53,20 +57,34 @@ type groupLookup struct {
 	resources []metav1.APIResource
 }
 
-// Lookup returns the resource of a kind, or ErrNotServed.
-func (c *Client) Lookup(ctx context.Context, kind schema.GroupVersionKind) (Resource, error) {
-	cached, _ := c.groups.LoadOrStore(kind.GroupVersion(), &groupLookup{})
+func (c *Client) resourcesOf(ctx context.Context, version schema.GroupVersion) ([]metav1.APIResource, error) {
+	cached, _ := c.groups.LoadOrStore(version, &groupLookup{})
 	group := cached.(*groupLookup)
 	group.mutex.Lock()
 	defer group.mutex.Unlock()
 	if !group.known {
 		var list metav1.APIResourceList
-		if err := c.discover(ctx, kind.GroupVersion(), &list); err != nil {
-			return Resource{}, err
+		if err := c.discover(ctx, version, &list); err != nil {
+			return nil, err
 		}
 		group.known, group.resources = true, list.APIResources
 	}
-	for _, resource := range group.resources {
+	return group.resources, nil
+}
+
+// HasStatus reports whether a resource is known to have the status subresource. After Lookup it takes no request.
+func (c *Client) HasStatus(ctx context.Context, of Resource) bool {
+	resources, _ := c.resourcesOf(ctx, of.Kind.GroupVersion())
+	return slices.ContainsFunc(resources, func(resource metav1.APIResource) bool { return resource.Name == of.Plural+"/status" })
+}
+
+// Lookup returns the resource of a kind, or ErrNotServed.
+func (c *Client) Lookup(ctx context.Context, kind schema.GroupVersionKind) (Resource, error) {
+	resources, err := c.resourcesOf(ctx, kind.GroupVersion())
+	if err != nil {
+		return Resource{}, err
+	}
+	for _, resource := range resources {
 		if resource.Kind == kind.Kind && !strings.Contains(resource.Name, "/") {
 			return Resource{Kind: kind, Plural: resource.Name, Namespaced: resource.Namespaced}, nil
 		}

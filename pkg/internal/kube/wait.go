@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +23,21 @@ import (
 // A watch only wakes it, and look reads for itself. So a watch that breaks or
 // is forbidden costs time, and never gives a wrong answer.
 func (c *Client) Until(ctx context.Context, limit time.Duration, look func() (pending []Address, err error)) error {
+	return c.Follow(ctx, limit, func() (Pending, error) {
+		changes, err := look()
+		return Pending{Changes: changes}, err
+	})
+}
+
+// Pending is what the next look waits for.
+type Pending struct {
+	Changes []Address
+	// Time, if set, is when to look even if nothing has changed.
+	Time time.Time
+}
+
+// Follow is Until for a look whose answer may also change with time alone.
+func (c *Client) Follow(ctx context.Context, limit time.Duration, look func() (Pending, error)) error {
 	ctx, stop := context.WithTimeout(ctx, limit)
 	defer stop()
 	wake := make(chan struct{}, 1)
@@ -29,17 +45,22 @@ func (c *Client) Until(ctx context.Context, limit time.Duration, look func() (pe
 	pace := rate.NewLimiter(rate.Every(250*time.Millisecond), 4)
 	for {
 		pending, err := look()
-		if err != nil || len(pending) == 0 {
+		if err != nil || len(pending.Changes) == 0 {
 			return err
 		}
-		for _, at := range watchesFor(pending) {
+		for _, at := range watchesFor(pending.Changes) {
 			if !watched[at] && !watched[at.Collection()] {
 				watched[at] = true
 				go c.watch(ctx, at, wake)
 			}
 		}
+		var due <-chan time.Time
+		if !pending.Time.IsZero() {
+			due = time.After(time.Until(pending.Time))
+		}
 		select {
 		case <-wake:
+		case <-due:
 		case <-ctx.Done():
 			return Interrupted(ctx)
 		}
@@ -53,7 +74,10 @@ func (c *Client) Until(ctx context.Context, limit time.Duration, look func() (pe
 func watchesFor(pending []Address) (watches []Address) {
 	groups := map[Address][]Address{}
 	for _, at := range pending {
-		groups[at.Collection()] = append(groups[at.Collection()], at)
+		// A right to watch may cover single names only, so repeats must not add up to a collection.
+		if members := groups[at.Collection()]; len(members) < fewestListed && !slices.Contains(members, at) {
+			groups[at.Collection()] = append(members, at)
+		}
 	}
 	for collection, members := range groups {
 		if len(members) >= fewestListed {

@@ -55,6 +55,21 @@ func conditionsCurrent(status fields, generation int64, conditionTypes ...string
 	return passed
 }
 
+// notStale holds back an object whose conditions are about an earlier spec. Many controllers do not say which.
+func notStale(obj fields, conditionTypes ...string) Verdict {
+	for _, conditionType := range conditionTypes {
+		condition := obj.at("status").condition(conditionType)
+		if observed := condition.number("observedGeneration"); condition.is("True") && observed > 0 && observed < obj.generation() {
+			return conditionsCurrent(obj.at("status"), obj.generation(), conditionType)
+		}
+	}
+	return passed
+}
+
+func saysReady(obj fields) Verdict {
+	return firstUnready(notStale(obj, "Ready"), conditionTrue(obj.at("status"), "Ready"))
+}
+
 // notDenied holds back an object of any kind that says it is not ready or not available.
 func notDenied(obj fields) Verdict {
 	for _, conditionType := range []string{"Ready", "Available"} {

@@ -13,7 +13,7 @@ func gateway(obj fields) Verdict {
 		return verdict
 	}
 	hasValue := func(address fields) bool { return strings.TrimSpace(address.text("value")) != "" }
-	if !slices.ContainsFunc(status.list("addresses"), hasValue) {
+	if !slices.ContainsFunc(status.list("addresses"), hasValue) && !isLattice(obj) {
 		return pending("has no address")
 	}
 	for _, listener := range obj.at("spec").list("listeners") {
@@ -28,6 +28,13 @@ func gateway(obj fields) Verdict {
 		}
 	}
 	return passed
+}
+
+// isLattice reports a Gateway of VPC Lattice, where addresses belong to routes: it shows one only
+// once a route attaches. Whatever the class is called, the controller signs the condition.
+func isLattice(gateway fields) bool {
+	return gateway.at("spec").text("gatewayClassName") == "amazon-vpc-lattice" ||
+		gateway.at("status").condition("Accepted").text("message") == "application-networking.k8s.aws/gateway-api-controller"
 }
 
 func route(obj fields) Verdict {

@@ -1,6 +1,9 @@
 package ready
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestGateway(t *testing.T) {
 	const spec = "listeners: [{name: https}]"
@@ -14,6 +17,12 @@ func TestGateway(t *testing.T) {
 		{"only accepted", spec, conditions(2, "Accepted True"), Pending, "Programmed is missing"},
 		{"stale", spec, conditions(1, "Accepted True", "Programmed True"), Pending, "Accepted is stale"},
 		{"blank address", spec, programmed + "addresses: [{value: ' '}]", Pending, "no address"},
+		{"VPC Lattice with no route", "gatewayClassName: amazon-vpc-lattice", programmed, Ready, ""},
+		{"VPC Lattice with no network", "gatewayClassName: amazon-vpc-lattice", conditions(2, "Accepted True", "Programmed False"), Pending, "Programmed"},
+		{
+			"VPC Lattice under another name", "gatewayClassName: mesh",
+			strings.Replace(programmed, "type: Accepted", "type: Accepted, message: application-networking.k8s.aws/gateway-api-controller", 1), Ready, "",
+		},
 		{"new listener", "listeners: [{name: https}, {name: http}]", listener(2, "ResolvedRefs True"), Pending, `"http" has no status`},
 		{"stale listener", spec, listener(1, "ResolvedRefs True"), Pending, `"https": condition Accepted is stale`},
 		{"unresolved listener", spec, listener(2, "ResolvedRefs False InvalidCertificateRef"), Pending, "InvalidCertificateRef"},

@@ -12,6 +12,10 @@ var (
 	replicaSetKind  = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
 	statefulSetKind = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
 	daemonSetKind   = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}
+	claimKind       = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	podTemplateKind = schema.GroupKind{Kind: "PodTemplate"}
+	cronJobKind     = schema.GroupKind{Group: "batch", Kind: "CronJob"}
+	scaledJobKind   = schema.GroupKind{Group: "keda.sh", Kind: "ScaledJob"}
 	jobKind         = schema.GroupKind{Group: "batch", Kind: "Job"}
 	budgetKind      = schema.GroupKind{Group: "policy", Kind: "PodDisruptionBudget"}
 	certificateKind = schema.GroupKind{Group: "cert-manager.io", Kind: "Certificate"}
@@ -30,8 +34,8 @@ var rules = map[schema.GroupKind]rule{
 
 	{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}: autoscaler,
 
-	{Kind: "PersistentVolumeClaim"}: inPhase("Bound"),
-	{Kind: "PersistentVolume"}:      inPhase("Bound", "Available"),
+	claimKind:                  claim,
+	{Kind: "PersistentVolume"}: inPhase("Bound", "Available"),
 
 	{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}: hasTrue("Established"),
 	{Group: "apiregistration.k8s.io", Kind: "APIService"}:             hasTrue("Available"),
@@ -47,10 +51,10 @@ var rules = map[schema.GroupKind]rule{
 	{Group: "cert-manager.io", Kind: "ClusterIssuer"}: hasCurrent("Ready"),
 	{Group: "trust.cert-manager.io", Kind: "Bundle"}:  hasCurrent("Synced"),
 
-	{Group: "karpenter.sh", Kind: "NodePool"}:          hasTrue("Ready"),
-	{Group: "karpenter.k8s.aws", Kind: "EC2NodeClass"}: hasTrue("Ready"),
-	{Group: "keda.sh", Kind: "ScaledJob"}:              hasTrue("Ready"),
-	{Group: "keda.sh", Kind: "ScaledObject"}:           hasTrue("Ready"),
+	{Group: "karpenter.sh", Kind: "NodePool"}:          saysReady,
+	{Group: "karpenter.k8s.aws", Kind: "EC2NodeClass"}: saysReady,
+	scaledJobKind:                            scaler,
+	{Group: "keda.sh", Kind: "ScaledObject"}: scaler,
 
 	// Configuration for other controllers. How their work goes, such as syncing a tenant's
 	// repository or pulling a package, is theirs to report and must not hold up a deployment.

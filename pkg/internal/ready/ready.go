@@ -9,6 +9,9 @@ import (
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
+	"github.com/eksapply/eksapply/pkg/internal/workload"
 )
 
 // State says whether waiting for an object is over, worthwhile or pointless.
@@ -27,16 +30,18 @@ const (
 type Verdict struct {
 	State  State
 	Reason string
+	// LacksPods means that no pod is there for it, which is as it should be if its workloads are Stopped.
+	LacksPods bool
 }
 
 var passed = Verdict{State: Ready}
 
 func pending(format string, args ...any) Verdict {
-	return Verdict{Pending, fmt.Sprintf(format, args...)}
+	return Verdict{State: Pending, Reason: fmt.Sprintf(format, args...)}
 }
 
 func failed(format string, args ...any) Verdict {
-	return Verdict{Failed, fmt.Sprintf(format, args...)}
+	return Verdict{State: Failed, Reason: fmt.Sprintf(format, args...)}
 }
 
 // firstUnready returns the first verdict that is not Ready, if there is one.
@@ -53,10 +58,12 @@ func firstUnready(verdicts ...Verdict) Verdict {
 // CertificateSecret. Where NeedsStatus is false, the object's metadata is enough.
 func Judge(live *unstructured.Unstructured) Verdict {
 	obj := fields(live.Object)
-	if since := obj.at("metadata").text("deletionTimestamp"); since != "" {
-		return pending("terminating since %s", since)
-	}
 	kind := live.GroupVersionKind().GroupKind()
+	// A Job that its TTL is removing still shows how it ended.
+	expiring := kind == jobKind && obj.at("spec")["ttlSecondsAfterFinished"] != nil && workload.JobState(live).Finished()
+	if verdict := Exists(live); verdict.State != Ready && !expiring {
+		return verdict
+	}
 	if !NeedsStatus(kind) {
 		return passed
 	}
@@ -66,7 +73,24 @@ func Judge(live *unstructured.Unstructured) Verdict {
 	if rule, ok := rules[kind]; ok {
 		return firstUnready(rule(obj), notDenied(obj))
 	}
-	return firstUnready(byKstatus(live), notDenied(obj))
+	if suspended(obj) { // Flux, for one, does not even note that it has seen the object.
+		return passed
+	}
+	return firstUnready(notStale(obj, "Ready", "Stalled"), byKstatus(live), notDenied(obj))
+}
+
+// Exists judges an object that need only exist.
+func Exists(live *unstructured.Unstructured) Verdict {
+	if since := fields(live.Object).at("metadata").text("deletionTimestamp"); since != "" {
+		return pending("terminating since %s", since)
+	}
+	return passed
+}
+
+// Silent reports a custom resource that passes only because it has no status to go by.
+func Silent(live *unstructured.Unstructured) bool {
+	obj, kind := fields(live.Object), live.GroupVersionKind().GroupKind()
+	return !kinds.BuiltIn(kind) && rules[kind] == nil && len(obj.at("status")) == 0 && !suspended(obj)
 }
 
 // NeedsStatus reports whether Judge needs more of a kind's objects than their metadata.

@@ -77,10 +77,10 @@ func TestKindsThatGoByOneCondition(t *testing.T) {
 	}{
 		{"apiextensions.k8s.io/v1 CustomResourceDefinition", "Established", Ready},
 		{"apiregistration.k8s.io/v1 APIService", "Available", Ready},
-		{"karpenter.sh/v1 NodePool", "Ready", Ready},
-		{"karpenter.k8s.aws/v1 EC2NodeClass", "Ready", Ready},
-		{"keda.sh/v1alpha1 ScaledJob", "Ready", Ready},
-		{"keda.sh/v1alpha1 ScaledObject", "Ready", Ready},
+		{"karpenter.sh/v1 NodePool", "Ready", Pending},
+		{"karpenter.k8s.aws/v1 EC2NodeClass", "Ready", Pending},
+		{"keda.sh/v1alpha1 ScaledJob", "Ready", Pending},
+		{"keda.sh/v1alpha1 ScaledObject", "Ready", Pending},
 		{"cert-manager.io/v1 Certificate", "Ready", Pending},
 		{"cert-manager.io/v1 Issuer", "Ready", Pending},
 		{"cert-manager.io/v1 ClusterIssuer", "Ready", Pending},
@@ -114,6 +114,10 @@ func TestOtherKindsGoByKstatus(t *testing.T) {
 		judge(t, "example.com/v1 "+kind, []judgement{
 			{"no status", "", "", Ready, ""},
 			{"old generation", "", "observedGeneration: 1", Pending, "generation"},
+			{"ready for an old generation", "", conditions(1, "Ready True"), Pending, "Ready is stale"},
+			{"stalled in an old generation", "", conditions(1, "Stalled True"), Pending, "Stalled is stale"},
+			{"ready for no generation", "", conditions(0, "Ready True"), Ready, ""},
+			{"suspended", "suspend: true", "observedGeneration: -1", Ready, ""},
 			{"reconciling", "", conditions(2, "Reconciling True"), Pending, "InProgress"},
 			{"stalled", "", "conditions: [{type: Stalled, status: 'True', message: bad spec}]", Failed, "bad spec"},
 			{"unavailable", "", conditions(2, "Available False Down"), Pending, "Available is False (Down)"},
@@ -189,7 +193,7 @@ func TestCertificateSecret(t *testing.T) {
 	expect(t, CertificateSecret("tls", nil), Pending, `"tls" does not exist`)
 	expect(t, CertificateSecret("", nil), Failed, "spec.secretName")
 	got := CertificateSecret("tls", parse(t, "data: {tls.crt: '', tls.key: a2V5}"))
-	if want := (Verdict{Pending, `its Secret "tls" has no tls.crt`}); got != want {
+	if want := (Verdict{State: Pending, Reason: `its Secret "tls" has no tls.crt`}); got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -26,7 +26,7 @@ func Endpoints(service string, slices []*unstructured.Unstructured) Verdict {
 	if unready > 0 {
 		return pending("has no ready endpoint (%d not ready or terminating)", unready)
 	}
-	return pending("has no ready endpoint")
+	return Verdict{State: Pending, Reason: "has no ready endpoint", LacksPods: true}
 }
 
 // CertificateSecretName returns the Secret, in its own namespace, that a cert-manager

@@ -2,22 +2,6 @@ package ready
 
 import "encoding/json"
 
-func deployment(obj fields) Verdict {
-	// Until the controller has seen this generation, a missed deadline is the last rollout's.
-	if verdict := generationObserved(obj); verdict.State != Ready {
-		return verdict
-	}
-	status := obj.at("status")
-	verdict := firstUnready(
-		countsEqual(status, desiredReplicas(obj), "updatedReplicas", "readyReplicas", "availableReplicas", "replicas"),
-		countIsZero(status, "unavailableReplicas"),
-	)
-	if verdict.State != Ready && status.condition("Progressing").text("reason") == "ProgressDeadlineExceeded" {
-		return failed("progress deadline exceeded: %s", verdict.Reason)
-	}
-	return verdict
-}
-
 func replicaSet(obj fields) Verdict {
 	return firstUnready(
 		generationObserved(obj),
@@ -73,7 +57,7 @@ func job(obj fields) Verdict {
 		}
 	}
 	switch {
-	case status.condition("Complete").is("True"):
+	case status.condition("Complete").is("True"), jobHeld(obj):
 		return passed
 	case status.condition("Suspended").is("True"):
 		return pending("suspended")
@@ -99,7 +83,9 @@ func disruptionBudget(obj fields) Verdict {
 	}
 	status := obj.at("status")
 	if current, desired := status.number("currentHealthy"), status.number("desiredHealthy"); current < desired {
-		return pending("too few healthy pods (currentHealthy=%d, desiredHealthy=%d)", current, desired)
+		verdict := pending("too few healthy pods (currentHealthy=%d, desiredHealthy=%d)", current, desired)
+		verdict.LacksPods = current == 0
+		return verdict
 	}
 	return passed
 }
@@ -111,6 +97,9 @@ func autoscaler(obj fields) Verdict {
 	annotation := obj.at("metadata", "annotations").text("autoscaling.alpha.kubernetes.io/conditions")
 	if status["conditions"] == nil && json.Unmarshal([]byte(annotation), &conditions) == nil {
 		status = fields{"conditions": conditions}
+	}
+	if status.condition("ScalingActive").text("reason") == "ScalingDisabled" { // Its target has no replicas.
+		return conditionTrue(status, "AbleToScale")
 	}
 	return firstUnready(conditionTrue(status, "AbleToScale"), conditionTrue(status, "ScalingActive"))
 }

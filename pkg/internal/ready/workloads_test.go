@@ -24,6 +24,8 @@ func TestDeployment(t *testing.T) {
 		{"says unavailable", "", counts(1, 1, 1, 1) + conditions(0, "Available False"), Pending, "Available is False"},
 		{"past its deadline", "", counts(1, 1, 0, 0) + late, Failed, "progress deadline exceeded"},
 		{"deadline of the last generation", "", "observedGeneration: 1, " + late, Pending, "generation not observed"},
+		{"paused with old pods", "paused: true", counts(1, 0, 1, 1), Failed, "paused"},
+		{"paused and rolled out", "paused: true", counts(1, 1, 1, 1), Ready, ""},
 		{"healed after its deadline", "", counts(1, 1, 1, 1) + late, Ready, ""},
 	})
 }
@@ -75,7 +77,10 @@ func TestJob(t *testing.T) {
 	judge(t, "batch/v1 Job", []judgement{
 		{"complete", "", conditions(0, "Complete True"), Ready, ""},
 		{"retrying", "", "active: 1, failed: 2", Pending, "active=1, succeeded=0, failed=2"},
-		{"suspended", "", conditions(0, "Suspended True"), Pending, "suspended"},
+		{"suspended", "suspend: true", "", Ready, ""},
+		{"held at no pods", "parallelism: 0", "", Ready, ""},
+		{"suspended after it failed", "suspend: true", conditions(0, "Failed True"), Failed, "failed"},
+		{"just resumed", "", conditions(0, "Suspended True"), Pending, "suspended"},
 		{"failed", "", conditions(0, "Failed True BackoffLimitExceeded"), Failed, "BackoffLimitExceeded"},
 		{"about to fail", "", conditions(0, "FailureTarget True DeadlineExceeded"), Failed, "DeadlineExceeded"},
 	})
@@ -102,6 +107,7 @@ func TestAutoscaler(t *testing.T) {
 	judge(t, "autoscaling/v2 HorizontalPodAutoscaler", []judgement{
 		{"active", "", conditions(0, "AbleToScale True", "ScalingActive True"), Ready, ""},
 		{"not seen yet", "", "", Pending, "AbleToScale is missing"},
+		{"target at zero", "", conditions(0, "AbleToScale True", "ScalingActive False ScalingDisabled"), Ready, ""},
 		{"no metrics", "", conditions(0, "AbleToScale True", "ScalingActive False FailedGetResourceMetric"), Pending, "FailedGetResourceMetric"},
 	})
 	v1 := live(t, "autoscaling/v1 HorizontalPodAutoscaler", "", "")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
 	"github.com/eksapply/eksapply/pkg/internal/converge"
+	"github.com/eksapply/eksapply/pkg/internal/health"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
@@ -22,9 +23,10 @@ import (
 
 // Rights is what one plan needs.
 type Rights struct {
-	plan    *bundle.Plan
-	verbs   map[target]sets.Set[string]
-	guesses sets.Set[string]
+	plan      *bundle.Plan
+	verbs     map[target]sets.Set[string]
+	guesses   sets.Set[string]
+	workloads *health.Workloads
 }
 
 // target is an object or, without a name, a collection. Without a namespace it is cluster-wide.
@@ -34,7 +36,7 @@ type target struct {
 
 // For returns the rights that a plan needs.
 func For(plan *bundle.Plan) *Rights {
-	r := &Rights{plan: plan, verbs: map[target]sets.Set[string]{}, guesses: sets.New[string]()}
+	r := &Rights{plan: plan, verbs: map[target]sets.Set[string]{}, guesses: sets.New[string](), workloads: health.WorkloadsOf(plan)}
 	settings := plan.Settings
 	for _, o := range plan.Objects {
 		r.grantApply(o)
@@ -87,6 +89,14 @@ func (r *Rights) grantApply(o *bundle.Object) {
 func (r *Rights) grantValidate(o *bundle.Object) {
 	if o.GroupKind() == kinds.Service {
 		r.grant(kube.EndpointSlices.At(o.Namespace, "").Ref(), "list", "watch")
+	}
+	if o.GroupKind() == kinds.Claim {
+		r.grant(kube.StorageClasses.At("", ready.ClassOf(o.Body())).Ref(), "get") // any, if the claim takes the default
+	}
+	if r.workloads.MaySearch(o) {
+		for _, resource := range health.SearchedKinds {
+			r.grant(resource.At(o.Namespace, "").Ref(), "get", "list", "watch")
+		}
 	}
 	if workload.PodSpecPath(o.GroupKind()) != nil {
 		r.grant(kube.Pods.At(o.Namespace, "").Ref(), "list")
