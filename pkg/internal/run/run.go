@@ -34,6 +34,7 @@ type Pass struct {
 
 // Run makes the cluster match the phase. The changes are never nil, and cover whatever was done before an error.
 func (p Pass) Run(ctx context.Context) (*Changes, error) {
+	p.Client.Hide(p.Plan.Mask)
 	work, stop := windup.Before(ctx)
 	defer stop()
 	for {
