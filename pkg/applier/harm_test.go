@@ -285,13 +285,10 @@ func TestAnObjectIsJudgedAgainBeforeItIsPruned(t *testing.T) {
 
 // dieAfter lets no request through once one has matched.
 func (s scene) dieAfter(matches func(testbed.Request) bool) (revive func()) {
-	var dead sync.Map
-	s.proxy.Intercept(func(r testbed.Request) testbed.Fault {
-		if _, died := dead.Load(true); died {
+	s.proxy.Reset()
+	s.proxy.Intercept(func(testbed.Request) testbed.Fault {
+		if s.count(func(r testbed.Request) bool { return matches(r) && r.Status/100 == 2 }) > 0 {
 			return testbed.Fail(http.StatusForbidden)
-		}
-		if matches(r) {
-			dead.Store(true, true)
 		}
 		return testbed.Fault{}
 	})

@@ -83,10 +83,21 @@ func (h *history) checkLasts(name string, piece piece, live *unstructured.Unstru
 
 // An undone request is one of a stack that was then rolled back.
 type undone struct {
-	before   snapshot
-	wishes   map[string]wish
-	removals []object.Entry
-	failed   bool
+	before    snapshot
+	wishes    map[string]wish
+	removals  []object.Entry
+	fellShort bool
+	// due are the pieces that no set wanted, and that a deletion which was cut short had yet to take.
+	due map[string]bool
+}
+
+func (h *history) beginRequest(wishes map[string]wish) undone {
+	request := undone{before: h.look(), wishes: wishes, due: map[string]bool{}}
+	for name, piece := range pieces {
+		held := slices.ContainsFunc(h.sets, func(set *playedSet) bool { _, holds := set.held[name]; return holds })
+		request.due[name] = !held && !piece.lasts && slices.ContainsFunc(h.sets, func(set *playedSet) bool { return set.unfinished })
+	}
+	return request
 }
 
 func outcomeIn(removals []object.Entry, name string) object.Outcome {
@@ -104,9 +115,10 @@ func (h *history) checkWentBack(set *playedSet, request undone) {
 	now := h.look()
 	for name, piece := range pieces {
 		was := request.before[name]
-		undoable := was != nil && (h.isOwnedByAnother(name, was, set) || piece.isForeign() && (request.failed || request.wishes[name].restore))
+		undoable := was != nil && (h.isOwnedByAnother(name, was, set) || piece.isForeign() && (request.fellShort || request.wishes[name].restore))
 		switch {
 		case outcomeIn(set.removals, name) == object.Kept && !undoable:
+		case request.due[name] && now[name] == nil:
 		case outcomeIn(request.removals, name) != "": // the request itself let it go, and with it what earlier sets had left there
 			h.get(name)
 		default:

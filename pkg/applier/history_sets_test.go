@@ -24,6 +24,10 @@ type playedSet struct {
 	held map[string]holding
 	// removals are what its last run let go of.
 	removals []object.Entry
+	// unfinished means that its last run failed, and so may have left something to prune.
+	unfinished bool
+	// fellShort means that its last run failed in its work, and not only in hearing that the result was recorded.
+	fellShort bool
 	// requests deliver again those of its requests that reached the record, oldest first.
 	requests []func()
 }
@@ -47,7 +51,8 @@ func (p *playedSet) bundle() []string {
 }
 
 // converge sends the set's caller's requests for its wishes.
-func (p *playedSet) converge() error {
+func (p *playedSet) converge() (err error) {
+	defer func() { p.unfinished = err != nil }()
 	maps.DeleteFunc(p.held, func(name string, held holding) bool { return !p.wants(name) || p.wishes[name].key != held.key })
 	p.removals = nil
 	if p.wishes == nil {
@@ -75,6 +80,7 @@ func (p *playedSet) converge() error {
 	for _, s := range passes {
 		report, err := s.try(bundle...)
 		p.removals = append(p.removals, report.Removals...)
+		p.fellShort = p.doomed || len(object.Having(report.Objects, object.Failed)) > 0
 		for _, entry := range report.Objects {
 			if name := entry.Kind + "/" + entry.Name; entry.UID != "" && entry.Outcome != object.Failed {
 				p.held[name] = holding{entry.UID, p.wishes[name].key}

@@ -101,12 +101,13 @@ func (h *history) create(slot int, set *playedSet, wishes map[string]wish) (stan
 	if set.keepObjects || set.ofStack {
 		h.clean(set) // finish the deletion of its last life
 	}
-	request := undone{before: h.look(), wishes: wishes}
+	request := h.beginRequest(wishes)
 	set.wishes, set.keepObjects, set.doomed = wishes, false, set.ofStack && h.oneIn(3)
-	request.failed, set.doomed = h.attempt(set) != nil, false
-	if !set.ofStack || !request.failed && !h.oneIn(4) {
+	failed := h.attempt(set) != nil
+	request.fellShort, set.doomed = set.fellShort, false
+	if !set.ofStack || !failed && !h.oneIn(4) {
 		h.current[slot] = set
-		return !request.failed
+		return !failed
 	}
 	set.wishes = nil
 	h.clean(set)
@@ -136,10 +137,11 @@ func (h *history) rename(slot int) {
 // update is a stack's Update. If it fails, or another resource does, an Update with the old bundle follows.
 func (h *history) update(set *playedSet, wishes map[string]wish) {
 	h.clean(set) // the rollback applies the old bundle, so that must be what is live
-	request, old := undone{before: h.look(), wishes: wishes}, set.wishes
+	request, old := h.beginRequest(wishes), set.wishes
 	set.wishes, set.doomed = wishes, h.oneIn(3)
-	request.failed, set.doomed = h.attempt(set) != nil, false
-	if request.removals = set.removals; request.failed || h.oneIn(3) {
+	failed := h.attempt(set) != nil
+	request.fellShort, set.doomed = set.fellShort, false
+	if request.removals = set.removals; failed || h.oneIn(3) {
 		set.wishes = old
 		h.clean(set)
 		h.checkWentBack(set, request)

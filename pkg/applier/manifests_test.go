@@ -173,3 +173,32 @@ func TestExportsApplyBesideTheirOriginals(t *testing.T) {
 		})
 	}
 }
+
+func TestTheHolderOfANodePortIsNamed(t *testing.T) {
+	s := newScene(t)
+	service := func(name string) string {
+		return manifest("Service/"+name, "spec: {type: NodePort, ports: [{port: 80, nodePort: 30007}]}")
+	}
+	s.apply(service("old"))
+	_, err := s.try(service("new"))
+	s.wantError(err, object.ApplyFailed, "Service NS/old has it", "legacy")
+	s.apply(service("new"), file("applier.yaml", "legacy: [{apiVersion: v1, kind: Service, namespace: NS, name: old}]"))
+	s.wantField("Service/new", ".spec.ports[0].nodePort", "30007")
+}
+
+func TestWhatGovernsPodsPrecedesThem(t *testing.T) {
+	s := newScene(t)
+	policy := "{apiVersion: vpcresources.k8s.aws/v1, kind: SecurityGroupPolicy, metadata: {name: group}, spec: {podSelector: {}}}"
+	bundle := []string{workload("Deployment/pods", "replicas: 0,", "", ""), policy}
+	s.inSet("addon").apply(testbed.CRD("vpcresources.k8s.aws", "SecurityGroupPolicy", true))
+
+	s.spoil(always, status(403, "not now"), writesTo("securitygrouppolicys"))
+	_, err := s.try(bundle...)
+	s.wantError(err, object.ApplyFailed, "it needs SecurityGroupPolicy NS/group")
+	s.wantGone("Deployment/pods")
+	s.proxy.Intercept(nil)
+	s.proxy.Reset()
+	if s.apply(bundle...); s.writtenNames("group", "pods") != "group pods" {
+		t.Errorf("wrote %v", s.writes())
+	}
+}

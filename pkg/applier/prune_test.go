@@ -144,7 +144,7 @@ func TestAHomeStaysForWhatTheOtherPhaseRecorded(t *testing.T) {
 
 func TestNothingIsPrunedUntilARunCanBeTrusted(t *testing.T) {
 	for name, c := range map[string]struct{ trouble, reason string }{
-		"a failure":              {manifest("Service/broken", "spec: {ports: [{port: 0}]}"), "had a failure"},
+		"a failure":              {manifest("Secret/refused"), "had a failure"},
 		"an undeclared gate":     {file("optional.yaml", configMap("optional", "k: '{{UNDECLARED}}'")), "optional.yaml was skipped"},
 		"one in the other phase": {file("post-helm-x.yaml", configMap("optional", "k: '{{UNDECLARED}}'")), "post-helm-x.yaml was skipped"},
 		"a failed wait":          {job("broken", "testbed/job: fail", "x"), "had a failure"},
@@ -152,6 +152,7 @@ func TestNothingIsPrunedUntilARunCanBeTrusted(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			s.apply(stays, configMap("leaves", ""))
+			s.spoil(always, status(403, "no"), func(r testbed.Request) bool { return writesTo("secrets/refused")(r) && !isDryRun(r) })
 			report, _ := s.waiting(time.Minute).try(stays, configMap("made-halfway", ""), c.trouble)
 			s.wantText(string(report.Removals[0].Outcome)+report.Removals[0].Cause, "kept", c.reason)
 			s.get("ConfigMap/leaves")

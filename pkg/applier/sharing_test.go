@@ -223,7 +223,7 @@ func TestAnObjectMovesBetweenTheTwoResourcesOfAStack(t *testing.T) {
 }
 
 func TestARollbackDeletesNothingThatWasThereBefore(t *testing.T) {
-	old, broken := configMap("old", "k: precious"), manifest("Service/broken", "spec: {ports: [{port: 0}]}")
+	old := configMap("old", "k: precious")
 	pasts := map[string]func(scene){
 		"made by an earlier tool": func(s scene) { s.given(python, old) },
 		"made with no name":       func(s scene) { s.set = ""; s.apply(old) },
@@ -239,8 +239,8 @@ func TestARollbackDeletesNothingThatWasThereBefore(t *testing.T) {
 	}{
 		"a failed Update is undone": {want: object.Kept, play: func(s scene) *object.Report {
 			s.apply(stays)
-			_, err := s.try(stays, old, broken)
-			s.wantError(err, object.InvalidInput)
+			_, err := s.doomed().try(stays, old)
+			s.wantError(err, object.NotReady)
 			return s.apply(stays)
 		}},
 		"an Update is undone for another resource's failure": {want: object.Kept, play: func(s scene) *object.Report {
@@ -263,8 +263,8 @@ func TestARollbackDeletesNothingThatWasThereBefore(t *testing.T) {
 			return s.must(s.delete(applier.DeleteOptions{KeepAdopted: true}))
 		}},
 		"it leaves after a clean run": {want: object.Deleted, play: func(s scene) *object.Report {
-			_, err := s.try(stays, old, broken)
-			s.wantError(err, object.InvalidInput)
+			_, err := s.doomed().try(stays, old)
+			s.wantError(err, object.NotReady)
 			s.apply(stays, old)
 			return s.apply(stays)
 		}},

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
@@ -29,6 +30,8 @@ type Engine struct {
 	Others *inventory.Others
 
 	Adopt, DryRun bool
+	// Impatient is for a dry run whose caller goes on without an answer from a webhook or quota that is not there yet.
+	Impatient bool
 	// ForStack means that a rollback may follow the run, or that the run is one.
 	ForStack bool
 }
@@ -43,6 +46,8 @@ type Target struct {
 	Recorded inventory.Entry
 	// NewSchema means that the kind's CRD changed a moment ago.
 	NewSchema bool
+	// NewConfig means that this run changes a ConfigMap or Secret that the workload uses.
+	NewConfig bool
 }
 
 // Result is what became of a Target.
@@ -68,16 +73,19 @@ var errStale = errors.New("the object keeps being replaced by someone else")
 // Converge makes the live object match its manifest.
 func (e *Engine) Converge(ctx context.Context, target Target) (Result, error) {
 	a := &attempt{Engine: e, Target: target, others: e.Others}
+	if target.Live != nil {
+		a.surveyedUID = target.Live.UID
+	}
 	if err := a.findForeignReferences(ctx); err != nil {
 		return a.result, err
 	}
 	err := a.persist(ctx, a.run)
 	if err != nil {
 		a.abandonTakeover(ctx, err)
-	} else {
-		a.forgetWhatIsDone()
+		return a.result, a.namePortHolder(ctx, err)
 	}
-	return a.result, err
+	a.forgetWhatIsDone()
+	return a.result, nil
 }
 
 // attempt is the work on one object. Its result outlives a conflict, so that
@@ -89,8 +97,12 @@ type attempt struct {
 	standing ownership.Standing
 	result   Result
 
+	// surveyedUID is that of the object as the run first saw it.
+	surveyedUID types.UID
 	// foreign are fields of the manifest that refer to another cluster.
 	foreign []fieldpath.Path
+	// refusedNulls are the fields without a value that the kind's schema has no null for.
+	refusedNulls []string
 	// untaken is the object as it was before a takeover began, until that has succeeded.
 	untaken *kube.Live
 	// lettingGo means that the manifest is empty, and the write takes the set's changes back.
@@ -99,6 +111,8 @@ type attempt struct {
 	bringsBack bool
 	// keepsValues means that the server refuses to take the saved values back.
 	keepsValues bool
+	// renamedVersions means that the managers' entries have been moved to the manifest's version.
+	renamedVersions bool
 	// lostClaim is the claim of a volume that was swapped.
 	lostClaim kube.Address
 }
@@ -108,6 +122,15 @@ func (a *attempt) persist(ctx context.Context, work func(context.Context) error)
 	start, pauses := time.Now(), kube.NewBackoff()
 	for {
 		err := work(ctx)
+		if a.objectsToNulls(err) {
+			a.refusedNulls = append(a.refusedNulls, refusedFields(err)...)
+			continue
+		}
+		if kube.Fault(err).DroppedVersion && !a.renamedVersions {
+			if err = a.renameDroppedVersions(ctx, err); err == nil {
+				continue
+			}
+		}
 		stale := (kube.IsConflict(err) || errors.Is(err, errStale)) && time.Since(start) < conflictPatience
 		oldSchema := kube.Fault(err).UnknownField && a.NewSchema && !a.DryRun && time.Since(start) < schemaPatience
 		if !stale && !oldSchema {
@@ -184,7 +207,7 @@ func (a *attempt) finish(ctx context.Context) error {
 }
 
 func (a *attempt) writer(manager string) kube.Writer {
-	return kube.Writer{Client: a.Client, Manager: manager, DryRun: a.DryRun}
+	return kube.Writer{Client: a.Client, Manager: manager, DryRun: a.DryRun, Impatient: a.Impatient}
 }
 
 // record notes a write. The first change names the outcome.

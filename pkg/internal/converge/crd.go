@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/eksapply/eksapply/pkg/internal/fieldset"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -39,4 +40,25 @@ func condition(live *kube.Live, name string) map[string]any {
 		}
 	}
 	return nil
+}
+
+// renameDroppedVersions moves every manager's entry to the manifest's version. The server must convert
+// the object to each entry's version for an apply, and cannot once the CRD has dropped that.
+func (a *attempt) renameDroppedVersions(ctx context.Context, refusal error) error {
+	if a.DryRun || a.Live == nil {
+		return refusal
+	}
+	if err := a.reread(ctx); err != nil {
+		return err
+	}
+	var owners fieldset.Owners
+	for _, owner := range fieldset.Parse(a.Live.ManagedFields) {
+		owner.APIVersion = a.APIVersion
+		owners = owners.Give(owner.Manager, owner.Fields)
+	}
+	renamed, err := a.setOwners(ctx, a.Live, owners, nil)
+	if err == nil {
+		a.Live, a.renamedVersions = renamed, true
+	}
+	return err
 }

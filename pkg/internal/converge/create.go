@@ -37,7 +37,7 @@ func (a *attempt) create(ctx context.Context, body *unstructured.Unstructured, o
 	}
 	a.record(outcome, created)
 	// What the manifest does not name must not stay ours: the next apply would erase it.
-	if a.GroupKind() == kinds.Secret || a.GroupKind() == kinds.Volume {
+	if !a.DryRun && (a.GroupKind() == kinds.Secret || a.GroupKind() == kinds.Volume) {
 		settled, err := a.handOver(ctx, created, a.body(), nil)
 		if err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
+	"github.com/eksapply/eksapply/pkg/internal/fieldset"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
@@ -28,7 +29,10 @@ func NeedsContent(kind schema.GroupKind) bool {
 func (e *Engine) Settled(t Target, standing ownership.Standing) bool {
 	// A set that has left changes nothing in the object, but its fields are now ours to keep or drop.
 	handsOver := standing.TakesOver || len(standing.Absorbs)+len(standing.Supersedes) > 0
-	return e.untouched(t) && !handsOver && cmp.Or(t.Recorded.Role, standing.Role) == standing.Role && !ownership.IsTenants(t.Live)
+	if t.GroupKind() == kinds.Job && t.Live == nil {
+		return e.hasRunOnce(t)
+	}
+	return e.untouched(t) && !isDueAgain(t, standing) && !handsOver && cmp.Or(t.Recorded.Role, standing.Role) == standing.Role && !ownership.IsTenants(t.Live)
 }
 
 func (e *Engine) untouched(t Target) bool {
@@ -40,7 +44,7 @@ func (e *Engine) untouched(t Target) bool {
 	case recorded.ResourceVersion == live.ResourceVersion:
 		return true
 	default: // controllers move the version all the time
-		return live.Whole && recorded.Seal == e.liveHash(t.Object, live)
+		return live.HasBody && recorded.Seal == e.liveHash(t.Object, live)
 	}
 }
 
@@ -59,7 +63,11 @@ func (e *Engine) LastApplied(entry inventory.Entry, o *bundle.Object, result Res
 
 // digest covers all that decides what an apply sends.
 func (e *Engine) digest(o *bundle.Object) string {
-	return shortHash(fmt.Appendf(nil, "%t %t %s", e.Adopt, o.Autoscaled, o.JSON))
+	covered := fmt.Appendf(nil, "%t %t %s", e.Adopt, o.Autoscaled, o.JSON)
+	for _, path := range o.Nulls {
+		covered = fmt.Appendf(covered, "%q", path)
+	}
+	return shortHash(covered)
 }
 
 // liveHash covers all that an apply could mend: the live value of each field that
@@ -67,6 +75,11 @@ func (e *Engine) digest(o *bundle.Object) string {
 // do not break it; an edit, a removal or a write under our name does.
 func (e *Engine) liveHash(o *bundle.Object, live *kube.Live) string {
 	covered := []any{project(live.Object().Object, desired(o).Object), live.Annotations[marks.Origin], live.Annotations[marks.Holder]}
+	if !live.Marks().Ours() || live.Annotations[marks.Holder] != e.Record.Set.Key() {
+		for _, path := range o.Nulls { // which a patch removes
+			covered = append(covered, fieldset.Get(live.Object().Object, fieldset.Path(path...)))
+		}
+	}
 	for _, entry := range live.ManagedFields {
 		if entry.Manager == marks.OwnerManager || entry.Manager == marks.GuestManager(e.Record.Set.Key()) {
 			covered = append(covered, entry.FieldsV1)
@@ -97,14 +110,15 @@ func shortHash(data []byte) string {
 
 // differs reports whether an apply changed the object. The version alone
 // cannot say: controllers move it, and so do some applies that change nothing.
-func (a *attempt) differs(before, after *kube.Live) bool {
-	if !before.Whole {
+func (a *attempt) differs(before, after *kube.Live, p *patch) bool {
+	if !before.HasBody {
 		return before.ResourceVersion != after.ResourceVersion
 	}
 	if before.ResourceVersion == after.ResourceVersion && !a.DryRun {
 		return false
 	}
-	return a.liveHash(a.Object, before) != a.liveHash(a.Object, after) && !reflect.DeepEqual(Content(before), Content(after))
+	ours := p != nil && len(p.returns) > 0 || a.liveHash(a.Object, before) != a.liveHash(a.Object, after)
+	return ours && !reflect.DeepEqual(Content(before), Content(after))
 }
 
 // Content returns an object without its status and the metadata that changes by itself.

@@ -48,7 +48,7 @@ func (a *attempt) fallBack(ctx context.Context, refusal error) error {
 	case remedy == refuse:
 		return fmt.Errorf("%w; %s", refusal, advice)
 	case obstacle != nil:
-		return fmt.Errorf("%w; nothing was deleted, since it could not be created anew: %v", refusal, obstacle) //nolint:errorlint // only the refusal sets the class
+		return object.ClassOf(refusal).Errorf("%v; nothing was deleted, since it could not be created anew: %w", refusal, obstacle) //nolint:errorlint // the obstacle is what could yet be lifted
 	case remedy == leave:
 		a.leave("%v; %s", refusal, advice)
 		return nil
@@ -84,7 +84,7 @@ func (a *attempt) displace(ctx context.Context, refusal error) error {
 		return cmp.Or(err, refusal)
 	}
 	if patch != nil {
-		patch.removed = displaced
+		patch.removed = append(patch.removed, displaced...)
 	}
 	clash.Remove(body.Object, a.Live.Object().Object, displaced)
 	return a.overwrite(ctx, patch, body, kube.Writer.MergeLists)

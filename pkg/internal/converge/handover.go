@@ -21,20 +21,29 @@ import (
 // removes whatever its manager owned and no longer names. Absorbed managers'
 // fields become ours, and live state that the manifest omits goes to the Keeper.
 func (a *attempt) handOver(ctx context.Context, live *kube.Live, body *unstructured.Unstructured, p *patch) (*kube.Live, error) {
-	if a.DryRun {
+	generated := slices.Concat(a.Annotations.GeneratedKeys(), live.Marks().GeneratedKeys())
+	owners, kept, changed := reassign(fieldset.Parse(live.ManagedFields), a.standing, func(owner string, path fieldpath.Path) bool {
+		names := fieldset.Names(path)
+		// An earlier release applied these as they stood in the manifest, and they cannot change.
+		serversOwn := a.LeavesToServer(names) || a.Exported && a.GroupKind() == kinds.Pod && names[0] == "spec"
+		return (serversOwn || isState(a.GroupKind(), names, generated, slices.Contains(ownership.EarlierTools, owner))) && !fieldset.Has(body.Object, path)
+	})
+	if a.DryRun { // which cannot hand anything over, and so must name what is to stay
+		for path := range kept.Leaves().All() {
+			if value := fieldset.Get(live.Object().Object, path); value != nil {
+				fieldset.Put(body.Object, path, value, live.Object().Object)
+			}
+		}
 		return live, nil
 	}
-	generated := slices.Concat(a.Annotations.GeneratedKeys(), live.Marks().GeneratedKeys())
-	owners, changed := reassign(fieldset.Parse(live.ManagedFields), a.standing, func(owner string, path fieldpath.Path) bool {
-		return isState(a.GroupKind(), fieldset.Names(path), generated, slices.Contains(ownership.EarlierTools, owner)) && !fieldset.Has(body.Object, path)
-	})
-	var superseded *fieldpath.Set
-	if p != nil || len(a.standing.Supersedes) > 0 {
-		superseded = owners.Take(func(m fieldset.Manager, path fieldpath.Path) bool {
-			return p != nil && p.IsStale(m, path) ||
-				slices.Contains(a.standing.Supersedes, m.Name) && (fieldset.Has(body.Object, path) || fieldset.Under(path, markPaths...))
+	if p != nil {
+		changed = !owners.Take(p.IsStale).Empty() || changed
+	}
+	if len(a.standing.Supersedes) > 0 {
+		named := owners.Take(func(m fieldset.Manager, path fieldpath.Path) bool {
+			return slices.Contains(a.standing.Supersedes, m.Name) && (fieldset.Has(body.Object, path) || fieldset.Under(path, markPaths...))
 		})
-		changed = changed || !superseded.Empty()
+		owners, changed = owners.Give(fieldset.Manager{Name: marks.OwnerManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: a.APIVersion}, named), true
 	}
 	var annotations map[string]any
 	if a.standing.Role == ownership.Owner {
@@ -47,9 +56,6 @@ func (a *attempt) handOver(ctx context.Context, live *kube.Live, body *unstructu
 	}
 	if !changed {
 		return live, nil
-	}
-	if a.standing.Role == ownership.Owner && superseded != nil {
-		owners = owners.Give(fieldset.Manager{Name: marks.OwnerManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: a.APIVersion}, superseded)
 	}
 	if a.standing.TakesOver && a.untaken == nil {
 		a.untaken = live
@@ -107,6 +113,7 @@ func isState(kind schema.GroupKind, names, generatedKeys []string, ofEarlierTool
 	last := names[len(names)-1]
 	switch {
 	case under("spec", "replicas"),
+		under("spec") && last == marks.ConfigHash, // to drop it would restart the pods
 		kind == kinds.Volume && under("spec", "claimRef"),
 		kind == kinds.Secret && under("data") && slices.Contains(generatedKeys, last):
 		return true
@@ -121,7 +128,7 @@ func isState(kind schema.GroupKind, names, generatedKeys []string, ofEarlierTool
 }
 
 // reassign merges the set's entries and those that it absorbs into one apply entry, less the fields that keep picks.
-func reassign(owners fieldset.Owners, standing ownership.Standing, keep func(owner string, path fieldpath.Path) bool) (_ fieldset.Owners, changed bool) {
+func reassign(owners fieldset.Owners, standing ownership.Standing, keep func(owner string, path fieldpath.Path) bool) (_ fieldset.Owners, kept *fieldpath.Set, changed bool) {
 	joins := func(m fieldset.Manager) bool {
 		return m.Subresource == "" && (m.Name == standing.Manager || slices.Contains(standing.Absorbs, m.Name))
 	}
@@ -131,12 +138,12 @@ func reassign(owners fieldset.Owners, standing ownership.Standing, keep func(own
 	first := slices.IndexFunc(owners, func(o fieldset.Owner) bool { return isApplier(o.Manager) })
 	if first < 0 {
 		if first = slices.IndexFunc(owners, func(o fieldset.Owner) bool { return joins(o.Manager) }); first < 0 {
-			return owners, false
+			return owners, &fieldpath.Set{}, false
 		}
 	}
 	// Paths mean different things in different versions of a kind.
 	version := owners[first].APIVersion
-	kept := owners.Take(func(m fieldset.Manager, path fieldpath.Path) bool {
+	kept = owners.Take(func(m fieldset.Manager, path fieldpath.Path) bool {
 		return m.APIVersion == version && joins(m) && keep(m.Name, path)
 	})
 	joined := owners.Take(func(m fieldset.Manager, _ fieldpath.Path) bool {
@@ -144,5 +151,5 @@ func reassign(owners fieldset.Owners, standing ownership.Standing, keep func(own
 	})
 	owners = owners.Give(fieldset.Manager{Name: standing.Manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: version}, joined)
 	owners = owners.Give(fieldset.Manager{Name: marks.Keeper, Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: version}, kept)
-	return owners, !kept.Empty() || !joined.Empty()
+	return owners, kept, !kept.Empty() || !joined.Empty()
 }

@@ -46,8 +46,9 @@ func (a *attempt) beginPatch(ctx context.Context, body *unstructured.Unstructure
 	}
 	p := &patch{Patch: undo.Patch{
 		Live: a.Live.Object().Object, Owners: fieldset.Parse(a.Live.ManagedFields), Manager: a.standing.Manager,
-		Body: body.DeepCopy().Object, LettingGo: a.lettingGo, Saved: saved.Fields, Guests: map[string]undo.Saved{},
+		Body: body.DeepCopy().Object, Nulls: a.nulled(), LettingGo: a.lettingGo, Saved: saved.Fields, Guests: map[string]undo.Saved{},
 	}}
+	p.removed = a.nulledIn(a.Live)
 	for _, listing := range listings {
 		p.Guests[marks.GuestManager(listing.Key)] = listing.Saved
 	}
@@ -128,19 +129,20 @@ func (a *attempt) keep(ctx context.Context, saved undo.Saved) error {
 }
 
 // endPatch gives the values that came back to the managers that had them.
-func (a *attempt) endPatch(ctx context.Context, p *patch, after *kube.Live) (*kube.Live, error) {
+func (a *attempt) endPatch(ctx context.Context, p *patch) error {
 	if p == nil || a.DryRun {
-		return after, nil
+		return nil
 	}
 	if len(p.returns) > 0 {
-		var err error
-		if after, err = a.setOwners(ctx, after, p.HandBack(fieldset.Parse(after.ManagedFields), p.returns), nil); err != nil {
-			return nil, err
+		after, err := a.setOwners(ctx, a.result.After, p.HandBack(fieldset.Parse(a.result.After.ManagedFields), p.returns), nil)
+		if err != nil {
+			return err
 		}
+		a.result.After = after
 	}
 	if saved := a.Record.Saved(a.ID()); saved.Tracked && !a.lettingGo {
 		saved.Fields = p.Remaining()
 		a.Record.Note(a.ID(), saved)
 	}
-	return after, nil
+	return nil
 }

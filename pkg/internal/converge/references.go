@@ -64,12 +64,11 @@ func (a *attempt) findForeignVolume(ctx context.Context) error {
 	return nil
 }
 
-func (a *attempt) withoutForeign(body *unstructured.Unstructured) *unstructured.Unstructured {
+func (a *attempt) dropForeign(body *unstructured.Unstructured) {
 	for _, path := range a.foreign {
 		fieldset.Remove(body.Object, path)
 	}
 	if items, isList := fieldset.Get(body.Object, ownerReferences).([]any); isList && len(items) == 0 && len(a.foreign) > 0 {
 		fieldset.Remove(body.Object, ownerReferences)
 	}
-	return body
 }

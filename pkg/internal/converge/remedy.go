@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -16,7 +17,6 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/ownership"
-	"github.com/eksapply/eksapply/pkg/internal/workload"
 )
 
 // MayRecreate reports whether a live object could ever be deleted to make way for this manifest.
@@ -119,13 +119,18 @@ func (c immutableChange) harmlessAdvice() string {
 		return "give caBundle a PEM certificate in base64, or leave it out for its operator to inject"
 	case kind == kinds.CRD && objectsTo("storedVersions"):
 		return "objects may be stored in that version: keep it in spec.versions, with served: false if you like, until they are migrated and it has left status.storedVersions"
-	case kind == kinds.Claim && objectsTo("storage"):
-		return fmt.Sprintf("a claim cannot shrink: ask for at least %v", fieldset.Get(c.live.Object().Object, claimSize))
+	case kind == kinds.Claim && sizeOf(c.body).Cmp(*sizeOf(c.live.Object())) < 0:
+		return fmt.Sprintf("a claim cannot shrink: ask for at least %v", sizeOf(c.live.Object()))
 	case kind == kinds.Claim:
 		return "a claim keeps its class, access modes and volume, and can grow only once it is bound: undo the change, or add a claim under another name and copy the files"
 	default:
 		return ""
 	}
+}
+
+func sizeOf(claim *unstructured.Unstructured) *resource.Quantity {
+	size, _ := resource.ParseQuantity(fmt.Sprint(fieldset.Get(claim.Object, claimSize))) // the server names a malformed one
+	return &size
 }
 
 // recreatedUnasked reports the objects whose deletion loses nothing.
@@ -134,7 +139,7 @@ func recreatedUnasked(kind schema.GroupKind, live *kube.Live) bool {
 	case kinds.RoleBinding, kinds.ClusterRoleBinding, kinds.StorageClass, kinds.Volume:
 		return true
 	case kinds.Job:
-		return workload.JobState(live.Object()).Finished()
+		return hasEnded(live)
 	case kinds.ConfigMap:
 		return live.Object().Object["immutable"] == true
 	default:

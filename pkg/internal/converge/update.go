@@ -40,7 +40,7 @@ func (a *attempt) update(ctx context.Context) (err error) {
 	if a.standing, err = a.decide(ctx, a.Target, a.others); err != nil {
 		return err
 	}
-	if a.tracksChanges() && !a.Live.Whole {
+	if !a.Live.HasBody && (a.DryRun || a.tracksChanges() || len(a.nulled()) > 0) { // a dry run moves no version, so only content shows its change
 		if err := a.reread(ctx); err != nil {
 			return err
 		}
@@ -49,8 +49,11 @@ func (a *attempt) update(ctx context.Context) (err error) {
 	if a.standing.OwnerLeft && a.standing.Omits != "" && !a.Adopt {
 		a.warn("it keeps %s, which another bundle applied: to take the object over, and drop what this manifest lacks, turn adopt on", a.standing.Omits)
 	}
+	if again, err := a.runJobAgain(ctx); again || err != nil {
+		return err
+	}
 	err = a.apply(ctx)
-	if kube.IsInvalid(err) {
+	if kube.IsInvalid(err) && !a.objectsToNulls(err) {
 		return a.fallBack(ctx, err)
 	}
 	if err == nil && a.standing.Role == ownership.Owner && staysHeadless(a.result.After, a.Target) {
@@ -69,9 +72,6 @@ func (a *attempt) apply(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if a.DryRun {
-		carryState(body, a.stateOf(a.Live)) // in a real run, the hand-over keeps it
-	}
 	a.stamp(body)
 	body.SetUID(a.Live.UID) // without it, a deleted object would come back unmarked
 	after, err := a.send(ctx, patch, before, body, kube.Writer.Apply)
@@ -81,22 +81,36 @@ func (a *attempt) apply(ctx context.Context) error {
 	if after.Terminating() {
 		return errStale
 	}
-	if after, err = a.endPatch(ctx, patch, after); err != nil {
-		return err
-	}
 	outcome := object.Unchanged
-	if a.differs(before, after) || after.Annotations[marks.Origin] != a.Live.Annotations[marks.Origin] {
+	if a.differs(before, after, patch) || after.Annotations[marks.Origin] != a.Live.Annotations[marks.Origin] {
 		outcome = object.Updated
 	}
 	a.record(outcome, after)
-	return nil
+	if err := a.endPatch(ctx, patch); err != nil {
+		return err
+	}
+	return a.removeNulled(ctx)
 }
 
 // body returns the manifest as it is created.
-func (a *attempt) body() *unstructured.Unstructured { return a.withoutForeign(a.Body()) }
+func (a *attempt) body() *unstructured.Unstructured { return a.mended(a.Body()) }
 
 // desired returns the manifest as it is applied to an object that exists.
-func (a *attempt) desired() *unstructured.Unstructured { return a.withoutForeign(desired(a.Object)) }
+func (a *attempt) desired() *unstructured.Unstructured {
+	body := a.mended(desired(a.Object))
+	for _, path := range a.nulled() {
+		fieldset.Remove(body.Object, path)
+	}
+	return body
+}
+
+// mended adapts a manifest to what has been learnt from the cluster.
+func (a *attempt) mended(body *unstructured.Unstructured) *unstructured.Unstructured {
+	a.dropForeign(body)
+	dropNulls(body.Object, "", a.refusedNulls)
+	a.markTemplate(body)
+	return body
+}
 
 func desired(o *bundle.Object) *unstructured.Unstructured {
 	body := o.Body()

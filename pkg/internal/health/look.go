@@ -46,6 +46,8 @@ func (h Checker) judgeReading(ctx context.Context, check *Check, reading kube.Re
 	case reading.Err != nil:
 		check.cannotRead(ctx, reading.Err)
 	case check.live == nil && check.hopeless && check.Class == object.NotReady: // its TTL does not undo a Job's failure
+	case check.live == nil && check.manifest.Annotations.RunsOnce(): // it is meant to be gone
+		h.judge(check, ready.Verdict{State: ready.Ready}, check.at)
 	case check.live == nil && cleansUpAfterItself(check.manifest):
 		if check.Outcome != object.Ready { // else an earlier look saw it complete, or has warned
 			check.warning = check.String() + " is gone; its ttlSecondsAfterFinished suggests that it finished, but not how"

@@ -19,7 +19,7 @@ func (w *wait) passStopped(ctx context.Context, cs Checks) {
 		return
 	}
 	readings := map[kube.Address]kube.Reading{}
-	for _, check := range cs.where(func(c *Check) bool { return c.live != nil && c.live.Whole }) {
+	for _, check := range cs.where(func(c *Check) bool { return c.live != nil && c.live.HasBody }) {
 		readings[check.at.Withheld(false)] = kube.Reading{Live: check.live}
 	}
 	for _, check := range waiting {
@@ -113,7 +113,7 @@ func (w *wait) search(ctx context.Context, namespace string) []workload {
 
 // subject returns the live object or, where only its metadata was read, the manifest.
 func (c *Check) subject() *unstructured.Unstructured {
-	if c.live.Whole {
+	if c.live.HasBody {
 		return c.live.Object()
 	}
 	return c.manifest.Body()

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -26,14 +25,18 @@ type Error struct {
 	Fields []string
 	// UnknownField means that the schema lacks one of them.
 	UnknownField bool
+	// DroppedVersion means that a manager's entry names a version that the kind's CRD no longer has.
+	DroppedVersion bool
+	// Allocated means that another Service has a port or address that this one asks for.
+	Allocated bool
+	// Obstacle is what stood in the way of a manifest that may be sound.
+	Obstacle Obstacle
 
 	message    string
 	class      object.Class
 	lacksRight bool
-	// byAdmission means that a webhook, policy or quota stood in the way, and not the state of the server.
-	byAdmission bool
-	patience    time.Duration
-	retryAfter  time.Duration
+	patience   time.Duration
+	retryAfter time.Duration
 }
 
 func (e *Error) Error() string  { return e.message }
@@ -85,6 +88,8 @@ type verdict struct {
 	patience time.Duration
 }
 
+const droppedVersion = "request to convert CR to an invalid group/version"
+
 // verdicts are tried in order.
 var verdicts = []verdict{
 	{"denied the request", object.ApplyFailed, 0}, // a webhook picks its own code
@@ -92,6 +97,7 @@ var verdicts = []verdict{
 	{"failed calling webhook", object.Unavailable, Patience},
 	{"failed to create typed patch object", object.InvalidInput, 0}, // 500, for a wrong type or field
 	{"failed to convert new object", object.InvalidInput, 0},
+	{droppedVersion, object.ApplyFailed, 0}, // 500
 	{"larger than max", object.InvalidInput, 0},
 	{"request is too large", object.InvalidInput, 0},
 	{"status unknown for quota", object.Unavailable, Patience},
@@ -112,9 +118,8 @@ func describe(call call, err error, mask func(string) string) *Error {
 	status := refusal.Status()
 	fault := &Error{Code: int(status.Code), message: mask(status.Message)}
 	fault.class, fault.patience = judge(call, status, apierrors.IsUnexpectedServerError(err))
-	fault.byAdmission = slices.ContainsFunc(verdicts, func(v verdict) bool {
-		return v.class != object.InvalidInput && strings.Contains(status.Message, v.phrase)
-	})
+	fault.Obstacle = obstacleIn(status)
+	fault.DroppedVersion, fault.Allocated = strings.Contains(status.Message, droppedVersion), strings.Contains(status.Message, "already allocated")
 	if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
 		fault.retryAfter = min(time.Duration(seconds)*time.Second, briefPatience)
 	}

@@ -15,8 +15,8 @@ import (
 // its metadata, so the rest is decoded when asked for.
 type Live struct {
 	metav1.ObjectMeta
-	// Whole is false when only the metadata was read.
-	Whole bool
+	// HasBody is false when only the metadata was read.
+	HasBody bool
 	// Warnings are those that came with a write.
 	Warnings []string
 
@@ -27,7 +27,7 @@ type Live struct {
 }
 
 func newLive(kind schema.GroupVersionKind, raw []byte, whole bool) (*Live, error) {
-	live := &Live{Whole: whole, kind: kind, raw: raw}
+	live := &Live{HasBody: whole, kind: kind, raw: raw}
 	return live, decode(raw, &struct {
 		Metadata *metav1.ObjectMeta `json:"metadata"`
 	}{&live.ObjectMeta})

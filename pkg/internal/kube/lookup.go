@@ -28,6 +28,8 @@ type Resource struct {
 // Resources that every cluster serves, and eksapply reads for itself.
 var (
 	Secrets        = coreResource("Secret", "secrets", true)
+	Namespaces     = coreResource("Namespace", "namespaces", false)
+	Services       = coreResource("Service", "services", true)
 	Pods           = coreResource("Pod", "pods", true)
 	Events         = coreResource("Event", "events", true)
 	Accounts       = coreResource("ServiceAccount", "serviceaccounts", true)

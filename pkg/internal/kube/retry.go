@@ -49,7 +49,7 @@ func (c *Client) do(ctx context.Context, call call) (answer, error) {
 func (c *Client) patienceFor(call call, fault *Error, start time.Time) time.Duration {
 	graceLeft := c.since.Add(c.options.Grace).Sub(start)
 	switch {
-	case c.exhausted.Load(), call.impatient && fault.byAdmission:
+	case c.exhausted.Load(), call.impatient && fault.Obstacle != "" && !fault.lacksRight:
 		return 0
 	case fault.Code == http.StatusUnauthorized && c.authorized.Load():
 		return briefPatience // the token is signed anew

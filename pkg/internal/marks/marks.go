@@ -30,6 +30,8 @@ const (
 	Holder = "eksapply.io/set"
 	// HandedOn holds an object's own uid, so that no copy of the object inherits it.
 	HandedOn = "eksapply.io/handed-on"
+	// ConfigHash stands for the ConfigMaps and Secrets that a workload uses.
+	ConfigHash = "eksapply.io/config-hash"
 	// RecordPrefix starts the name of a set's record.
 	RecordPrefix = "eksapply."
 	// Submission tells a tenant's Job from an earlier one of the same name.

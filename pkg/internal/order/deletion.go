@@ -6,8 +6,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/eksapply/eksapply/pkg/internal/bundle"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/workload"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -63,7 +65,48 @@ func DeletionTiers[T any](items []T, describe func(T) (object.Ref, *kube.Live)) 
 		slices.Reverse(tiers)
 		ordered = append(ordered, tiers...)
 	}
-	return ordered
+	return beforeTheirTargets(ordered, describe)
+}
+
+// beforeTheirTargets moves each item that was applied after others to a tier before them. What needs
+// a controller still goes first, unless it is awaited: the item that moves may be that controller.
+func beforeTheirTargets[T any](tiers [][]T, describe func(T) (object.Ref, *kube.Live)) [][]T {
+	items := slices.Concat(tiers...)
+	targets, awaited := make([][]int, len(items)), map[int]bool{}
+	for i, item := range items {
+		if ref, live := describe(item); live.Annotations[marks.After] != "" {
+			for j, other := range items {
+				if target, _ := describe(other); i != j && bundle.Awaits(live.Marks(), ref.Namespace, target) {
+					targets[i], awaited[j] = append(targets[i], j), true
+				}
+			}
+		}
+	}
+	if len(awaited) == 0 {
+		return tiers
+	}
+	var places []int
+	for number, tier := range tiers {
+		for _, item := range tier {
+			place := number * len(items) // which leaves room for the longest chain before each tier
+			if ref, live := describe(item); !awaited[len(places)] && (NeedsController(live) || builtInTiers[ref.Kind] == interceptorTier) {
+				place -= (len(tiers) + 1) * len(items)
+			}
+			places = append(places, place)
+		}
+	}
+	// Annotations that were edited by hand may form a cycle, so the rounds are counted.
+	for round, moved := 0, true; moved && round < len(awaited); round++ {
+		moved = false
+		for i := range items {
+			for _, j := range targets[i] {
+				if places[i] >= places[j] {
+					places[i], moved = places[j]-1, true
+				}
+			}
+		}
+	}
+	return grouped(items, places)
 }
 
 // NeedsBody reports whether the order of deleting depends on more of a kind than its metadata.

@@ -88,9 +88,6 @@ func IsTenants(live *kube.Live) bool {
 // Predates reports whether an object that the set comes to list was there before it, and before every other set that lists it.
 // Others must then include the sets that are letting it go.
 func (f Facts) Predates() bool {
-	if !isMarkedByASet(f.Live) {
-		return true
-	}
-	// If the marks name the set, only its record was lost.
-	return !f.isHolder() && !slices.ContainsFunc(f.Others, func(other inventory.Listing) bool { return !other.Inherited })
+	// Marks that name the set itself may be from an earlier life, which retained the object.
+	return !isMarkedByASet(f.Live) || !slices.ContainsFunc(f.Others, func(other inventory.Listing) bool { return !other.Inherited })
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
 	"github.com/eksapply/eksapply/pkg/internal/health"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
-	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -26,16 +25,14 @@ func (p Pass) awaitReady(ctx context.Context, c *Changes, until time.Time) []err
 	var steps []*step
 	var objects []*bundle.Object
 	for _, s := range c.steps {
-		if !s.unmet || s.GroupKind() != kinds.Job { // the Job that a rollback left to finish is what failed the wait before
+		if !s.isLeftRunning() {
 			steps, objects = append(steps, s), append(objects, s.target.Object)
 		}
 	}
 	checks := health.Checker{Client: p.Client, Plan: c.plan}.Await(ctx, objects, until)
 	c.warn(checks.Warnings()...)
 	for i, check := range checks {
-		if check.Outcome == object.Failed {
-			steps[i].Outcome, steps[i].Cause = check.Outcome, check.Cause
-		}
+		steps[i].takeVerdict(check)
 	}
 	return checks.Failures()
 }

@@ -25,6 +25,8 @@ type Changes struct {
 
 	steps  []*step
 	stepOf map[object.ID]*step
+	// governing are the steps of custom kinds that decide how new pods start.
+	governing []*step
 	// declared are the deletions of applier.yaml, and pruned those of what has left the plan.
 	declared, pruned []*prune.Removal
 	// excess is why a real run would have been refused, in a dry one.
@@ -41,6 +43,11 @@ type step struct {
 	standing ownership.Standing
 	// unread is why the survey could not see the object.
 	unread error
+	// unserved means that the cluster lacks the manifest's kind or version, which the plan's CRD brings.
+	unserved bool
+	// refusal and foreseenSame are what the pre-flight found.
+	refusal      error
+	foreseenSame bool
 
 	// entry is what the record is to say of the object.
 	entry inventory.Entry
@@ -48,6 +55,8 @@ type step struct {
 	unmet bool
 	// preview is the object as a dry run says it would be.
 	preview *kube.Live
+	// untried is why a dry run could not try it.
+	untried string
 }
 
 func (s *step) settle(outcome object.Outcome, live *kube.Live) {
@@ -87,6 +96,6 @@ func (c *Changes) warn(warnings ...string) {
 func (c *Changes) Report() *object.Report {
 	report := *c.report
 	report.Objects, report.Removals = finding.Entries(c.steps), finding.Entries(slices.Concat(c.declared, c.pruned))
-	report.Warnings = slices.Concat(report.Warnings, finding.Warnings(c.steps), finding.Warnings(c.pruned))
+	report.Warnings = slices.Concat(report.Warnings, finding.Warnings(c.steps), c.untriedWarnings(), finding.Warnings(c.pruned))
 	return &report
 }

@@ -6,9 +6,7 @@ import (
 	"slices"
 
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
-	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/ownership"
-	"github.com/eksapply/eksapply/pkg/object"
 )
 
 // followMove goes on with the record that the set has in another namespace, after its recordNamespace has changed.
@@ -58,12 +56,6 @@ func (c *Changes) namesakes() (sets []inventory.Set) {
 // covers tells the set's own record from that of a copy. One bundle is often applied to
 // several namespaces under one name, with a ClusterRole or a CRD in common.
 func (c *Changes) covers(record *inventory.Record) bool {
-	homeOf := func(ref object.Ref) string {
-		if ref.GroupKind() == kinds.Namespace {
-			return ref.Name
-		}
-		return ref.Namespace
-	}
 	used := map[string]bool{"": true}
 	for _, o := range c.plan.Objects {
 		used[homeOf(o.Ref)] = true

@@ -2,6 +2,7 @@ package run
 
 import (
 	"encoding/json"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -15,8 +16,16 @@ func idOf(kind schema.GroupKind, namespace, name string) object.ID {
 	return object.ID{Group: kind.Group, Kind: kind.Kind, Namespace: namespace, Name: name}
 }
 
-// homeOf returns the steps of an object's namespace and CRD, each nil if this pass has none.
-func (c *Changes) homeOf(s *step) (namespace, crd *step) {
+// homeOf returns the namespace that an object lives in, or is.
+func homeOf(ref object.Ref) string {
+	if ref.GroupKind() == kinds.Namespace {
+		return ref.Name
+	}
+	return ref.Namespace
+}
+
+// homeSteps returns the steps of an object's namespace and CRD, each nil if this pass has none.
+func (c *Changes) homeSteps(s *step) (namespace, crd *step) {
 	definition, _ := c.plan.Definition(s.GroupKind())
 	return c.stepOf[idOf(kinds.Namespace, "", s.Namespace)], c.stepOf[definition.CRD]
 }
@@ -63,7 +72,7 @@ func (c *Changes) needs(s *step) []object.ID {
 	case kinds.MutatingWebhook, kinds.ValidatingWebhook, kinds.APIService:
 		return append(ids, c.interceptorNeeds(linksOf(s))...)
 	default:
-		return append(ids, podNeeds(s.Namespace, s.target.PodSpec())...)
+		return slices.Concat(ids, podNeeds(s.Namespace, s.target.PodSpec()), c.governors(s))
 	}
 }
 
@@ -110,29 +119,21 @@ func podNeeds(namespace string, spec *corev1.PodSpec) (ids []object.ID) {
 		need(kinds.Secret, secret.Name)
 	}
 	for _, volume := range spec.Volumes {
-		switch {
-		case volume.ConfigMap != nil:
-			need(kinds.ConfigMap, volume.ConfigMap.Name)
-		case volume.Secret != nil:
-			need(kinds.Secret, volume.Secret.SecretName)
-		case volume.PersistentVolumeClaim != nil:
+		if volume.PersistentVolumeClaim != nil {
 			need(kinds.Claim, volume.PersistentVolumeClaim.ClaimName)
 		}
 	}
-	for _, container := range workload.Containers(spec) {
-		for _, source := range container.EnvFrom {
-			if source.ConfigMapRef != nil {
-				need(kinds.ConfigMap, source.ConfigMapRef.Name)
-			} else if source.SecretRef != nil {
-				need(kinds.Secret, source.SecretRef.Name)
-			}
-		}
-		for _, variable := range container.Env {
-			if from := variable.ValueFrom; from != nil && from.ConfigMapKeyRef != nil {
-				need(kinds.ConfigMap, from.ConfigMapKeyRef.Name)
-			} else if from != nil && from.SecretKeyRef != nil {
-				need(kinds.Secret, from.SecretKeyRef.Name)
-			}
+	return append(ids, configIDs(namespace, spec)...)
+}
+
+// governors returns the objects that must be in place before a workload's pods start.
+func (c *Changes) governors(s *step) (ids []object.ID) {
+	if workload.PodSpecPath(s.GroupKind()) == nil {
+		return nil
+	}
+	for _, other := range c.governing {
+		if other.Namespace == s.Namespace || other.Namespace == "" {
+			ids = append(ids, other.ID())
 		}
 	}
 	return ids

@@ -4,11 +4,14 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/yaml"
 
 	"github.com/eksapply/eksapply/pkg/internal/converge"
+	"github.com/eksapply/eksapply/pkg/internal/fieldset"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -32,10 +35,11 @@ func (c *Changes) Previews() (previews []Preview) {
 		after := s.target.Body().Object
 		if s.preview != nil {
 			after = converge.Content(s.preview)
+		} else if before != nil {
+			before = appliedPart(s)
 		}
 		for _, body := range []map[string]any{before, after} {
-			unstructured.RemoveNestedField(body, "metadata", "annotations", marks.Holder)
-			unstructured.RemoveNestedField(body, "metadata", "annotations", marks.HandedOn)
+			hideMarks(body, s.preview == nil)
 		}
 		// The live object keeps a value whose token has left the manifest.
 		liveText, _ := json.Marshal(before) // it came from JSON
@@ -46,6 +50,37 @@ func (c *Changes) Previews() (previews []Preview) {
 		previews = append(previews, Preview{Entry: s.Entry, Before: asYAML(before), After: asYAML(after)})
 	}
 	return previews
+}
+
+// appliedPart returns the live object without its defaults and others' fields. That is
+// all that a manifest can be held against, where the server has not shown its result.
+func appliedPart(s *step) map[string]any {
+	live := converge.Content(s.target.Live)
+	applied := fieldset.Parse(s.target.Live.ManagedFields).Named(s.standing.Manager)
+	if applied.Empty() {
+		return live
+	}
+	part := map[string]any{"apiVersion": live["apiVersion"], "kind": live["kind"]}
+	for _, path := range []fieldpath.Path{fieldset.Path("metadata", "name"), fieldset.Path("metadata", "namespace")} {
+		applied.Insert(path)
+	}
+	for path := range applied.Leaves().All() {
+		if value := fieldset.Get(live, path); value != nil {
+			fieldset.Put(part, path, value, live)
+		}
+	}
+	return part
+}
+
+// hideMarks removes what is no change of the user's. The origin shows an adoption, but only in the server's own result.
+func hideMarks(body map[string]any, originToo bool) {
+	annotations, _ := fieldset.Get(body, fieldset.Path("metadata", "annotations")).(map[string]any)
+	maps.DeleteFunc(annotations, func(key string, _ any) bool {
+		return key == marks.Holder || key == marks.HandedOn || originToo && key == marks.Origin
+	})
+	if annotations != nil && len(annotations) == 0 {
+		fieldset.Remove(body, fieldset.Path("metadata", "annotations"))
+	}
 }
 
 func asYAML(body map[string]any) string {
@@ -93,7 +128,11 @@ func masked(value, counterpart any, ifChanged string) any {
 		others, _ := counterpart.(map[string]any)
 		fields := map[string]any{}
 		for key := range value {
-			fields[key] = masked(value[key], others[key], ifChanged)
+			shown := key
+			if strings.ContainsAny(key, ":= ") { // `{password:VALUE}` is a key without a value
+				shown = "***"
+			}
+			fields[shown] = masked(value[key], others[key], ifChanged)
 		}
 		return fields
 	case []any:

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/utils/ptr"
@@ -79,16 +78,12 @@ func (p Pass) checkPrunes(ctx context.Context, c *Changes) error {
 }
 
 func tooMany(doomed []object.Entry, most int) error {
-	const mostNamed = 10
 	var names []string
-	for _, entry := range doomed[:min(len(doomed), mostNamed)] {
+	for _, entry := range doomed {
 		names = append(names, entry.String())
 	}
-	if len(doomed) > mostNamed {
-		names = append(names, fmt.Sprintf("and %d more", len(doomed)-mostNamed))
-	}
 	return object.InvalidInput.Errorf("the run would prune %d objects, and MaxPrune is %d, so nothing was changed: check the bundle, or raise MaxPrune. They are %s",
-		len(doomed), most, strings.Join(names, ", "))
+		len(doomed), most, firstFew(names))
 }
 
 // outline is the same for a request and for the rollback that returns to it.

@@ -71,10 +71,9 @@ func (p Pass) intent(ctx context.Context, c *Changes, s *step) inventory.Entry {
 
 func (c *Changes) predatesTheSet(ctx context.Context, s *step) bool {
 	facts := ownership.Facts{Keys: c.engine.Record.Keys(), Live: s.target.Live}
-	if !facts.Predates() || s.standing.Origin == "" || s.standing.Origin == marks.Adopted && s.standing.TakesOver {
-		return facts.Predates()
+	if facts.Live.Marks().Ours() {
+		facts.Others, _ = c.engine.Others.All(ctx, s.ID(), ownership.SetsOn(facts.Live)) // a set that is missed only keeps the object
 	}
-	facts.Others, _ = c.engine.Others.All(ctx, s.ID(), ownership.SetsOn(facts.Live)) // a set that is missed only keeps the object
 	return facts.Predates()
 }
 

@@ -43,7 +43,7 @@ func (p Pass) Run(ctx context.Context) (*Changes, error) {
 			return changes, p.answerAgain(work, changes, err)
 		}
 		if err == nil {
-			err = p.checkPrunes(work, changes)
+			err = p.check(work, changes)
 		}
 		if err != nil {
 			p.recordRefusal(ctx, changes, err)
@@ -59,6 +59,14 @@ func (p Pass) Run(ctx context.Context) (*Changes, error) {
 		faults := p.carryOut(locked, changes)
 		return changes, object.Join(append(faults, p.commit(ctx, changes, len(faults) == 0))...)
 	}
+}
+
+// check finds what should stop the run before its first write.
+func (p Pass) check(ctx context.Context, c *Changes) error {
+	if err := p.checkPrunes(ctx, c); err != nil {
+		return err
+	}
+	return p.preflight(ctx, c)
 }
 
 func (p Pass) carryOut(ctx context.Context, c *Changes) []error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/eksapply/eksapply/pkg/internal/converge"
 	"github.com/eksapply/eksapply/pkg/internal/finding"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/order"
@@ -11,11 +12,18 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
+// applyStages applies what waits for nothing, tier by tier, and then the rest as its turn comes.
 func (p Pass) applyStages(ctx context.Context, c *Changes) {
-	for _, tier := range order.Tiers(c.steps, func(s *step) (object.Ref, map[string]string) { return s.Ref, s.target.Annotations }) {
+	holds := c.holds()
+	p.applyTiers(ctx, c, slices.DeleteFunc(slices.Clone(c.steps), func(s *step) bool { return holds[s] != nil }))
+	p.release(ctx, c, holds)
+}
+
+func (p Pass) applyTiers(ctx context.Context, c *Changes, steps []*step) {
+	for _, tier := range order.Tiers(steps, func(s *step) (object.Ref, map[string]string) { return s.Ref, s.target.Annotations }) {
 		anyFailed := len(finding.Having(c.steps, object.Failed)) > 0
 		for _, s := range tier {
-			p.prepare(c, s, anyFailed)
+			p.prepare(ctx, c, s, anyFailed)
 		}
 		_ = parallel.Each(tier, func(s *step) error {
 			if s.Outcome == object.Planned {
@@ -28,10 +36,19 @@ func (p Pass) applyStages(ctx context.Context, c *Changes) {
 }
 
 // prepare brings a step up to date with the tiers before it.
-func (p Pass) prepare(c *Changes, s *step, anyFailed bool) {
-	namespace, crd := c.homeOf(s)
-	if (namespace.isNew() || crd.isNew()) && s.target.Live != nil {
+func (p Pass) prepare(ctx context.Context, c *Changes, s *step, anyFailed bool) {
+	namespace, crd := c.homeSteps(s)
+	if s.Outcome == object.Failed {
+		return
+	}
+	if (namespace.isNew() || crd.isNew()) && !s.isNew() {
 		s.Outcome, s.target.Live = object.Planned, nil // it went with its old home
+	}
+	if s.unserved && !p.DryRun {
+		s.target.Live = nil // it was read under another version, if at all; a conflict has it read again
+	}
+	if p.hashConfig(ctx, c, s) { // a Secret has got its uid
+		s.Outcome = object.Planned
 	}
 	s.target.NewSchema = crd != nil && crd.Outcome.IsChange()
 	if s.Outcome != object.Planned {
@@ -41,28 +58,18 @@ func (p Pass) prepare(c *Changes, s *step, anyFailed bool) {
 		if cause := c.needed(s, func(other *step) bool { return other.Outcome == object.Failed }); cause != nil {
 			s.Fail(cause.Class.Errorf("not applied, since it needs %s", cause.Ref))
 			s.Blocked = true
-			return
 		}
-	}
-	// The server cannot try out an object whose namespace, kind or role does not exist yet.
-	if p.DryRun && s.target.Live == nil && c.needed(s, (*step).isNew) != nil {
-		s.Outcome = object.Created
 	}
 }
 
 func (p Pass) applyStep(ctx context.Context, c *Changes, s *step) {
-	if s.unread != nil {
-		s.Fail(s.unread)
-		return
+	result, err := converge.Result{}, s.unread
+	if p.DryRun {
+		result, err = p.foretell(ctx, c, s)
+	} else if err == nil {
+		result, err = c.engine.Converge(ctx, s.target)
 	}
-	result, err := c.engine.Converge(ctx, s.target)
-	switch {
-	case err != nil && p.DryRun && p.wouldPass(c, s, err):
-		result.Outcome = object.Updated
-		if s.target.Live == nil {
-			result.Outcome = object.Created
-		}
-	case err != nil:
+	if err != nil {
 		p.fail(s, err)
 		return
 	}
@@ -89,14 +96,4 @@ func (p Pass) fail(s *step, err error) {
 	if fields := kube.Fault(err).Fields; len(fields) > 0 {
 		s.Line = s.target.LineOf(fields[0])
 	}
-}
-
-// wouldPass reports a dry run's refusal that is only for want of what the real run makes first.
-func (p Pass) wouldPass(c *Changes, s *step, err error) bool {
-	if kube.Fault(err).UnknownField {
-		return s.target.NewSchema
-	}
-	return kube.IsNotFound(err) && p.Phase == object.PostHelm && slices.ContainsFunc(c.needs(s), func(id object.ID) bool {
-		return c.plan.Find(id) != nil && c.stepOf[id] == nil
-	})
 }

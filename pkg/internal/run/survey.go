@@ -3,12 +3,16 @@ package run
 import (
 	"cmp"
 	"context"
+	"errors"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksapply/eksapply/pkg/internal/converge"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/order"
 	"github.com/eksapply/eksapply/pkg/internal/parallel"
 	"github.com/eksapply/eksapply/pkg/internal/prune"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -78,6 +82,29 @@ func (p Pass) readSteps(ctx context.Context, c *Changes, resources map[schema.Gr
 		s := &step{target: converge.Target{Object: o, At: addresses[i], Live: readings[i].Live}, unread: readings[i].Err}
 		s.Entry = o.Entry(object.Planned)
 		c.steps[i], c.stepOf[o.ID()] = s, s
+		if order.GovernsPods(o.GroupKind()) {
+			c.governing = append(c.governing, s)
+		}
+	}
+	_ = parallel.Each(slices.DeleteFunc(slices.Clone(c.steps), func(s *step) bool { return s.target.Live != nil || kinds.BuiltIn(s.GroupKind()) }), func(s *step) error {
+		p.readUnderOldVersion(ctx, c, s)
+		return nil
+	})
+}
+
+// readUnderOldVersion finds the object of a manifest that moves to a version which its CRD is yet to gain.
+func (p Pass) readUnderOldVersion(ctx context.Context, c *Changes, s *step) {
+	definition, planned := c.plan.Definition(s.GroupKind())
+	if crd := c.stepOf[definition.CRD]; !planned || s.unread != nil || crd != nil && crd.target.Live == nil {
+		s.unserved = planned && s.unread == nil
+		return
+	}
+	switch at, err := p.Client.Locate(ctx, s.Ref); {
+	case errors.Is(err, kube.ErrNotServed):
+		s.unserved = true
+	case err == nil && at.Kind != s.GroupVersionKind():
+		s.unserved = true
+		s.target.Live, s.unread = p.Client.Get(ctx, at)
 	}
 }
 
@@ -90,7 +117,14 @@ func (p Pass) sortSteps(ctx context.Context, c *Changes) {
 		if s.unread == nil {
 			s.standing, s.unread = c.engine.Standing(ctx, s.target)
 		}
-		if s.unread == nil && s.entry.Phase == p.Phase && !s.entry.Released && c.engine.Settled(s.target, s.standing) {
+		p.hashConfig(ctx, c, s)
+		if s.unread != nil || s.unserved || !c.engine.Settled(s.target, s.standing) {
+			continue
+		}
+		if s.target.Live == nil { // a Job that has run, and that no write could move to this phase
+			s.entry.Phase, s.entry.Released = p.Phase, false
+		}
+		if s.entry.Phase == p.Phase && !s.entry.Released {
 			s.settle(object.Unchanged, s.target.Live)
 		}
 	}

@@ -77,7 +77,9 @@ func (p Patch) current(field Field) (value Value) {
 // HandBack returns the owners of an object to which the returns were written: each has
 // its own managers again, and the set keeps only what its manifest names.
 func (p Patch) HandBack(owners fieldset.Owners, returns Returns) fieldset.Owners {
-	released := owners.Take(func(m fieldset.Manager, path fieldpath.Path) bool { return m.Name == p.Manager && !fieldset.Has(p.Body, path) })
+	released := owners.Take(func(m fieldset.Manager, path fieldpath.Path) bool {
+		return m.Name == p.Manager && !fieldset.Has(p.Body, path)
+	})
 	for _, r := range returns {
 		for _, manager := range r.Managers {
 			owners = owners.Give(manager, fieldset.Where(released, func(path fieldpath.Path) bool { return fieldset.Under(path, r.Path) }))

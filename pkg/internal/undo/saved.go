@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
@@ -23,7 +24,8 @@ type Saved struct {
 	// RecreatedFor is the hash of the manifest for which a stack's request recreated the object.
 	RecreatedFor string `json:"recreatedFor,omitempty"`
 	// Former is another set's object as it was before this set recreated it.
-	Former json.RawMessage `json:"former,omitempty"`
+	Former         json.RawMessage             `json:"former,omitempty"`
+	FormerManagers []metav1.ManagedFieldsEntry `json:"formerManagers,omitempty"`
 }
 
 // IsZero reports that nothing is saved.

@@ -1,0 +1,115 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/eksapply/eksapply/pkg/internal/converge"
+	"github.com/eksapply/eksapply/pkg/internal/finding"
+	"github.com/eksapply/eksapply/pkg/internal/parallel"
+	"github.com/eksapply/eksapply/pkg/internal/prune"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// A trial is a step's write, sent as a dry run.
+type trial struct {
+	converge.Result
+	refusal error
+}
+
+// errUnserved is the refusal that a trial would get for a kind, or a version, that the run has yet to define.
+var errUnserved = errors.New("its kind is not served yet")
+
+func (p Pass) try(ctx context.Context, c *Changes, s *step) trial {
+	switch {
+	case s.unread != nil:
+		return trial{refusal: s.unread}
+	case s.unserved:
+		return trial{refusal: errUnserved}
+	}
+	engine := *c.engine
+	engine.DryRun, engine.Impatient = true, true
+	result, err := engine.Converge(ctx, s.target)
+	return trial{result, err}
+}
+
+// preflight finds, before anything that exists is changed or deleted, each refusal that nothing in the run could lift.
+func (p Pass) preflight(ctx context.Context, c *Changes) error {
+	if p.checkNamespaces(ctx, c); !p.DryRun && p.isWorthTrying(c) {
+		planned := c.planned()
+		_ = parallel.Each(planned, func(s *step) error {
+			tried := p.try(ctx, c, s)
+			// Without a record every object is planned. Only the trial tells which of them change.
+			s.refusal, s.foreseenSame = tried.refusal, tried.refusal == nil && tried.Outcome == object.Unchanged
+			return nil
+		})
+		for _, s := range planned {
+			// The real write waits for a server that does not answer, and says so if it never does.
+			if s.refusal != nil && object.ClassOf(s.refusal) != object.Unavailable && p.cure(c, s, s.refusal) == "" {
+				p.fail(s, s.refusal)
+			}
+		}
+	}
+	refused := finding.Having(c.steps, object.Failed)
+	if len(refused) == 0 || p.DryRun {
+		return nil
+	}
+	for _, s := range refused {
+		p.Tell(s.Entry)
+	}
+	c.pruned = prune.KeepAll(c.leavers(p.Phase), "the run had a failure; the next clean one prunes it")
+	return fmt.Errorf("%w\nnothing was changed", object.Join(finding.Failures(refused)...))
+}
+
+// isWorthTrying is false for a run that only creates, and for one whose single write is its own trial.
+func (p Pass) isWorthTrying(c *Changes) bool {
+	planned, deletes := c.planned(), len(finding.Having(c.declared, object.Planned)) > 0
+	alters := slices.ContainsFunc(planned, func(s *step) bool { return s.target.Live != nil }) || len(c.leavers(p.Phase)) > 0
+	restarts := p.Phase == object.Base && len(c.plan.Settings.Restart) > 0
+	return deletes || (alters || restarts) && len(planned) > 1
+}
+
+// foretell settles a step of a dry run by its trial.
+func (p Pass) foretell(ctx context.Context, c *Changes, s *step) (converge.Result, error) {
+	tried := p.try(ctx, c, s)
+	if tried.refusal == nil {
+		return tried.Result, nil
+	}
+	if s.untried = p.cure(c, s, tried.refusal); s.untried == "" {
+		return tried.Result, tried.refusal
+	}
+	if s.Cause = "not tried, since " + s.untried; s.target.Live == nil {
+		return converge.Result{Outcome: object.Created}, nil
+	}
+	return converge.Result{Outcome: object.Updated}, nil
+}
+
+// untriedWarnings names the objects that a dry run could not try, in a line for each reason.
+func (c *Changes) untriedWarnings() (warnings []string) {
+	var reasons []string
+	names := map[string][]string{}
+	for _, s := range c.steps {
+		if s.untried == "" {
+			continue
+		}
+		if names[s.untried] == nil {
+			reasons = append(reasons, s.untried)
+		}
+		names[s.untried] = append(names[s.untried], s.String())
+	}
+	for _, reason := range reasons {
+		warnings = append(warnings, fmt.Sprintf("%s could not be tried, since %s", firstFew(names[reason]), reason))
+	}
+	return warnings
+}
+
+func firstFew(names []string) string {
+	const most = 10
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
