@@ -100,7 +100,7 @@ func TestARefusalThatTheBundleLiftsStopsNothing(t *testing.T) {
 				s.config = s.proxy.As(s.ns)
 			}
 			testbed.Eventually(s, "a refusal for "+c.refusal, func() bool {
-				_, err := s.dry().within(5 * time.Second).try(bundle("b", append(c.before, c.needy)...)...)
+				_, err := s.dry().within(5 * time.Second).try(bundle("a", append(c.before, c.needy)...)...)
 				return err != nil && strings.Contains(err.Error(), c.refusal)
 			})
 

@@ -241,3 +241,30 @@ func TestMustExist(t *testing.T) {
 	s.adopting().apply(patch)
 	s.wantField("ConfigMap/c", ".data}{.metadata.annotations", `{"k":"ours","theirs":"v"}`)
 }
+
+func TestWhatAnOwnerTookFromAnotherSetComesBack(t *testing.T) {
+	for name, c := range map[string]struct {
+		meanwhile func(owner, guest scene)
+		want      string
+	}{
+		"while that set wants it": {func(_, _ scene) {}, "theirs"},
+		"after a second value":    {func(owner, _ scene) { owner.apply(configMap("shared", "own: v, k: again")) }, "theirs"},
+		"not once that has left":  {func(_, guest scene) { guest.must(guest.delete(applier.DeleteOptions{})) }, ""},
+		"and no hand edit does": {func(owner, _ scene) {
+			owner.patch("someone", "ConfigMap/shared", `{"data": {"k": "edited"}}`)
+			owner.apply(configMap("shared", "own: v, k: ours"))
+		}, "theirs"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			owner := newScene(t)
+			guest := owner.inSet("guest")
+			owner.apply(configMap("shared", "own: v"))
+			guest.apply(configMap("shared", "k: theirs"))
+			owner.apply(configMap("shared", "own: v, k: ours"))
+			c.meanwhile(owner, guest)
+			owner.apply(configMap("shared", "own: v"))
+			owner.apply(configMap("shared", "own: new"))
+			owner.wantField("ConfigMap/shared", ".data.k", c.want)
+		})
+	}
+}

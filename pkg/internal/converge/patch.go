@@ -18,7 +18,7 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/undo"
 )
 
-// patch is a write to an object that the set does not own. It is nil where no values are saved.
+// patch is a write that may overwrite someone else's values. It is nil where none are saved.
 type patch struct {
 	undo.Patch
 	returns undo.Returns
@@ -28,7 +28,11 @@ type patch struct {
 
 // tracksChanges is false for a bundle with no name, which has nowhere to save values.
 func (a *attempt) tracksChanges() bool {
-	return a.standing.Role != ownership.Owner && a.Record.Set.Name != ""
+	return a.Record.Set.Name != "" && (a.standing.Role != ownership.Owner || a.hasGuests())
+}
+
+func (a *attempt) hasGuests() bool {
+	return slices.ContainsFunc(a.setsOn(a.Target), func(key string) bool { return !slices.Contains(a.Record.Keys(), key) })
 }
 
 // beginPatch adds to body the saved values that come back.
@@ -40,12 +44,12 @@ func (a *attempt) beginPatch(ctx context.Context, body *unstructured.Unstructure
 		return nil, nil
 	}
 	saved := a.Record.Saved(a.ID())
-	listings, err := a.others.Named(ctx, a.ID(), slices.Concat(ownership.SetsOn(a.Live), saved.Sets()))
+	listings, err := a.others.Named(ctx, a.ID(), a.setsOn(a.Target))
 	if err != nil {
 		return nil, err
 	}
 	p := &patch{Patch: undo.Patch{
-		Live: a.Live.Object().Object, Owners: fieldset.Parse(a.Live.ManagedFields), Manager: a.standing.Manager,
+		Owns: a.standing.Role == ownership.Owner, Live: a.Live.Object().Object, Owners: fieldset.Parse(a.Live.ManagedFields), Manager: a.standing.Manager,
 		Body: body.DeepCopy().Object, Nulls: a.nulled(), LettingGo: a.lettingGo, Saved: saved.Fields, Guests: map[string]undo.Saved{},
 	}}
 	p.removed = a.nulledIn(a.Live)
@@ -57,7 +61,10 @@ func (a *attempt) beginPatch(ctx context.Context, body *unstructured.Unstructure
 			p.Owners[i].Name = p.Manager
 		}
 	}
-	if !saved.Tracked {
+	switch {
+	case p.Owns && saved.Tracked: // it has taken the object over
+		p.Saved = nil
+	case !p.Owns && !saved.Tracked:
 		p.Saved = p.Untracked(a.Recorded.Name != "" && a.Recorded.Role == "")
 	}
 	for _, r := range p.Returns() {
@@ -93,7 +100,12 @@ func (a *attempt) send(ctx context.Context, p *patch, live *kube.Live, body *uns
 		return write(writer, ctx, a.At, body)
 	}
 	body.SetResourceVersion(live.ResourceVersion) // what is overwritten must be what was saved
-	if !a.lettingGo {
+	switch {
+	case a.lettingGo:
+		return write(writer, ctx, a.At, body)
+	case p.Owns:
+		p.Saved = p.SaveGuests()
+	default:
 		rehearsal := writer
 		rehearsal.DryRun = true
 		preview, err := write(rehearsal, ctx, a.At, body)
@@ -101,17 +113,13 @@ func (a *attempt) send(ctx context.Context, p *patch, live *kube.Live, body *uns
 			return nil, err
 		}
 		p.Saved = p.Save(undo.Preview{Object: preview.Object().Object, Owners: fieldset.Parse(preview.ManagedFields), Removed: p.removed}, p.returns)
-		if err := a.keepFields(ctx, p.Saved); err != nil {
-			return nil, err
-		}
+	}
+	saved := a.Record.Saved(a.ID())
+	saved.Tracked, saved.Fields = !p.Owns, p.Saved
+	if err := a.keep(ctx, saved); err != nil {
+		return nil, err
 	}
 	return write(writer, ctx, a.At, body)
-}
-
-func (a *attempt) keepFields(ctx context.Context, fields []undo.Field) error {
-	saved := a.Record.Saved(a.ID())
-	saved.Tracked, saved.Fields = true, fields
-	return a.keep(ctx, saved)
 }
 
 // keep returns once the record has what is saved.
@@ -121,7 +129,7 @@ func (a *attempt) keep(ctx context.Context, saved undo.Saved) error {
 		return nil
 	}
 	err := a.Lock.Keep(ctx, a.ID(), saved)
-	if errors.Is(err, inventory.ErrNoRoom) && a.standing.Role == ownership.CoOwner { // the owner's manifest still has them
+	if errors.Is(err, inventory.ErrNoRoom) && a.standing.MayOverwrite() { // the other set's manifest still has them
 		a.warn("its values are too large to save, so a rollback will not bring them back")
 		return nil
 	}
@@ -140,7 +148,7 @@ func (a *attempt) endPatch(ctx context.Context, p *patch) error {
 		}
 		a.result.After = after
 	}
-	if saved := a.Record.Saved(a.ID()); saved.Tracked && !a.lettingGo {
+	if saved := a.Record.Saved(a.ID()); (saved.Tracked || len(saved.Fields) > 0) && !a.lettingGo {
 		saved.Fields = p.Remaining()
 		a.Record.Note(a.ID(), saved)
 	}

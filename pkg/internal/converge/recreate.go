@@ -88,7 +88,7 @@ func (a *attempt) forgetWhatIsDone() {
 	}
 	saved := a.Record.Saved(a.ID())
 	saved.State = nil
-	if a.standing.Role == ownership.Owner {
+	if a.standing.Role == ownership.Owner && (saved.Tracked || a.result.Outcome == object.Created) {
 		saved.Tracked, saved.Fields = false, nil
 	}
 	if a.result.Outcome != object.Recreated && saved.RecreatedFor != a.digest(a.Object) {

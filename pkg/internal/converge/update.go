@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -25,12 +26,17 @@ func (e *Engine) Standing(ctx context.Context, t Target) (ownership.Standing, er
 }
 
 func (e *Engine) decide(ctx context.Context, t Target, others *inventory.Others) (ownership.Standing, error) {
-	listings, err := others.Named(ctx, t.ID(), ownership.SetsOn(t.Live))
+	listings, err := others.Named(ctx, t.ID(), e.setsOn(t))
 	body := sync.OnceValue(func() map[string]any { return t.Body().Object })
 	return ownership.Decide(
 		ownership.Facts{Keys: e.Record.Keys(), Live: t.Live, Recorded: t.Recorded, Others: inventory.Held(listings)},
 		ownership.Manifest{Body: body, Annotations: t.Annotations, Adopt: e.Adopt},
 	), err
+}
+
+// setsOn includes the sets of which the object shows no trace, since this one has overwritten all their fields.
+func (e *Engine) setsOn(t Target) []string {
+	return slices.Concat(ownership.SetsOn(t.Live), e.Record.Saved(t.ID()).Sets())
 }
 
 func (a *attempt) update(ctx context.Context) (err error) {

@@ -1,6 +1,7 @@
 package undo
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 
@@ -66,6 +67,19 @@ func (p Patch) Save(preview Preview, returns Returns) []Field {
 		}
 	}
 	slices.SortFunc(saved, func(a, b Field) int { return a.Path.Compare(b.Path.Path) })
+	return saved
+}
+
+// SaveGuests is Save for an owner. A hand edit that it overwrites is drift, and does not come back.
+func (p Patch) SaveGuests() []Field {
+	saved := slices.Clone(p.Saved)
+	for path := range p.Owners.Named(slices.Collect(maps.Keys(p.Guests))...).Leaves().All() {
+		if live := fieldset.Get(p.Live, path); fieldset.Has(p.Body, path) && !reflect.DeepEqual(live, fieldset.Get(p.Body, path)) {
+			guests := slices.DeleteFunc(p.Owners.Of(path), func(m fieldset.Manager) bool { _, lists := p.Guests[m.Name]; return !lists })
+			saved = slices.DeleteFunc(saved, func(f Field) bool { return f.Path.Equals(path) })
+			saved = append(saved, Field{Path: Path{path.Copy()}, Past: []Value{valueOf(live, guests), {}}})
+		}
+	}
 	return saved
 }
 

@@ -15,7 +15,7 @@ import (
 
 // Saved is what a set keeps about one object. It is stored beside the record.
 type Saved struct {
-	// Tracked means that Fields has each field that the set has changed.
+	// Tracked means that Fields has each field that the set has changed. An owner's are only those that it took from other sets.
 	Tracked bool    `json:"tracked,omitempty"`
 	Fields  []Field `json:"fields,omitempty"`
 
@@ -30,7 +30,7 @@ type Saved struct {
 
 // IsZero reports that nothing is saved.
 func (s Saved) IsZero() bool {
-	return !s.Tracked && s.State == nil && s.RecreatedFor == "" && s.Former == nil
+	return !s.Tracked && len(s.Fields) == 0 && s.State == nil && s.RecreatedFor == "" && s.Former == nil
 }
 
 // Field is one field that a set has added, overwritten or removed.
