@@ -49,7 +49,11 @@ func TestTheSampleLivesOnExactlyItsRights(t *testing.T) {
 			s.must(c.Validate(ctx, plan, 2*time.Minute))
 		}
 		s.must(c.Teardown(ctx, teardown, false))
-		return c.Delete(ctx, lean.Set(), applier.DeleteOptions{})
+		report, err := c.Delete(ctx, lean.Set(), applier.DeleteOptions{RequestID: "1"})
+		if len(report.Warnings) > 0 {
+			t.Errorf("warned %v", report.Warnings)
+		}
+		return report, err
 	}))
 	if cluster.Get(s, "apps/v1", "Deployment", "shop", "web") != nil {
 		t.Error("the Deployment outlived its set")

@@ -121,7 +121,7 @@ func TestDeleteAfterAFailedCreate(t *testing.T) {
 
 func TestDeleteThatKeepsObjects(t *testing.T) {
 	r := newRig(t)
-	cluster.Create(t, "kubectl-create", r.expand(configMap("adopted", "")))
+	cluster.Create(t, "kubectl-create", r.expand(configMap("adopted", "k: v")))
 	cluster.Apply(t, "addon", r.expand(configMap("borrowed", "own: key")))
 	r.answers(request("Create", "A", merged(holding("adopted", "borrowed", "created"), event{"Adopt": "true"})), success)
 	r.answers(request("Delete", "A", nil), success, "ConfigMap $NS/adopted", "ConfigMap $NS/borrowed")

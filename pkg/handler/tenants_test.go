@@ -226,6 +226,8 @@ func TestTenantsCannotReachThePlatform(t *testing.T) {
 	r.file("applier.yaml", "{name: $NS, recordNamespace: $NS, policy: {allowedNamespaces: [$NS], allowedKinds: [ConfigMap, Secret, Job]}}")
 	r.file("a.yaml", configMap("ours, labels: {eksapply.io/submitted: 'true'}", ""), configMap("squatted", "a: b"))
 	r.submit(configMap("squatted", ""))
+	r.fails(event{"Action": apply}, object.ApplyFailed, "a tenant submitted", "ConfigMap $NS/squatted")
+	r.task(deleteResource, subject("v1", "ConfigMap", "squatted"))
 	r.task(apply)
 	cluster.Apply(t, "helm", r.expand(stream(configMap("foreign", ""), job("foreign", ""))))
 	record := r.names("v1", "Secret")

@@ -77,10 +77,12 @@ func (s *Stored) Delivery(ctx context.Context, client *kube.Client, request stri
 // Lambda gives an event up after six hours.
 const mourning = 24 * time.Hour
 
-// graveyard is one Secret for all the deleted sets of a namespace, so that they leave nothing that adds up.
-func (s *Stored) graveyard() kube.Address {
-	return kube.Secrets.At(s.Set.Address().Namespace, "eksapply-deleted-sets")
+// DeletedSets is one Secret for all the deleted sets of a namespace, so that they leave nothing that adds up.
+func DeletedSets(namespace string) kube.Address {
+	return kube.Secrets.At(namespace, "eksapply-deleted-sets")
 }
+
+func (s *Stored) graveyard() kube.Address { return DeletedSets(s.Set.Address().Namespace) }
 
 func (s *Stored) grave(request string, delivery Delivery) string {
 	sum := sha256.Sum256([]byte(s.Set.Name + "\x00" + request))

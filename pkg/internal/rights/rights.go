@@ -58,6 +58,7 @@ func For(plan *bundle.Plan) *Rights {
 	if settings.Name != "" {
 		record := inventory.Set{Name: settings.Name, Namespace: settings.RecordNamespace}.Address()
 		r.grant(record.Ref(), "watch", "create", "patch", "delete")
+		r.grant(inventory.DeletedSets(record.Namespace).Ref(), "create", "patch")
 		r.grant(record.Collection().Ref(), "get", "list") // to see what other sets list
 	}
 	return r

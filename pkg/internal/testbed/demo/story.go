@@ -16,6 +16,8 @@ type event struct {
 	ImageReplacements map[string]string `json:",omitempty"`
 	PostHelm          bool              `json:",omitempty"`
 	WaitSeconds       int               `json:",omitempty"`
+
+	SetName, Namespace, Manifest string `json:",omitempty"`
 }
 
 func (d *demo) play() {
@@ -27,6 +29,8 @@ func (d *demo) play() {
 	d.succeeds("Apply the base phase again", event{Action: "apply_manifests", ImageReplacements: allOn})
 	d.succeeds("Turn the cache off, by leaving out its replacement", event{Action: "apply_manifests", ImageReplacements: cacheOff})
 	d.succeeds("Validate both phases", event{Action: "validate_manifests", ImageReplacements: cacheOff, WaitSeconds: 120})
+
+	d.migrate()
 
 	d.breakRollout()
 	d.fails("Validate after someone has rolled out an image that cannot be pulled", event{Action: "validate_manifests", ImageReplacements: cacheOff})

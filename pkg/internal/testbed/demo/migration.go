@@ -1,0 +1,52 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/eksapply/eksapply/pkg/internal/workload"
+)
+
+// ordersRelease is a Deployment and the migration that it follows. fate has the test bed pass or fail the Job.
+func ordersRelease(version, fate string) event {
+	return event{Action: "apply_manifests", SetName: "orders", Namespace: "shop", Manifest: fmt.Sprintf(`
+apiVersion: batch/v1
+kind: Job
+metadata: {name: migrate}
+spec:
+  backoffLimit: 0
+  template:
+    metadata: {labels: {testbed/job: %[2]s}}
+    spec:
+      restartPolicy: Never
+      containers: [{name: migrate, image: "orders:%[1]s", args: [migrate]}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: orders
+  annotations: {eksapply.io/after: Job/migrate}
+spec:
+  selector: {matchLabels: {app: orders}}
+  template:
+    metadata: {labels: {app: orders}}
+    spec:
+      containers: [{name: orders, image: "orders:%[1]s"}]
+`, version, fate)}
+}
+
+func (d *demo) migrate() {
+	d.succeeds("Release version 1 of a service, after its migration", ordersRelease("1", "pass"))
+	d.fails("Release version 2, whose migration fails", ordersRelease("2", "fail"))
+	d.showOrdersImage("orders:1")
+	d.succeeds("Release it again, with the migration mended", ordersRelease("2", "pass"))
+	d.showOrdersImage("orders:2")
+}
+
+func (d *demo) showOrdersImage(want string) {
+	spec, err := workload.PodSpec(d.cluster.Get(d, "apps/v1", "Deployment", "shop", "orders"))
+	d.check(err)
+	if image := spec.Containers[0].Image; image != want {
+		d.Fatalf("the Deployment runs %s, and not %s", image, want)
+	}
+	fmt.Printf("  Deployment shop/orders runs %s\n", want)
+}
