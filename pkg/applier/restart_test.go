@@ -1,6 +1,7 @@
 package applier_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/eksapply/eksapply/pkg/internal/testbed"
@@ -71,6 +72,9 @@ func TestAskingForRestartsRestartsNothing(t *testing.T) {
 			}
 			if !s.rolls(asking, configMap("used", "k: b")) || s.rolls(asking, configMap("used", "k: b")) {
 				t.Error("it did not roll once for the change")
+			}
+			if s.rolls(strings.Replace(asking, restartOnChange, "a: b", 1), configMap("used", "k: c")) {
+				t.Error("it rolled when the annotation left")
 			}
 		})
 	}
