@@ -26,6 +26,15 @@ func (h *history) look() snapshot {
 	return seen
 }
 
+func (h *history) logWritesTo(name string) {
+	kind, name, _ := strings.Cut(name, "/")
+	for _, r := range h.writes() {
+		if !isDryRun(r) && strings.HasSuffix(r.Path, strings.ToLower(kind)+"s/"+name) {
+			h.Logf("%s %s", r, r.Body)
+		}
+	}
+}
+
 // content is what a user would call an object's state. It is nil for one that does not exist.
 func content(live *unstructured.Unstructured) map[string]any {
 	if live == nil {
@@ -77,6 +86,7 @@ func (h *history) checkLasts(name string, piece piece, live *unstructured.Unstru
 	if h.lasting[name] == "" {
 		h.lasting[name] = sight
 	} else if h.lasting[name] != sight {
+		h.logWritesTo(name)
 		h.Fatalf("%s was %s, and is now %q", name, h.lasting[name], sight)
 	}
 }
@@ -123,6 +133,7 @@ func (h *history) checkWentBack(set *playedSet, request undone) {
 			h.get(name)
 		default:
 			if diff := cmp.Diff(content(was), content(now[name])); diff != "" {
+				h.logWritesTo(name)
 				h.Fatalf("after the rollback of %s, %s is not as it was (-before +now):\n%s", set.set, name, diff)
 			}
 		}

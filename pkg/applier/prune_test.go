@@ -61,7 +61,7 @@ legacy: [{apiVersion: v1, kind: ConfigMap, namespace: NS, name: old}]`),
 	if got := s.deletions(); got != "z a old" {
 		t.Errorf("deleted %s", got)
 	}
-	writes := s.writes()
+	writes := slices.DeleteFunc(s.writes(), isDryRun)
 	if applied := slices.IndexFunc(writes, func(r testbed.Request) bool { return path.Base(r.Path) == "stays" }); writes[applied-1].Method != http.MethodDelete {
 		t.Errorf("the deletes did not come first: %v", writes)
 	}

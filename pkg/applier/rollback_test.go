@@ -157,3 +157,17 @@ func TestALateRequestIsNotApplied(t *testing.T) {
 		})
 	}
 }
+
+func TestASecondRenameKeepsWhatTheFirstRecreated(t *testing.T) {
+	s := newScene(t)
+	binding := func(role string) string {
+		return manifest("RoleBinding/b", "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "+role+"}")
+	}
+	first, second, third := s.inSet("first"), s.inSet("second"), s.inSet("third")
+	first.request("1").apply(binding("view"))
+	second.request("2").apply(binding("edit"))
+	s.must(first.delete(applier.DeleteOptions{}))
+	third.request("3").apply(binding("edit"))
+	s.must(second.delete(applier.DeleteOptions{}))
+	s.wantField("RoleBinding/b", ".roleRef.name", "edit")
+}

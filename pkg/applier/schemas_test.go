@@ -78,8 +78,8 @@ func TestAnObjectMovesToTheVersionThatItsCRDGains(t *testing.T) {
 
 func TestADiffOfWhatTheServerCannotShowHasNoMarks(t *testing.T) {
 	s := newScene(t)
-	s.waiting(time.Minute).apply(typedWidgetCRD("a: {type: string}"), manifest("Widget/w", "spec: {a: x}"), job("j", "", "old"))
-	shown := s.diff(typedWidgetCRD("a: {type: string}, b: {type: string}"), manifest("Widget/w", "spec: {a: x, b: new}"), job("j", "", "new"))
+	s.waiting(time.Minute).apply(typedWidgetCRD("a: {type: string}"), manifest("Widget/w", "spec: {a: x}"), job("j", "app: j", "old"))
+	shown := s.diff(typedWidgetCRD("a: {type: string}, b: {type: string}"), manifest("Widget/w", "spec: {a: x, b: new}"), job("j", "app: j", "new"))
 	_, shown, _ = strings.Cut(shown, "updated w\n")
 	s.wantText(shown, "b: new", "recreated j", "- old", "- new")
 	for _, noise := range []string{"eksapply.io/", "controller-uid", "dnsPolicy"} {

@@ -263,8 +263,34 @@ func TestWhatAnOwnerTookFromAnotherSetComesBack(t *testing.T) {
 			owner.apply(configMap("shared", "own: v, k: ours"))
 			c.meanwhile(owner, guest)
 			owner.apply(configMap("shared", "own: v"))
+			owner.wantText(strings.Join(owner.managersOf("ConfigMap/shared", "eksapply.io/origin"), " ")+" ", "eksapply ")
 			owner.apply(configMap("shared", "own: new"))
 			owner.wantField("ConfigMap/shared", ".data.k", c.want)
 		})
 	}
+}
+
+func TestAnOwnerThatLeavesGivesBackWhatItTook(t *testing.T) {
+	owner := newScene(t)
+	guest := owner.inSet("guest")
+	owner.apply(configMap("shared", "own: v"))
+	guest.apply(configMap("shared", "k: theirs"))
+	owner.apply(configMap("shared", "own: v, k: ours"))
+	owner.must(owner.delete(applier.DeleteOptions{}))
+	owner.wantField("ConfigMap/shared", ".data", `{"k":"theirs","own":"v"}`)
+	guest.must(guest.delete(applier.DeleteOptions{}))
+	owner.wantGone("ConfigMap/shared")
+}
+
+func TestAValueThatASetLeftBehindOutlivesItsReturn(t *testing.T) {
+	s := newScene(t)
+	earlier, later := s.inSet("earlier"), s.inSet("later")
+	s.given("helm", configMap("auth", "roles: first"))
+	earlier.apply(configMap("auth", "roles: left"))
+	earlier.apply(stays)
+	later.apply(configMap("auth"+annotated("eksapply.io/restore: 'true'"), "roles: later"))
+	earlier.apply(configMap("auth", "users: a"))
+	s.must(later.delete(applier.DeleteOptions{}))
+	earlier.apply(configMap("auth", "users: b"))
+	s.wantField("ConfigMap/auth", ".data", `{"roles":"left","users":"b"}`)
 }

@@ -46,7 +46,7 @@ func (a *attempt) handOver(ctx context.Context, live *kube.Live, body *unstructu
 		owners, changed = owners.Give(fieldset.Manager{Name: marks.OwnerManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: a.APIVersion}, named), true
 	}
 	var annotations map[string]any
-	if a.standing.Role == ownership.Owner {
+	if a.standing.Role == ownership.Owner && !a.lettingGo {
 		// The absorbed entries were the only proof that the object may be taken over.
 		annotations = map[string]any{marks.HandedOn: nil}
 		for key, value := range a.marks() {

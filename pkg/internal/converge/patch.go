@@ -43,6 +43,7 @@ func (a *attempt) beginPatch(ctx context.Context, body *unstructured.Unstructure
 	if !a.tracksChanges() {
 		return nil, nil
 	}
+	a.stamp(body)
 	saved := a.Record.Saved(a.ID())
 	listings, err := a.others.Named(ctx, a.ID(), a.setsOn(a.Target))
 	if err != nil {

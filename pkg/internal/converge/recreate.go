@@ -60,7 +60,7 @@ func (a *attempt) beforeRecreating(state *unstructured.Unstructured) undo.Saved 
 		saved.RecreatedFor = a.digest(a.Object)
 	}
 	// To bring a Job back would run it again, and what holds data would come back empty.
-	if a.standing.Role == ownership.CoOwner && a.GroupKind() != kinds.Job && ownership.Data(a.Live, "") == "" {
+	if (a.standing.Role == ownership.CoOwner || a.Recorded.Name == "") && a.GroupKind() != kinds.Job && ownership.Data(a.Live, "") == "" {
 		saved.Former, _ = json.Marshal(Content(a.Live)) // it came from JSON
 		saved.FormerManagers = a.Live.ManagedFields
 	}

@@ -5,12 +5,16 @@ import (
 	"encoding/json"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
 	"github.com/eksapply/eksapply/pkg/internal/fieldset"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/ownership"
+	"github.com/eksapply/eksapply/pkg/internal/undo"
 )
 
 // Undo takes back what the set has changed in an object that it lets go. live is nil if
@@ -19,17 +23,29 @@ func (e *Engine) Undo(ctx context.Context, at kube.Address, live *kube.Live, ent
 	saved := e.Record.Saved(entry.ID())
 	o := &bundle.Object{Ref: at.Ref()}
 	a := &attempt{Engine: e, Target: Target{Object: o, At: at.Withheld(entry.Secret), Live: live, Recorded: entry}, others: e.Record.Others(e.Client)}
-	var err error
+	wanted, err := a.isFormerWanted(ctx, saved)
 	switch recreating := live == nil || live.Terminating(); {
-	case saved.Former != nil && (recreating && saved.State != nil || !recreating && slices.Contains(e.Record.Keys(), live.Annotations[marks.Holder])):
+	case err != nil:
+	case wanted && (recreating && saved.State != nil || !recreating && slices.Contains(e.Record.Keys(), live.Annotations[marks.Holder])):
 		o.JSON, a.bringsBack = saved.Former, true
 		err = a.persist(ctx, a.bringBack)
-	case saved.Tracked && !recreating:
-		o.JSON, _ = json.Marshal(map[string]any{"apiVersion": o.APIVersion, "kind": o.Kind, "metadata": map[string]string{"name": o.Name}}) // plain strings
+	case (saved.Tracked || len(saved.Fields) > 0) && !recreating:
 		a.lettingGo = true
 		err = a.persist(ctx, a.takeBack)
 	}
 	return a.result, err
+}
+
+// isFormerWanted is false once the sets that had the object have left, as after a rename that was completed.
+func (a *attempt) isFormerWanted(ctx context.Context, saved undo.Saved) (bool, error) {
+	if saved.Former == nil || a.Recorded.Unconfirmed {
+		return saved.Former != nil, nil
+	}
+	former := &kube.Live{}
+	_ = json.Unmarshal(saved.Former, &struct{ Metadata *metav1.ObjectMeta }{&former.ObjectMeta}) // it came from JSON
+	former.ManagedFields = saved.FormerManagers
+	listings, err := a.others.Named(ctx, a.ID(), ownership.SetsOn(former))
+	return len(inventory.Held(listings)) > 0, err
 }
 
 // bringBack recreates another set's object as it was, with the managers that it had.
@@ -53,7 +69,15 @@ func (a *attempt) takeBack(ctx context.Context) error {
 	if err := a.reread(ctx); err != nil {
 		return err
 	}
-	a.standing = ownership.Leaving(ownership.Facts{Keys: a.Record.Keys(), Live: a.Live})
+	patched := a.Record.Saved(a.ID()).Tracked
+	a.standing = ownership.Leaving(ownership.Facts{Keys: a.Record.Keys(), Live: a.Live, Recorded: a.Recorded}, patched)
+	staying := &fieldpath.Set{}
+	if a.standing.Role == ownership.Owner { // it gives back only what it took from other sets
+		staying = fieldset.Parse(a.Live.ManagedFields).Named(marks.OwnerManager)
+	} else if !patched {
+		return nil
+	}
+	a.JSON, _ = json.Marshal(fieldset.Extract(a.Live.Object().Object, staying)) // it came from JSON
 	err := a.apply(ctx)
 	if kube.IsInvalid(err) {
 		return a.fallBack(ctx, err)

@@ -94,6 +94,18 @@ func placeAmong(items []any, element fieldpath.PathElement, live []any) int {
 	return len(items)
 }
 
+// Extract returns a manifest with just these fields of an object.
+func Extract(live map[string]any, fields *fieldpath.Set) map[string]any {
+	part := map[string]any{}
+	identity := fieldpath.NewSet(Path("apiVersion"), Path("kind"), Path("metadata", "name"), Path("metadata", "namespace"))
+	for path := range fields.Union(identity).Leaves().All() {
+		if value := Get(live, path); value != nil {
+			Put(part, path, value, live)
+		}
+	}
+	return part
+}
+
 // Remove deletes the value at path, if there is one.
 func Remove(body map[string]any, path fieldpath.Path) {
 	parent, last := path[:len(path)-1], path[len(path)-1]

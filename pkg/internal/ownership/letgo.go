@@ -46,6 +46,8 @@ func LetGo(d Departure) Fate {
 	// After a rename, the new set's changes are the object's state, and nothing to take back.
 	coOwns := d.Recorded.Role != Patcher && d.isRecordedObject() && d.omittedPart(nil) == ""
 	undo = undo || d.hasOtherOwner() || !d.isHolder() && !coOwns && d.holder() != ""
+	// An owner has saved only what it took from other sets, which are still to have that.
+	undo = undo || d.isHolder() && len(d.Others) > 0
 	if !d.isHolder() && !coOwns && !IsHandedOn(d.Live) {
 		return Fate{Reason: cmp.Or(d.listedByAnother(), "this set only patched it"), Undo: undo}
 	}

@@ -144,7 +144,7 @@ func TestFates(t *testing.T) {
 		"another set's, patched":      {live: theirs, recorded: asPatcher, others: listedBy("them", ownership.Owner), kept: "them lists it", undo: true},
 		"retained by its owner":       {live: theirs, recorded: asPatcher, kept: "only patched", undo: true},
 		"handed on by its owner":      {live: theirs.with(handedOn), recorded: asPatcher},
-		"ours, and still patched":     {live: ours, recorded: asOwner, others: listedBy("them", ownership.Patcher), kept: "them lists it", handOn: true},
+		"ours, and still patched":     {live: ours, recorded: asOwner, others: listedBy("them", ownership.Patcher), kept: "them lists it", undo: true, handOn: true},
 		"a rename that is undone":     {live: theirs.applied(bothKeys), recorded: asCoOwner, others: listedBy("them", ownership.Owner), kept: "them lists it", undo: true},
 		"a rename that was completed": {live: theirs.applied(bothKeys), recorded: asCoOwner},
 		"adopted":                     {live: adopted, recorded: asOwner},

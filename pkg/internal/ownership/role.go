@@ -98,7 +98,12 @@ func Decide(f Facts, m Manifest) Standing {
 }
 
 // Leaving returns the standing in which a set takes its changes back.
-func Leaving(f Facts) Standing { return f.asGuest(Standing{Role: Patcher}) }
+func Leaving(f Facts, wroteAsGuest bool) Standing {
+	if origin := f.origin(); origin != "" && f.isHolder() && !wroteAsGuest {
+		return Standing{Role: Owner, Manager: marks.OwnerManager, Origin: origin}
+	}
+	return f.asGuest(Standing{Role: Patcher})
+}
 
 func (f Facts) asOwner(s Standing) Standing {
 	s.Role, s.Manager, s.Absorbs = Owner, marks.OwnerManager, slices.Clone(s.Absorbs)

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/yaml"
 
 	"github.com/eksapply/eksapply/pkg/internal/converge"
@@ -60,16 +59,7 @@ func appliedPart(s *step) map[string]any {
 	if applied.Empty() {
 		return live
 	}
-	part := map[string]any{"apiVersion": live["apiVersion"], "kind": live["kind"]}
-	for _, path := range []fieldpath.Path{fieldset.Path("metadata", "name"), fieldset.Path("metadata", "namespace")} {
-		applied.Insert(path)
-	}
-	for path := range applied.Leaves().All() {
-		if value := fieldset.Get(live, path); value != nil {
-			fieldset.Put(part, path, value, live)
-		}
-	}
-	return part
+	return fieldset.Extract(live, applied)
 }
 
 // hideMarks removes what is no change of the user's. The origin shows an adoption, but only in the server's own result.

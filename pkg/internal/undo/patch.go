@@ -51,12 +51,21 @@ func (p Patch) Untracked(byEarlierRelease bool) (fields []Field) {
 	for path := range p.Owners.Named(p.Manager).Leaves().All() {
 		if managers := p.Owners.Of(path); len(p.others(managers)) == 0 {
 			if !byEarlierRelease {
-				managers = []fieldset.Manager{{Name: marks.Keeper, Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: managers[0].APIVersion}}
+				managers = []fieldset.Manager{keeper(managers[0].APIVersion)}
 			}
 			fields = append(fields, Field{Path: Path{path.Copy()}, Past: []Value{valueOf(fieldset.Get(p.Live, path), managers)}, AtEnd: byEarlierRelease})
 		}
 	}
 	return fields
+}
+
+func keeper(apiVersion string) fieldset.Manager {
+	return fieldset.Manager{Name: marks.Keeper, Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: apiVersion}
+}
+
+func (s Saved) has(field Field) bool {
+	_, found := find(s.Fields, field.Path.Path)
+	return found
 }
 
 func (p Patch) others(managers []fieldset.Manager) []fieldset.Manager {
@@ -82,8 +91,7 @@ func (p Patch) hasLeft(manager fieldset.Manager, field Field) bool {
 	if key, _ := marks.GuestOf(manager.Name); key == "" || !slices.ContainsFunc(tracked, func(v Value) bool { return slices.Contains(v.Managers, manager) }) {
 		return false
 	}
-	_, names := find(p.Guests[manager.Name].Fields, field.Path.Path)
-	return !names
+	return !p.Guests[manager.Name].has(field)
 }
 
 // IsStale reports a claim of a set that has left, which would pin a field that ours has taken over.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/eksapply/eksapply/pkg/internal/clash"
 	"github.com/eksapply/eksapply/pkg/internal/fieldset"
+	"github.com/eksapply/eksapply/pkg/internal/marks"
 )
 
 // Return is a value that comes back.
@@ -68,17 +69,29 @@ func (p Patch) current(field Field) (value Value) {
 	for _, value = range field.Past {
 		wanted := slices.DeleteFunc(slices.Clone(value.Managers), func(m fieldset.Manager) bool { return p.hasLeft(m, field) })
 		if len(wanted) > 0 || len(value.Managers) == 0 {
-			return Value{value.JSON, wanted}
+			return Value{value.JSON, p.keepers(wanted, field)}
 		}
 	}
 	return value
+}
+
+// keepers adds the Keeper to the managers of a value that a set had left behind, whose next apply would otherwise remove it.
+func (p Patch) keepers(managers []fieldset.Manager, field Field) []fieldset.Manager {
+	leftIt := func(m fieldset.Manager) bool {
+		key, _ := marks.GuestOf(m.Name)
+		return key != "" && m.Name != p.Manager && !p.Guests[m.Name].has(field)
+	}
+	if !p.Owns && slices.ContainsFunc(managers, leftIt) {
+		return append(managers, keeper(managers[0].APIVersion))
+	}
+	return managers
 }
 
 // HandBack returns the owners of an object to which the returns were written: each has
 // its own managers again, and the set keeps only what its manifest names.
 func (p Patch) HandBack(owners fieldset.Owners, returns Returns) fieldset.Owners {
 	released := owners.Take(func(m fieldset.Manager, path fieldpath.Path) bool {
-		return m.Name == p.Manager && !fieldset.Has(p.Body, path)
+		return m.Name == p.Manager && (!fieldset.Has(p.Body, path) || returns.covers(path) && p.LettingGo)
 	})
 	for _, r := range returns {
 		for _, manager := range r.Managers {

@@ -23,7 +23,7 @@ type Saved struct {
 	State json.RawMessage `json:"state,omitempty"`
 	// RecreatedFor is the hash of the manifest for which a stack's request recreated the object.
 	RecreatedFor string `json:"recreatedFor,omitempty"`
-	// Former is another set's object as it was before this set recreated it.
+	// Former is an object that the set did not make, as it was before this set recreated it.
 	Former         json.RawMessage             `json:"former,omitempty"`
 	FormerManagers []metav1.ManagedFieldsEntry `json:"formerManagers,omitempty"`
 }
