@@ -294,3 +294,13 @@ func TestAValueThatASetLeftBehindOutlivesItsReturn(t *testing.T) {
 	earlier.apply(configMap("auth", "users: b"))
 	s.wantField("ConfigMap/auth", ".data", `{"roles":"left","users":"b"}`)
 }
+
+func TestAProbeThatTheSetLeftBehindComesBack(t *testing.T) {
+	s := newScene(t)
+	s.given("eks", workload("Deployment/dns", "replicas: 0,", "", "livenessProbe: {httpGet: {port: 80}},"))
+	s.apply(dnsPatch("", "", "livenessProbe: {exec: {command: [ok]}},"))
+	s.apply(stays)
+	_, _ = s.doomed().try(stays, dnsPatch("", "", "livenessProbe: {tcpSocket: {port: 53}},"))
+	s.apply(stays)
+	s.wantField("Deployment/dns", containerOf+".livenessProbe.exec.command[0]}{"+containerOf+".livenessProbe.tcpSocket", "ok")
+}

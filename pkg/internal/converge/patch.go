@@ -63,9 +63,9 @@ func (a *attempt) beginPatch(ctx context.Context, body *unstructured.Unstructure
 		}
 	}
 	switch {
-	case p.Owns && saved.Tracked: // it has taken the object over
-		p.Saved = nil
-	case !p.Owns && !saved.Tracked:
+	case p.Owns:
+		p.Saved = p.OfGuests(p.Saved)
+	case !saved.Tracked:
 		p.Saved = p.Untracked(a.Recorded.Name != "" && a.Recorded.Role == "")
 	}
 	for _, r := range p.Returns() {

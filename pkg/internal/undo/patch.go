@@ -82,10 +82,6 @@ func (p Patch) isLastWriter(field Field) bool {
 
 // hasLeft reports a set that had this field when ours came to it, and no longer names it.
 func (p Patch) hasLeft(manager fieldset.Manager, field Field) bool {
-	if _, lists := p.Guests[manager.Name]; p.Owns {
-		_, isGuest := marks.GuestOf(manager.Name)
-		return isGuest && !lists
-	}
 	// Under the oldest value lies nothing that could take its place.
 	tracked := field.Past[:max(0, len(field.Past)-1)]
 	if key, _ := marks.GuestOf(manager.Name); key == "" || !slices.ContainsFunc(tracked, func(v Value) bool { return slices.Contains(v.Managers, manager) }) {

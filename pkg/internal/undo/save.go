@@ -31,6 +31,11 @@ func (p Patch) Save(preview Preview, returns Returns) []Field {
 			replace(path, Field{Path: Path{path}, Past: p.pastOfRemoved(path), Removed: true})
 		}
 	}
+	for i, field := range saved { // an apply itself removes a clashing field that is the set's
+		if p.isLastWriter(field) && p.names(field) && !fieldset.Has(preview.Object, field.Path.Path) {
+			saved[i].Removed = true
+		}
+	}
 	for path := range preview.Owners.Named(p.Manager).Leaves().All() {
 		if !fieldset.Has(p.Body, path) || returns.covers(path) {
 			continue
@@ -75,12 +80,25 @@ func (p Patch) SaveGuests() []Field {
 	saved := slices.Clone(p.Saved)
 	for path := range p.Owners.Named(slices.Collect(maps.Keys(p.Guests))...).Leaves().All() {
 		if live := fieldset.Get(p.Live, path); fieldset.Has(p.Body, path) && !reflect.DeepEqual(live, fieldset.Get(p.Body, path)) {
-			guests := slices.DeleteFunc(p.Owners.Of(path), func(m fieldset.Manager) bool { _, lists := p.Guests[m.Name]; return !lists })
 			saved = slices.DeleteFunc(saved, func(f Field) bool { return f.Path.Equals(path) })
-			saved = append(saved, Field{Path: Path{path.Copy()}, Past: []Value{valueOf(live, guests), {}}})
+			saved = append(saved, Field{Path: Path{path.Copy()}, Past: []Value{valueOf(live, p.Owners.Of(path))}})
 		}
 	}
-	return saved
+	return p.OfGuests(saved)
+}
+
+// OfGuests returns of each field the newest value of a set that still lists the object. That is all that an owner gives back.
+func (p Patch) OfGuests(fields []Field) (kept []Field) {
+	for _, field := range fields {
+		for _, value := range field.Past {
+			guests := slices.DeleteFunc(slices.Clone(value.Managers), func(m fieldset.Manager) bool { _, lists := p.Guests[m.Name]; return !lists })
+			if len(guests) > 0 && !field.Removed {
+				kept = append(kept, Field{Path: field.Path, Past: []Value{{value.JSON, guests}}})
+				break
+			}
+		}
+	}
+	return kept
 }
 
 // past returns a live value, and under it what the set that wrote it has saved.
@@ -89,11 +107,23 @@ func (p Patch) past(path fieldpath.Path, live any) []Value {
 	past := []Value{valueOf(live, others)}
 	for _, manager := range others {
 		if theirs, found := find(p.Guests[manager.Name].Fields, path); found {
-			// Of two sets that take turns at a field, each finds itself in the other's past.
-			return append(past, slices.DeleteFunc(slices.Clone(theirs.Past), func(v Value) bool { return len(v.Managers) > 0 && len(p.others(v.Managers)) == 0 })...)
+			return append(past, p.withoutOwn(theirs.Past)...)
 		}
 	}
 	return past
+}
+
+// withoutOwn is for two sets that take turns at a field, and so find themselves in each other's past.
+// The oldest value stays: if it is the set's own, the set had left it behind, and it is the object's now.
+func (p Patch) withoutOwn(past []Value) (values []Value) {
+	for i, v := range past {
+		if len(v.Managers) == 0 || len(p.others(v.Managers)) > 0 {
+			values = append(values, v)
+		} else if i == len(past)-1 {
+			values = append(values, Value{v.JSON, []fieldset.Manager{keeper(v.Managers[0].APIVersion)}})
+		}
+	}
+	return values
 }
 
 // pastOfRemoved leaves out the set's own earlier changes inside the field.
