@@ -171,3 +171,16 @@ func TestASecondRenameKeepsWhatTheFirstRecreated(t *testing.T) {
 	s.must(second.delete(applier.DeleteOptions{}))
 	s.wantField("RoleBinding/b", ".roleRef.name", "edit")
 }
+
+func TestARollbackToAPatchKeepsWhatAnEarlierOwnerLeft(t *testing.T) {
+	s := newScene(t)
+	owner := s.inSet("owner")
+	owner.apply(configMap("shared", "whole: theirs"))
+	s.request("1").apply(configMap("shared", "added: v"))
+	s.must(owner.delete(applier.DeleteOptions{}))
+	s.request("2").apply(configMap("shared", "added: v, whole: ours"))
+	for _, id := range []string{"3", "4"} {
+		s.request(id).apply(configMap("shared", "added: v"))
+		s.wantField("ConfigMap/shared", ".data", `{"added":"v","whole":"theirs"}`)
+	}
+}

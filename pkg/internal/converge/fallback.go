@@ -57,10 +57,12 @@ func (a *attempt) fallBack(ctx context.Context, refusal error) error {
 	}
 }
 
-// isGoingBack reports whether a stack asks for a manifest that was applied before its last request.
-func (a *attempt) isGoingBack() bool {
-	applied := a.Recorded.Applied()
-	return a.bringsBack || a.ForStack && slices.Contains(applied[:], a.digest(a.Object))
+func (a *attempt) isGoingBack() bool { return a.bringsBack || a.wasAppliedBefore(a.Target) }
+
+// wasAppliedBefore reports whether a stack asks for one of the last two manifests that it applied.
+func (e *Engine) wasAppliedBefore(t Target) bool {
+	applied := t.Recorded.Applied()
+	return e.ForStack && slices.Contains(applied[:], e.digest(t.Object))
 }
 
 func (a *attempt) leave(format string, args ...any) {

@@ -32,7 +32,7 @@ func (a *attempt) tracksChanges() bool {
 }
 
 func (a *attempt) hasGuests() bool {
-	return slices.ContainsFunc(a.setsOn(a.Target), func(key string) bool { return !slices.Contains(a.Record.Keys(), key) })
+	return slices.ContainsFunc(a.SetsOn(a.ID(), a.Live), func(key string) bool { return !slices.Contains(a.Record.Keys(), key) })
 }
 
 // beginPatch adds to body the saved values that come back.
@@ -45,7 +45,7 @@ func (a *attempt) beginPatch(ctx context.Context, body *unstructured.Unstructure
 	}
 	a.stamp(body)
 	saved := a.Record.Saved(a.ID())
-	listings, err := a.others.Named(ctx, a.ID(), a.setsOn(a.Target))
+	listings, err := a.others.Named(ctx, a.ID(), a.SetsOn(a.ID(), a.Live))
 	if err != nil {
 		return nil, err
 	}

@@ -26,17 +26,19 @@ func (e *Engine) Standing(ctx context.Context, t Target) (ownership.Standing, er
 }
 
 func (e *Engine) decide(ctx context.Context, t Target, others *inventory.Others) (ownership.Standing, error) {
-	listings, err := others.Named(ctx, t.ID(), e.setsOn(t))
+	listings, err := others.Named(ctx, t.ID(), e.SetsOn(t.ID(), t.Live))
 	body := sync.OnceValue(func() map[string]any { return t.Body().Object })
+	mayBeUndone := e.ForStack && t.Recorded.Role == ownership.Patcher ||
+		t.Recorded.Role == ownership.CoOwner && e.wasAppliedBefore(t) && t.Recorded.Manifest != e.digest(t.Object)
 	return ownership.Decide(
 		ownership.Facts{Keys: e.Record.Keys(), Live: t.Live, Recorded: t.Recorded, Others: inventory.Held(listings)},
-		ownership.Manifest{Body: body, Annotations: t.Annotations, Adopt: e.Adopt},
+		ownership.Manifest{Body: body, Annotations: t.Annotations, Adopt: e.Adopt, MayBeUndone: mayBeUndone},
 	), err
 }
 
-// setsOn includes the sets of which the object shows no trace, since this one has overwritten all their fields.
-func (e *Engine) setsOn(t Target) []string {
-	return slices.Concat(ownership.SetsOn(t.Live), e.Record.Saved(t.ID()).Sets())
+// SetsOn includes the sets of which the object shows no trace, since this one has overwritten all their fields.
+func (e *Engine) SetsOn(id object.ID, live *kube.Live) []string {
+	return slices.Concat(ownership.SetsOn(live), e.Record.Saved(id).Sets())
 }
 
 func (a *attempt) update(ctx context.Context) (err error) {

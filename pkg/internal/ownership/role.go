@@ -42,6 +42,8 @@ type Manifest struct {
 	Body        func() map[string]any
 	Annotations marks.Annotations
 	Adopt       bool
+	// MayBeUndone marks a stack's request that completes a patch, and its rollback. An owner would lose all that the patch lacks.
+	MayBeUndone bool
 }
 
 // Standing is a set's role towards an object, and what follows from it for a write.
@@ -89,7 +91,7 @@ func Decide(f Facts, m Manifest) Standing {
 	// After one rename the object is its heir's, and a second rename may yet be rolled back.
 	s.OwnerLeft = s.OwnerLeft && (f.Recorded.Name != "" && !f.Recorded.Unconfirmed || !f.hasOtherOwner())
 	switch s.Omits = f.omittedPart(m.Body()); {
-	case s.OwnerLeft && (s.Omits == "" || m.Adopt && !isPatch(f.Live, m)):
+	case s.OwnerLeft && (s.Omits == "" && !m.MayBeUndone || m.Adopt && !isPatch(f.Live, m)):
 		return f.asOwner(Standing{Origin: origin, TakesOver: true})
 	case s.Omits == "":
 		s.Role = CoOwner

@@ -31,7 +31,7 @@ func (j Job) judge(ctx context.Context, removals, all []*Removal) {
 // fateOf asks for each fact only while the object is still to be deleted, since the later ones take wider rights.
 func (j Job) fateOf(ctx context.Context, r *Removal, others *inventory.Others, data *converge.DataFinder) (ownership.Fate, error) {
 	d := ownership.Departure{Facts: ownership.Facts{Keys: j.Record.Keys(), Live: r.Live, Recorded: r.recorded}, Policy: j.Policy}
-	listings, err := others.Named(ctx, r.ID(), ownership.SetsOn(r.Live))
+	listings, err := others.Named(ctx, r.ID(), j.SetsOn(r.ID(), r.Live))
 	if err != nil {
 		return ownership.Fate{}, err
 	}
@@ -45,7 +45,7 @@ func (j Job) fateOf(ctx context.Context, r *Removal, others *inventory.Others, d
 		if i := slices.IndexFunc(listings, isDamaged); i >= 0 { // only that record could say whether the object is still needed
 			return ownership.Fate{}, listings[i].Damage
 		}
-		listings, err = others.All(ctx, r.ID(), ownership.SetsOn(r.Live))
+		listings, err = others.All(ctx, r.ID(), j.SetsOn(r.ID(), r.Live))
 	}
 	d.Others = inventory.Held(listings)
 	return ownership.LetGo(d), err
