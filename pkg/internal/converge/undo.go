@@ -28,7 +28,9 @@ func (e *Engine) Undo(ctx context.Context, at kube.Address, live *kube.Live, ent
 	case err != nil:
 	case wanted && (recreating && saved.State != nil || !recreating && slices.Contains(e.Record.Keys(), live.Annotations[marks.Holder])):
 		o.JSON, a.bringsBack = saved.Former, true
-		err = a.persist(ctx, a.bringBack)
+		if err = a.persist(ctx, a.bringBack); err == nil {
+			err = a.dropIfAbandoned(ctx, saved)
+		}
 	case (saved.Tracked || len(saved.Fields) > 0) && !recreating:
 		a.lettingGo = true
 		err = a.persist(ctx, a.takeBack)
@@ -46,6 +48,19 @@ func (a *attempt) isFormerWanted(ctx context.Context, saved undo.Saved) (bool, e
 	former.ManagedFields = saved.FormerManagers
 	listings, err := a.others.Named(ctx, a.ID(), ownership.SetsOn(former))
 	return len(inventory.Held(listings)) > 0, err
+}
+
+// dropIfAbandoned deletes what was brought back for sets that let it go meanwhile, and so never saw it.
+func (a *attempt) dropIfAbandoned(ctx context.Context, saved undo.Saved) error {
+	back := a.result.After
+	if a.DryRun || a.result.Unmet || back == nil || back.Marks().Off(marks.Prune) || ownership.Data(back, "") != "" {
+		return nil
+	}
+	a.others = a.Record.Others(a.Client)
+	if wanted, err := a.isFormerWanted(ctx, saved); wanted || err != nil {
+		return err
+	}
+	return a.Client.Delete(ctx, a.At, kube.Same(back), metav1.DeletePropagationBackground)
 }
 
 // bringBack recreates another set's object as it was, with the managers that it had.
