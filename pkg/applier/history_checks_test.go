@@ -179,8 +179,9 @@ func (h *history) checkConverges() {
 		}
 		if value != "" {
 			h.wantField(name, piece.path, value)
-		} else if !wanted && !piece.lasts && piece.given == "" && !h.retained[name] {
-			h.wantGone(name)
+		} else if !wanted && !piece.lasts && piece.given == "" && !h.retained[name] && h.find(name) != nil {
+			h.logWritesTo(name)
+			h.Fatalf("%s is an orphan", name)
 		}
 	}
 }

@@ -40,13 +40,17 @@ func (e *Engine) Undo(ctx context.Context, at kube.Address, live *kube.Live, ent
 
 // isFormerWanted is false once the sets that had the object have left, as after a rename that was completed.
 func (a *attempt) isFormerWanted(ctx context.Context, saved undo.Saved) (bool, error) {
-	if saved.Former == nil || a.Recorded.Unconfirmed {
+	if saved.Former == nil || a.Recorded.Unconfirmed && a.Recorded.Inherited {
 		return saved.Former != nil, nil
 	}
 	former := &kube.Live{}
 	_ = json.Unmarshal(saved.Former, &struct{ Metadata *metav1.ObjectMeta }{&former.ObjectMeta}) // it came from JSON
 	former.ManagedFields = saved.FormerManagers
-	listings, err := a.others.Named(ctx, a.ID(), ownership.SetsOn(former))
+	ask := a.others.Named
+	if a.Recorded.Unconfirmed { // no set that lists it can be this one's heir
+		ask = a.others.All
+	}
+	listings, err := ask(ctx, a.ID(), ownership.SetsOn(former))
 	return len(inventory.Held(listings)) > 0, err
 }
 
