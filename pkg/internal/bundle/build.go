@@ -20,6 +20,7 @@ import (
 // FieldError is a fault in one field of a manifest.
 type FieldError struct {
 	Field, Cause string
+	pastLimit    bool
 }
 
 func (e *FieldError) Error() string { return e.Field + " " + e.Cause }
@@ -31,13 +32,7 @@ func badField(field, format string, args ...any) error {
 // build fills in o from its document.
 func (l *loader) build(o *Object, doc document.Document, decoder *document.Decoder) error {
 	secrets := l.replacer.secrets
-	decoder.Rewrite = func(text string) string {
-		if !secrets.standsIn(text) {
-			return text
-		}
-		o.HoldsSecretValue = true
-		return secrets.values(text)
-	}
+	decoder.Rewrite = l.secretFiller(o)
 	fields, err := decoder.Decode(doc)
 	if err != nil {
 		return err
@@ -47,6 +42,9 @@ func (l *loader) build(o *Object, doc document.Document, decoder *document.Decod
 	}
 	var mended mends
 	if err := l.fill(o, &unstructured.Unstructured{Object: fields}, &mended); err != nil {
+		if _, elsewhere := errors.AsType[*otherFileError](err); elsewhere {
+			return err
+		}
 		fault := atField(doc, err)
 		if o.HoldsSecretValue {
 			fault.Cause = secrets.mask(fault.Cause)
@@ -60,13 +58,24 @@ func (l *loader) build(o *Object, doc document.Document, decoder *document.Decod
 	return nil
 }
 
+// secretFiller puts the values of secret replacements into the strings of o.
+func (l *loader) secretFiller(o *Object) func(string) string {
+	return func(text string) string {
+		if !l.replacer.secrets.standsIn(text) {
+			return text
+		}
+		o.HoldsSecretValue = true
+		return l.replacer.secrets.values(text)
+	}
+}
+
 // atField gives an error the line of the field that it is about.
 func atField(doc document.Document, err error) *document.Error {
-	line := doc.Line()
+	fault := &document.Error{Line: doc.Line(), Cause: err.Error()}
 	if inField, ok := errors.AsType[*FieldError](err); ok {
-		line = doc.LineOf(inField.Field)
+		fault.Line, fault.PastLimit = doc.LineOf(inField.Field), inField.pastLimit
 	}
-	return &document.Error{Line: line, Cause: err.Error()}
+	return fault
 }
 
 func (l *loader) refuseSecretIdentity(doc document.Document) error {
@@ -75,6 +84,9 @@ func (l *loader) refuseSecretIdentity(doc document.Document) error {
 		if l.replacer.secrets.standsIn(doc.Field(field...)) {
 			return badField(strings.Join(field, "."), "may not hold a secret replacement: results and logs show it")
 		}
+	}
+	if isRelease(typeOf(doc)) {
+		return l.refuseSecretSource(doc)
 	}
 	return nil
 }
@@ -96,6 +108,11 @@ func (l *loader) fill(o *Object, body *unstructured.Unstructured, mended *mends)
 	if err := checkMarks(body); err != nil {
 		return err
 	}
+	if isRelease(o.Ref) {
+		if err := l.planRelease(o, body, mended); err != nil {
+			return err
+		}
+	}
 
 	body.SetNamespace("")
 	if o.JSON, err = encode(body.Object); err != nil {
@@ -103,7 +120,7 @@ func (l *loader) fill(o *Object, body *unstructured.Unstructured, mended *mends)
 	}
 	secrets := l.replacer.secrets
 	if bytes.Contains(o.JSON, []byte(secrets.prefix)) || slices.ContainsFunc(mended.nulls, func(path []string) bool { return secrets.standsIn(path[len(path)-1]) }) {
-		return errors.New("a secret replacement stands in a key: it can only be part of a value")
+		return errSecretInKey
 	}
 	return nil
 }

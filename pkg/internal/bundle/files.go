@@ -42,20 +42,37 @@ func lineOfText(text, part string) int {
 var otherToolsFiles = map[string]string{
 	"kustomization.yaml": "this is a Kustomize folder: apply the output of `kubectl kustomize` instead",
 	"kustomization.yml":  "this is a Kustomize folder: apply the output of `kubectl kustomize` instead",
-	"chart.yaml":         "this is a Helm chart: apply the output of `helm template` instead",
+}
+
+func strayChart(folder string) error {
+	remedy := "name it in a HelmRelease, as chart: ./" + folder + ", or move it out of the bundle"
+	if folder == "." {
+		remedy = "put it in a folder of a bundle, and name that in a HelmRelease"
+	}
+	return faultAt(path.Join(folder, chartFile), 1, "this is a Helm chart that no release installs: %s", remedy)
 }
 
 func isSettings(name string) bool {
 	return strings.EqualFold(name, "applier.yaml") || strings.EqualFold(name, "applier.yml")
 }
 
-// listManifests returns the manifest files in path order. It judges sizes
-// before anything is read.
-func listManifests(files fs.FS) ([]string, error) {
+// listing is what a bundle holds, in path order.
+type listing struct {
+	// manifests include the values files, which only a release can tell from them.
+	manifests []string
+	// charts are folders, of which nothing is among the manifests.
+	charts []string
+}
+
+// listManifests judges sizes before anything is read.
+func listManifests(files fs.FS) (listing, error) {
+	if isChart(files, ".") {
+		return listing{}, strayChart(".")
+	}
 	var (
-		names []string
-		total int64
-		visit fs.WalkDirFunc
+		names, charts []string
+		total         int64
+		visit         fs.WalkDirFunc
 	)
 	visit = func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
@@ -64,6 +81,9 @@ func listManifests(files fs.FS) ([]string, error) {
 		base := strings.ToLower(entry.Name())
 		switch hidden := name != "." && strings.HasPrefix(base, "."); {
 		case hidden && entry.IsDir():
+			return fs.SkipDir
+		case entry.IsDir() && isChart(files, name):
+			charts = append(charts, name)
 			return fs.SkipDir
 		case hidden, entry.IsDir(), isSettings(name):
 			return nil
@@ -91,7 +111,7 @@ func listManifests(files fs.FS) ([]string, error) {
 	}
 	err := fs.WalkDir(files, ".", visit)
 	slices.Sort(names)
-	return names, err
+	return listing{names, charts}, err
 }
 
 func readFile(files fs.FS, name string) ([]byte, error) {

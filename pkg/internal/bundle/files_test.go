@@ -129,7 +129,7 @@ func TestBadFilesAreNamedWithTheirLine(t *testing.T) {
 		{"a.yaml", manifest("apps/v1", "Deployment", "name: a", "spec: {replicas: 4294967298}"), "spec.replicas: 4294967298 is too large", "a.yaml:4]"},
 		{"a.yaml", "# nothing\n", "holds no manifest", ""},
 		{"base/kustomization.yaml", "resources: []", "kubectl kustomize", "base/kustomization.yaml:1]"},
-		{"Chart.yaml", "name: a", "helm template", "Chart.yaml:1]"},
+		{"Chart.yaml", "name: a", "HelmRelease", "Chart.yaml:1]"},
 		{"sub/applier.yaml", "name: a", "belongs at the root", "sub/applier.yaml:1]"},
 	} {
 		wantFault(t, Source{Files: folder(texts{test.file: test.text})}, test.cause, test.where)

@@ -2,6 +2,7 @@ package bundle
 
 import (
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"regexp"
 	"slices"
@@ -32,6 +33,17 @@ func hiddenReplacements(values map[string]string) (hidden []mask.Secret) {
 			if line = strings.TrimSpace(line); line != value && !ordinary.MatchString(line) {
 				hidden = append(hidden, mask.Secret{Value: line, Piece: replacementPiece})
 			}
+		}
+	}
+	return hidden
+}
+
+// hiddenPasswords returns those of the releases, which may be typed into a manifest.
+func hiddenPasswords(objects []*Object) (hidden []mask.Secret) {
+	for _, o := range objects {
+		if o.Release != nil && o.Release.Password != "" {
+			hidden = append(hidden, mask.Secret{Value: o.Release.Password, Piece: replacementPiece},
+				mask.Secret{Value: base64.StdEncoding.EncodeToString([]byte(o.Release.Username + ":" + o.Release.Password)), Piece: dataPiece})
 		}
 	}
 	return hidden

@@ -18,6 +18,9 @@ type loader struct {
 	faults   []error
 
 	expandedBytes int
+	// carried counts the charts and values files. charts holds the former by their real paths.
+	carried budget
+	charts  map[string]localChart
 }
 
 // loadAll gathers faults in l.faults. It returns one only where going on is pointless.
@@ -27,35 +30,75 @@ func (l *loader) loadAll() error {
 		if len(l.source.Text) > document.MaxBytes {
 			return fileTooLarge(name)
 		}
-		return l.loadFile(name, l.source.Text)
+		return l.loadFile(decodeFile(name, l.source.Text))
 	}
-	names, err := listManifests(l.source.Files)
+	listed, err := listManifests(l.source.Files)
 	if err != nil {
 		return err
 	}
 	l.plan.Warnings = blankSettings(l.source.Files)
-	for _, name := range names {
-		raw, err := readFile(l.source.Files, name)
-		if err != nil {
-			return err
+	written, claimed, err := l.readAll(listed.manifests)
+	if err != nil {
+		return err
+	}
+	var strays []error
+	for _, folder := range listed.charts {
+		if !matchesAny(claimed.charts, folder) {
+			strays = append(strays, strayChart(folder))
 		}
-		if err := l.loadFile(name, raw); err != nil {
+	}
+	for i, file := range written {
+		written[i] = writtenFile{} // its text is not needed once it is replaced
+		if claimed.takesAsValues(file.name, file.text) {
+			l.replacer.openTokens(file.text) // a key is in use also while its release is gated off
+		} else if err := l.loadFile(file); err != nil {
 			return err
 		}
 	}
+	// A release that does not parse names nothing, so its own fault comes first.
+	l.faults = append(l.faults, strays...)
 	return nil
 }
 
-func (l *loader) loadFile(name string, raw []byte) error {
+// writtenFile is a file before its replacements.
+type writtenFile struct {
+	name, text string
+	notText    error
+}
+
+func decodeFile(name string, raw []byte) writtenFile {
+	text, err := document.Text(raw)
+	return writtenFile{name, text, err}
+}
+
+func (l *loader) readAll(names []string) (written []writtenFile, claimed claims, err error) {
+	for _, name := range names {
+		raw, err := readFile(l.source.Files, name)
+		if err != nil {
+			return nil, claimed, err
+		}
+		file := decodeFile(name, raw)
+		written = append(written, file)
+		if mayHoldRelease(file.text) {
+			claimed.add(file.text)
+			if replaced, _, err := l.replacer.replace(file.text); err == nil && replaced != file.text { // loading reports the error
+				claimed.add(replaced)
+			}
+		}
+	}
+	return written, claimed, nil
+}
+
+func (l *loader) loadFile(written writtenFile) (err error) {
+	name, text := written.name, written.text
 	phase := object.Base
 	if strings.HasPrefix(strings.ToLower(path.Base(name)), "post-helm-") {
 		phase = object.PostHelm
 		l.plan.Deferred = append(l.plan.Deferred, name)
 	}
 	file := &file{name: name}
-	text, err := document.Text(raw)
-	if err != nil {
-		return l.fail(file, object.Ref{}, err)
+	if written.notText != nil {
+		return l.fail(file, object.Ref{}, written.notText)
 	}
 	if strings.TrimSpace(text) == "" {
 		l.plan.Blank = append(l.plan.Blank, name)
@@ -101,12 +144,19 @@ func (l *loader) loadObjects(file *file, phase object.Phase) error {
 	return nil
 }
 
+func typeOf(doc document.Document) object.Ref {
+	return object.Ref{APIVersion: strings.TrimSpace(doc.Field("apiVersion")), Kind: strings.TrimSpace(doc.Field("kind"))}
+}
+
 func refOf(doc document.Document) object.Ref {
 	return object.Ref{Kind: doc.Field("kind"), Namespace: doc.Field("metadata", "namespace"), Name: doc.Field("metadata", "name")}
 }
 
 // fail notes a fault, or returns it if it is past a limit.
 func (l *loader) fail(file *file, ref object.Ref, err error) error {
+	if elsewhere, ok := errors.AsType[*otherFileError](err); ok {
+		file = elsewhere.file
+	}
 	entry := object.Entry{Ref: ref, File: file.name, Cause: err.Error()}
 	inText, located := errors.AsType[*document.Error](err)
 	if located {

@@ -37,6 +37,9 @@ type Object struct {
 	// manifest asks to remove by giving them no value. JSON lacks such a field,
 	// except for a label, a key of data or the like, and in a custom resource.
 	Nulls [][]string
+	// Release is set for a HelmRelease. Its JSON changes only with what it
+	// installs, and so has no credentials, labels or annotations.
+	Release *Release
 
 	after     []object.ID
 	lostPorts map[string]any

@@ -66,6 +66,8 @@ func Load(source Source) (*Plan, error) {
 		replacer: replacer,
 		plan:     &Plan{Settings: source.Settings, Namespace: cmp.Or(source.Namespace, "default"), FromText: source.Files == nil, secrets: replacer.secrets},
 		names:    nameGenerator{set: source.Settings.Name, uses: map[object.ID]int{}},
+		carried:  budget{files: source.Files},
+		charts:   map[string]localChart{},
 	}
 	if err := l.loadAll(); err != nil {
 		return nil, err

@@ -42,9 +42,11 @@ func (s *secrets) values(text string) string { return s.toValues.Replace(text) }
 func (s *secrets) tokens(text string) string { return s.toTokens.Replace(text) }
 func (s *secrets) mask(text string) string   { return s.masker().Mask(text) }
 
-// maskWithData also hides the data of the Secrets among a finished plan's objects.
+// maskWithData also hides the data of the Secrets, and the passwords of the releases, among a finished plan's objects.
 func (s *secrets) maskWithData(objects []*Object, text string) string {
-	s.planMaskerOnce.Do(func() { s.planMasker = mask.New(append(hiddenReplacements(s.plain), hiddenData(objects)...)) })
+	s.planMaskerOnce.Do(func() {
+		s.planMasker = mask.New(slices.Concat(hiddenReplacements(s.plain), hiddenPasswords(objects), hiddenData(objects)))
+	})
 	return s.planMasker.Mask(text)
 }
 

@@ -127,14 +127,21 @@ func (d Document) Field(path ...string) string {
 }
 
 func (d Document) field(path []string) string {
+	if node := d.nodeAt(path); node != nil {
+		return node.Value
+	}
+	return ""
+}
+
+func (d Document) nodeAt(path []string) *yaml.Node {
 	node := d.node
 	for _, key := range path {
 		merges := MaxDepth
 		if node = child(node, key, &merges); node == nil {
-			return ""
+			return nil
 		}
 	}
-	return node.Value
+	return node
 }
 
 // child returns the value that decoding would give a key. It follows at most

@@ -52,6 +52,10 @@ var (
 		"env.[].value", "command.[]", "args.[]", "httpHeaders.[].value", "volumeAttributes.*", "resourceNames.[]",
 		"dnsConfig.options.[].value", "sysctls.[].value",
 	))
+	// A release's values are typed as Helm types them.
+	releaseText = slices.Concat(ownMetadataText, patterns(
+		"$.spec.chart", "$.spec.repository", "$.spec.version", "$.spec.valuesFiles.[]", "$.spec.credentials.*",
+	))
 	// Settings have no kind.
 	settingsText = patterns("name", "namespace", "recordNamespace", "gate", "serviceAccount", "allowedNamespaces.[]", "nodeSelector.*", "tolerations.[].value")
 )
@@ -79,6 +83,8 @@ func rulesFor(apiVersion, kind string) fieldRules {
 		return fieldRules{text: settingsText}
 	case groupKind == kinds.CRD: // its schema describes fields of every name
 		return fieldRules{text: ownMetadataText}
+	case groupKind == kinds.HelmRelease:
+		return fieldRules{text: releaseText}
 	case kinds.BuiltIn(groupKind):
 		return fieldRules{text: builtInText, builtIn: true}
 	default:

@@ -41,6 +41,12 @@ var (
 	ValidatingWebhook = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "ValidatingWebhookConfiguration"}
 )
 
+// HelmRelease is this program's own kind. No cluster serves it.
+var HelmRelease = schema.GroupKind{Group: "eksapply.io", Kind: "HelmRelease"}
+
+// HelmReleaseVersion is the apiVersion of a HelmRelease.
+const HelmReleaseVersion = "eksapply.io/v1"
+
 var dottedBuiltInGroups = map[string]bool{
 	"admissionregistration.k8s.io": true,
 	"apiextensions.k8s.io":         true,

@@ -1,0 +1,223 @@
+package bundle
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+)
+
+const (
+	chartFile     = "Chart.yaml"
+	maxChartFiles = 10_000
+)
+
+var (
+	errNoChart      = errors.New("is not a chart: it has no " + chartFile)
+	errTooManyFiles = limitError(fmt.Sprintf("has more than the limit of %d files and folders", maxChartFiles))
+)
+
+// localChart is a chart that the bundle holds.
+type localChart struct {
+	archive []byte
+	// digest covers the names and the content of its files, and not how or when they were packed.
+	digest string
+}
+
+type fileSums map[string][sha256.Size]byte
+
+func (s fileSums) digest() string {
+	sum := sha256.New()
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		fmt.Fprintf(sum, "%q %x\n", name, s[name])
+	}
+	return fmt.Sprintf("sha256:%x", sum.Sum(nil))
+}
+
+func (l *loader) readChart(o *Object, written string) (chart localChart, err error) {
+	found, err := l.locate(o, "spec.chart", written)
+	if err != nil {
+		return chart, err
+	}
+	if chart, known := l.charts[found.real]; known {
+		return chart, nil
+	}
+	if found.IsDir() {
+		chart, err = packChart(l.source.Files, found.real, &l.carried)
+	} else {
+		chart, err = readPackedChart(found, &l.carried)
+	}
+	if err != nil {
+		return chart, atPath("spec.chart", written, err)
+	}
+	l.charts[found.real] = chart
+	return chart, nil
+}
+
+// packChart makes the same .tgz of the same files, whatever their times and modes.
+func packChart(files fs.FS, folder string, carried *budget) (localChart, error) {
+	members, err := chartMembers(files, folder)
+	if err != nil {
+		return localChart{}, err
+	}
+	var archive bytes.Buffer
+	zipped, _ := gzip.NewWriterLevel(&archive, gzip.BestSpeed) // the level is valid
+	packed, sums := tar.NewWriter(zipped), fileSums{}
+	for _, member := range members {
+		name := strings.TrimPrefix(member.name, folder+"/")
+		content, err := carried.readFrom(files, member)
+		if err != nil {
+			return localChart{}, inMember(name, err)
+		}
+		sums[name] = sha256.Sum256(content)
+		if err := packed.WriteHeader(&tar.Header{Name: "chart/" + name, Mode: 0o644, Size: int64(len(content))}); err != nil {
+			return localChart{}, inMember(name, fmt.Errorf("cannot be packed: %w", err))
+		}
+		_, _ = packed.Write(content) // Close repeats the error
+	}
+	err = errors.Join(packed.Close(), zipped.Close())
+	return localChart{archive.Bytes(), sums.digest()}, err
+}
+
+func inMember(name string, err error) error { return fmt.Errorf("holds %s, which %w", name, err) }
+
+// chartMembers lists the files that Helm would load from a folder.
+func chartMembers(files fs.FS, folder string) (members []located, err error) {
+	if !isChart(files, folder) {
+		return nil, errNoChart
+	}
+	ignored, err := readHelmignore(files, folder)
+	if err != nil {
+		return nil, inMember(helmignoreFile, err)
+	}
+	seen := 0
+	var walk func(inside string, trail []string) error
+	walk = func(inside string, trail []string) error {
+		entries, err := fs.ReadDir(files, trail[len(trail)-1])
+		if err != nil {
+			return fmt.Errorf("cannot be read: %w", err)
+		}
+		for _, entry := range entries {
+			name := path.Join(inside, entry.Name())
+			member, err := find(files, path.Join(folder, name))
+			// An ignored link may lead anywhere, and to a folder as well as to a file.
+			if entry.Name() == ".git" || ignored.covers(name, err != nil || member.IsDir()) {
+				continue
+			}
+			switch seen++; {
+			case seen > maxChartFiles:
+				return errTooManyFiles
+			case err != nil:
+				return inMember(name, err)
+			case !member.IsDir():
+				members = append(members, member)
+			case slices.Contains(trail, member.real):
+				return inMember(name, errors.New("is a link to a folder that holds it"))
+			default:
+				if err := walk(name, append(trail, member.real)); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
+	root, err := find(files, folder)
+	if err == nil {
+		err = walk("", []string{root.real})
+	}
+	return members, err
+}
+
+// isChart minds the case of the name also where the file system does not.
+func isChart(files fs.FS, folder string) bool {
+	if _, err := fs.Stat(files, path.Join(folder, chartFile)); err != nil {
+		return false
+	}
+	entries, _ := fs.ReadDir(files, folder) // whoever reads the folder next reports it
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == chartFile })
+}
+
+func readPackedChart(found located, carried *budget) (localChart, error) {
+	content, err := carried.read(found)
+	switch name := strings.ToLower(found.name); {
+	case err != nil:
+		return localChart{}, err
+	case strings.HasSuffix(name, ".zip"):
+		return repackZip(content, carried)
+	case strings.HasSuffix(name, ".tgz"), strings.HasSuffix(name, ".tar.gz"):
+		digest, err := tgzDigest(content, carried)
+		return localChart{content, digest}, err
+	}
+	return localChart{}, errors.New("is not a chart's folder, a .tgz or a .zip")
+}
+
+// repackZip takes a zip of a chart's folder, or of its content.
+func repackZip(content []byte, carried *budget) (localChart, error) {
+	// The reader would allocate every entry before it could be asked how many there are.
+	if bytes.Count(content, []byte("PK\x01\x02")) > maxChartFiles {
+		return localChart{}, errTooManyFiles
+	}
+	archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content)))
+	if archive == nil {
+		return localChart{}, fmt.Errorf("is not a zip: %w", err)
+	}
+	folder, implied := "", 0
+	for _, entry := range archive.File {
+		name := path.Clean(slashed(entry.Name))
+		if !fs.ValidPath(name) || entry.Mode()&fs.ModeSymlink != 0 {
+			return localChart{}, inMember(entry.Name, errors.New("is a link, or names a path outside the chart"))
+		}
+		// It also makes an entry of every folder that a name implies.
+		if implied += strings.Count(name, "/") * len(name); implied > maxBundleBytes {
+			return localChart{}, errTooManyFiles
+		}
+		if path.Base(name) == chartFile && strings.Count(name, "/") <= 1 && folder != "." {
+			folder = path.Dir(name)
+		}
+	}
+	archive.File = slices.DeleteFunc(archive.File, func(entry *zip.File) bool { return path.Clean(entry.Name) == "." })
+	return packChart(archive, folder, carried)
+}
+
+func tgzDigest(content []byte, carried *budget) (string, error) {
+	unzipped, err := gzip.NewReader(bytes.NewReader(content))
+	if err != nil {
+		return "", fmt.Errorf("is not a .tgz: %w", err)
+	}
+	// Headers can be as large as files, and are not counted with them.
+	packed, sums := tar.NewReader(io.LimitReader(unzipped, 2*maxBundleBytes)), fileSums{}
+	for range maxChartFiles {
+		header, err := packed.Next()
+		if errors.Is(err, io.EOF) {
+			if _, found := sums[chartFile]; !found {
+				return "", fmt.Errorf("%w in its top folder; `helm package` makes one", errNoChart)
+			}
+			return sums.digest(), nil
+		}
+		if err != nil {
+			return "", fmt.Errorf("is not a whole .tgz: %w", err)
+		}
+		if header.FileInfo().IsDir() || header.Typeflag == tar.TypeXGlobalHeader {
+			continue
+		}
+		_, name, _ := strings.Cut(slashed(header.Name), "/")
+		if err := carried.spend(header.Size); err != nil {
+			return "", inMember(header.Name, err)
+		}
+		sum := sha256.New()
+		if _, err := io.CopyN(sum, packed, header.Size); err != nil {
+			return "", fmt.Errorf("is not a whole .tgz: %w", err)
+		}
+		sums[path.Clean(name)] = [sha256.Size]byte(sum.Sum(nil))
+	}
+	return "", errTooManyFiles
+}

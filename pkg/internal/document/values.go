@@ -1,0 +1,56 @@
+package document
+
+import "iter"
+
+// Values yields the documents of a chart's values file. No key has a meaning
+// there, so nothing is expanded as a List or kept as text. It ends after the first error.
+func (d *Decoder) Values(text string) iter.Seq2[map[string]any, error] {
+	return func(yield func(map[string]any, error) bool) {
+		d.values, d.path, d.rules = 0, d.path[:0], fieldRules{}
+		for section := range sections(text, false) {
+			roots, fault := section.parse()
+			if fault != nil {
+				fault.Line += section.linesAbove
+				yield(nil, fault)
+				return
+			}
+			for _, root := range roots {
+				shift(root, section.linesAbove)
+				value, err := d.value(root, 0)
+				values, isMapping := value.(map[string]any)
+				if err == nil && value != nil && !isMapping {
+					err = errorAt(root.Line, "values must be a mapping of keys to values, not bare text or a list")
+				}
+				if !yield(values, err) || err != nil {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Texts returns the scalars of a list, as Field returns one.
+func (d Document) Texts(path ...string) (texts []string) {
+	if list := d.nodeAt(path); list != nil {
+		for _, item := range list.Content {
+			texts = append(texts, resolved(item).Value)
+		}
+	}
+	return texts
+}
+
+// SplitLeniently is Split that passes over the documents that do not parse, yielding their errors.
+func SplitLeniently(text string) iter.Seq2[Document, error] {
+	return func(yield func(Document, error) bool) {
+		for section := range sections(text, false) {
+			for document, err := range section.documents() {
+				if !yield(document, err) {
+					return
+				}
+				if err != nil {
+					break
+				}
+			}
+		}
+	}
+}
