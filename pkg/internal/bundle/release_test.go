@@ -162,7 +162,7 @@ func TestBadReleasesAreNamedWithTheirLine(t *testing.T) {
 		}
 	}
 	for _, spec := range []string{"chart: ./web", remoteChart + "\nvaluesFiles: [./web]"} {
-		wantFault(t, Source{Text: []byte(release(spec))}, "names ./web, but this bundle is a single text", "[Manifest:")
+		wantFault(t, Source{Text: []byte(release(spec))}, "names ./web, but this bundle is a single text", "Manifest:")
 	}
 }
 
