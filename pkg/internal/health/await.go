@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
-	"github.com/eksapply/eksapply/pkg/internal/finding"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/ready"
 	"github.com/eksapply/eksapply/pkg/internal/windup"
@@ -18,7 +17,8 @@ import (
 // wait is one call of Await or AwaitAny.
 type wait struct {
 	Checker
-	all       Checks
+	// asked are the caller's objects, and all are those that are watched: a release's members in its place.
+	asked, all Checks
 	until     time.Time
 	workloads *Workloads
 	// searched holds the live workloads of each namespace that was listed.
@@ -27,17 +27,17 @@ type wait struct {
 
 // Await watches until all the objects are ready, one cannot heal, or the time is up. It looks at least once.
 func (h Checker) Await(ctx context.Context, objects []*bundle.Object, until time.Time) Checks {
-	w := h.newWait(objects, until)
-	w.watch(ctx, func() bool { return slices.ContainsFunc(w.all, (*Check).Hopeless) })
+	w := h.newWait(ctx, objects, until)
+	w.watch(ctx, func() bool { return slices.ContainsFunc(w.verdicts(), (*Check).Hopeless) })
 	return w.conclude(ctx)
 }
 
 // AwaitAny is Await that also returns as soon as enough says so, after a look. An object that cannot
 // heal ends it only if no other can. When enough ends it, only the hopeless ones get a cause from pods and events.
 func (h Checker) AwaitAny(ctx context.Context, objects []*bundle.Object, until time.Time, enough func(Checks) bool) Checks {
-	w, satisfied := h.newWait(objects, until), false
+	w, satisfied := h.newWait(ctx, objects, until), false
 	w.watch(ctx, func() bool {
-		satisfied = enough(w.all)
+		satisfied = enough(w.verdicts())
 		hopeless := len(w.all.where((*Check).Hopeless))
 		return satisfied || hopeless > 0 && hopeless == len(w.all.unready())
 	})
@@ -45,13 +45,19 @@ func (h Checker) AwaitAny(ctx context.Context, objects []*bundle.Object, until t
 		return w.conclude(ctx)
 	}
 	w.explain(ctx, w.all.where((*Check).Hopeless))
-	return w.all
+	return w.verdicts()
 }
 
-func (h Checker) newWait(objects []*bundle.Object, until time.Time) *wait {
-	w := &wait{Checker: h, all: make(Checks, len(objects)), until: until, workloads: WorkloadsOf(h.Plan), searched: map[string][]workload{}}
+func (h Checker) newWait(ctx context.Context, objects []*bundle.Object, until time.Time) *wait {
+	w := &wait{Checker: h, asked: make(Checks, len(objects)), until: until, workloads: WorkloadsOf(h.Plan), searched: map[string][]workload{}}
 	for i, o := range objects {
-		w.all[i] = &Check{Finding: finding.Finding{Entry: o.Entry(object.Planned)}, manifest: o}
+		w.asked[i] = checkOf(o)
+	}
+	h.openReleases(ctx, w.asked.where(func(c *Check) bool { return c.manifest.Release != nil }))
+	for _, check := range w.asked {
+		if w.all = append(w.all, check.members...); check.manifest.Release == nil {
+			w.all = append(w.all, check)
+		}
 	}
 	return w
 }
@@ -94,7 +100,7 @@ func (w *wait) conclude(ctx context.Context) Checks {
 		w.look(last, w.all)
 	}
 	w.explain(ctx, w.all.unready())
-	return w.all
+	return w.verdicts()
 }
 
 func pendingOf(unready Checks) (pending kube.Pending) {

@@ -27,6 +27,9 @@ type Check struct {
 	at       kube.Address
 	live     *kube.Live
 	warning  string
+	// members are a release's objects, and remedy is what brings such a one back.
+	members Checks
+	remedy string
 	// behind are the workloads whose pods it lacks, or nil until those are looked for.
 	behind []kube.Address
 	// firstSeen is when it was first found with no status.

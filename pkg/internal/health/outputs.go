@@ -71,6 +71,8 @@ func outputSubject(plan *bundle.Plan, wanted Output) (object.Ref, error) {
 		return ref, errors.New("no Kind is given")
 	case ref.GroupKind() == kinds.Secret:
 		return ref, errors.New("a Secret cannot be an output, since results are not kept secret")
+	case len(matches) > 0 && matches[0].Release != nil:
+		return ref, errors.New("a HelmRelease has no fields: name one of its chart's objects, with ApiVersion, Namespace and Name")
 	case len(matches) > 1:
 		return ref, fmt.Errorf("the plan has %d objects of kind %s that fit: give Name and Namespace", len(matches), wanted.Kind)
 	case len(matches) == 1:

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/ready"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -52,11 +53,11 @@ func (w *wait) renewDeadlines(cs Checks) {
 	}
 }
 
-// lastChange returns when eksapply last changed one of the objects, by the server's clock.
+// lastChange returns when eksapply or Helm last changed one of the objects, by the server's clock.
 func (w *wait) lastChange() (last time.Time) {
 	for _, check := range w.all.where(func(c *Check) bool { return c.live != nil }) {
 		for _, entry := range check.live.ManagedFields {
-			if strings.HasPrefix(entry.Manager, "eksapply") && entry.Time != nil && entry.Time.After(last) {
+			if (strings.HasPrefix(entry.Manager, "eksapply") || entry.Manager == marks.HelmManager) && entry.Time != nil && entry.Time.After(last) {
 				last = entry.Time.Time
 			}
 		}

@@ -55,6 +55,11 @@ type Entry struct {
 	// Secret means that the live object may hold the value of a secret replacement.
 	Secret bool `json:"secret,omitempty"`
 
+	// After is a release's annotation of that name, which no object carries.
+	After string `json:"after,omitempty"`
+	// Found is the revision that a release had when the set came to list it.
+	Found int `json:"found,omitempty"`
+
 	// UID and Origin are empty from before a write until its result is known.
 	UID    string `json:"uid,omitempty"`
 	Origin string `json:"origin,omitempty"`

@@ -3,6 +3,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -108,8 +109,10 @@ func (a Address) Collection() Address { return a.At(a.Namespace, "") }
 
 // call is one request, which may be sent several times.
 type call struct {
-	method      string
-	to          Address
+	method string
+	to     Address
+	// path, if set, stands for the address.
+	path        string
 	query       url.Values
 	accept      string
 	contentType string
@@ -125,7 +128,7 @@ func (c *Client) request(call call) *rest.Request {
 	if call.to.Kind.Group == "" {
 		prefix = "/api"
 	}
-	request := c.rest.Verb(call.method).MaxRetries(0).AbsPath(path.Join(prefix, call.to.Kind.GroupVersion().String()))
+	request := c.rest.Verb(call.method).MaxRetries(0).AbsPath(cmp.Or(call.path, path.Join(prefix, call.to.Kind.GroupVersion().String())))
 	if call.to.Plural != "" {
 		request.NamespaceIfScoped(call.to.Namespace, call.to.Namespace != "").Resource(call.to.Plural)
 	}
@@ -145,8 +148,9 @@ func (c *Client) request(call call) *rest.Request {
 }
 
 type answer struct {
-	body     []byte
-	warnings []string
+	body        []byte
+	contentType string
+	warnings    []string
 }
 
 // send makes one attempt.
@@ -178,6 +182,7 @@ func (c *Client) send(ctx context.Context, call call) (answer, *Error) {
 	}
 	body, _ := result.Raw()
 	got := answer{body: body}
+	result.ContentType(&got.contentType)
 	if !call.to.sensitive() {
 		for _, warning := range result.Warnings() {
 			got.warnings = append(got.warnings, c.Mask(warning.Text))

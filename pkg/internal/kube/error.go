@@ -33,6 +33,7 @@ type Error struct {
 	Obstacle Obstacle
 
 	message    string
+	reason     metav1.StatusReason
 	class      object.Class
 	lacksRight bool
 	patience   time.Duration
@@ -116,7 +117,7 @@ func describe(call call, err error, mask func(string) string) *Error {
 		return describeSilence(err, mask)
 	}
 	status := refusal.Status()
-	fault := &Error{Code: int(status.Code), message: mask(status.Message)}
+	fault := &Error{Code: int(status.Code), reason: status.Reason, message: mask(status.Message)}
 	fault.class, fault.patience = judge(call, status, apierrors.IsUnexpectedServerError(err))
 	fault.Obstacle = obstacleIn(status)
 	fault.DroppedVersion, fault.Allocated = strings.Contains(status.Message, droppedVersion), strings.Contains(status.Message, "already allocated")

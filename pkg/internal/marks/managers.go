@@ -13,6 +13,8 @@ const (
 	Keeper = "eksapply-keeper"
 	// TenantManager has a tenant's submission.
 	TenantManager = "eksapply-tenant"
+	// HelmManager is the name that the helm command has too, so that it can carry on with a release.
+	HelmManager = "helm"
 
 	unnamed = "unnamed"
 )

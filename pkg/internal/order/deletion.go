@@ -19,7 +19,7 @@ var ingress = schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}
 // NeedsController reports an object that only goes once some controller has cleaned up
 // after it. That controller, its rights and its nodes may be in the same set.
 func NeedsController(live *kube.Live) bool {
-	return !kinds.BuiltIn(live.GroupKind()) || hasBalancer(live) || hasOutsideFinalizer(live)
+	return !kinds.BuiltIn(live.GroupKind()) && live.GroupKind() != kinds.HelmRelease || hasBalancer(live) || hasOutsideFinalizer(live)
 }
 
 func hasBalancer(live *kube.Live) bool {
@@ -40,11 +40,13 @@ func hasOutsideFinalizer(live *kube.Live) bool {
 // DeletionTiers groups items that may be deleted at once, in the order of deleting. That is
 // the reverse of applying, except that whatever needs a controller precedes every workload.
 func DeletionTiers[T any](items []T, describe func(T) (object.Ref, *kube.Live)) [][]T {
-	const interceptors, balancers, customKinds, finalized, rest = 0, 1, 2, 3, 4
+	const interceptors, balancers, customKinds, finalized, releases, rest = 0, 1, 2, 3, 4, 5
 	var waves [rest + 1][]T
 	for _, item := range items {
 		wave := rest
 		switch ref, live := describe(item); {
+		case ref.GroupKind() == kinds.HelmRelease: // it may be the controller of all those, or need a workload of the set
+			wave = releases
 		case !kinds.BuiltIn(ref.GroupKind()):
 			wave = customKinds
 		case builtInTiers[ref.Kind] == interceptorTier:
@@ -107,6 +109,18 @@ func beforeTheirTargets[T any](tiers [][]T, describe func(T) (object.Ref, *kube.
 		}
 	}
 	return grouped(items, places)
+}
+
+// Urgency ranks a release by its members, lowest first. One release may hold the controller that another's must outlast.
+func Urgency(member *kube.Live) int {
+	switch {
+	case hasBalancer(member):
+		return 0
+	case NeedsController(member):
+		return 1
+	default:
+		return 2
+	}
 }
 
 // NeedsBody reports whether the order of deleting depends on more of a kind than its metadata.

@@ -18,9 +18,11 @@ import (
 
 // omittedPart returns a part that the object's owner applied and that the set
 // names neither in body nor in its last apply, or "" if the manifest is complete.
-func (f Facts) omittedPart(body map[string]any) string {
+func (f Facts) omittedPart(body map[string]any) string { return f.omittedPartOf(marks.OwnerManager, body) }
+
+func (f Facts) omittedPartOf(owner string, body map[string]any) string {
 	owners := fieldset.Parse(f.Live.ManagedFields)
-	defined := owners.Named(marks.OwnerManager)
+	defined := owners.Named(owner)
 	parts := partsOf(f.Live, defined)
 	if !slices.ContainsFunc(parts, isContent) {
 		parts = ownMetadata(defined) // all that a Namespace or ServiceAccount has
@@ -66,7 +68,7 @@ func isContent(part fieldpath.Path) bool { return fieldset.Names(part)[0] != "me
 func ownMetadata(fields *fieldpath.Set) (parts []fieldpath.Path) {
 	for path := range fields.All() {
 		names := fieldset.Names(path)
-		if len(names) == 3 && !slices.Contains([]string{marks.Origin, marks.Holder, marks.HandedOn}, names[2]) {
+		if len(names) == 3 && !slices.Contains([]string{marks.Origin, marks.Holder, marks.HandedOn, marks.ReleaseName, marks.ReleaseNamespace, marks.ManagedBy}, names[2]) {
 			parts = append(parts, path.Copy())
 		}
 	}

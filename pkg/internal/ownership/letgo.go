@@ -76,11 +76,11 @@ func (d Departure) notAnySets() string {
 	}
 }
 
-func (d Departure) listedByAnother() string {
-	if len(d.Others) == 0 {
+func (f Facts) listedByAnother() string {
+	if len(f.Others) == 0 {
 		return ""
 	}
-	return "the set " + cmp.Or(d.Others[0].Set, d.Others[0].Key) + " lists it too"
+	return "the set " + cmp.Or(f.Others[0].Set, f.Others[0].Key) + " lists it too"
 }
 
 // protections are the reasons to keep an object that the set could delete.

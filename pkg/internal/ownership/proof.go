@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
@@ -38,6 +39,9 @@ func (f Facts) isRestored() bool {
 }
 
 func isMarkedByASet(live *kube.Live) bool {
+	if live.GroupKind() == kinds.HelmRelease { // which has no field managers
+		return live.Marks().Ours()
+	}
 	return slices.ContainsFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Manager == marks.OwnerManager && ownsOrigin(entry)
 	})

@@ -1,0 +1,89 @@
+package helmworker
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+	"time"
+
+	"helm.sh/helm/v4/pkg/kube"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+
+	"github.com/eksapply/eksapply/pkg/internal/helm"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// ruledClient is Helm's client, less what eksapply's rules decide: which objects are deleted, and when they are ready.
+type ruledClient struct {
+	kube.Interface
+	cluster *cluster
+	parent  parent
+}
+
+// IsReachable saves a round trip, which the parent has made.
+func (c ruledClient) IsReachable() error { return nil }
+
+// Build leaves validation to the server, and so saves the download of its schemas. Helm asks for validation of what it is about to apply.
+func (c ruledClient) Build(manifest io.Reader, toApply bool) (kube.ResourceList, error) {
+	text, err := io.ReadAll(manifest)
+	if err != nil {
+		return nil, err
+	}
+	// Discovery learns of a new CRD a moment after it is established.
+	for giveUp := time.Now().Add(5 * time.Second); ; time.Sleep(200 * time.Millisecond) {
+		resources, err := c.Interface.Build(bytes.NewReader(text), false)
+		if !toApply { // an old revision whose API version is gone would block every upgrade
+			return resources, utilerrors.FilterOut(err, isUnserved)
+		}
+		if err == nil || !isUnserved(err) || time.Now().After(giveUp) {
+			return resources, err
+		}
+		c.cluster.mapper.Reset()
+	}
+}
+
+func isUnserved(err error) bool { return strings.Contains(err.Error(), "no matches for kind") }
+
+// Update deletes nothing: it is not told of what has left the chart.
+func (c ruledClient) Update(before, after kube.ResourceList, options ...kube.ClientUpdateOption) (*kube.Result, error) {
+	return c.Interface.Update(before.Intersect(after), after, options...)
+}
+
+func (c ruledClient) GetWaiter(kube.WaitStrategy) (kube.Waiter, error) { return c, nil }
+
+func (c ruledClient) Wait(resources kube.ResourceList, _ time.Duration) error {
+	return c.leaveToParent(helm.AppliedPath, resources)
+}
+
+func (c ruledClient) WaitWithJobs(resources kube.ResourceList, _ time.Duration) error {
+	return c.leaveToParent(helm.AppliedPath, resources)
+}
+
+func (c ruledClient) WatchUntilReady(resources kube.ResourceList, _ time.Duration) error {
+	return c.leaveToParent(helm.HookPath, resources)
+}
+
+func (c ruledClient) WaitForDelete(resources kube.ResourceList, _ time.Duration) error {
+	return c.leaveToParent(helm.GonePath, resources)
+}
+
+func (c ruledClient) leaveToParent(path string, resources kube.ResourceList) error {
+	objects := make([]helm.Object, len(resources))
+	for i, info := range resources {
+		kind := info.Mapping.GroupVersionKind
+		objects[i].Ref = object.Ref{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Name: info.Name}
+		if info.Namespaced() {
+			objects[i].Namespace = info.Namespace
+		}
+		if kind.Kind != "CustomResourceDefinition" { // which is large, and judged by its status alone
+			objects[i].JSON, _ = json.Marshal(info.Object) // it came from JSON
+		}
+	}
+	var cause string
+	if err := c.parent.ask(path, objects, &cause); err != nil || cause == "" {
+		return err
+	}
+	return errors.New(cause)
+}

@@ -1,0 +1,86 @@
+package deploy
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/eksapply/eksapply/pkg/internal/bundle"
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
+	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/marks"
+	"github.com/eksapply/eksapply/pkg/internal/ownership"
+	"github.com/eksapply/eksapply/pkg/internal/parallel"
+	"github.com/eksapply/eksapply/pkg/internal/release"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Edit is a member whose manifest the new revision changes. Before is nil for a new one.
+type Edit struct{ Before, After *bundle.Object }
+
+// Edits returns the members that are new or changed.
+func (c *Change) Edits() (edits []Edit) {
+	if !c.Upgrades() {
+		return nil
+	}
+	before := map[object.ID]*bundle.Object{}
+	for _, o := range c.Before {
+		before[o.ID()] = o
+	}
+	for _, o := range c.Members {
+		if old := before[o.ID()]; old == nil || !bytes.Equal(old.JSON, o.JSON) {
+			edits = append(edits, Edit{old, o})
+		}
+	}
+	return edits
+}
+
+// Versions returns the chart's version in the release, and in the new revision.
+func (c *Change) Versions() (before, after string) { return c.latest.Chart.Metadata.Version, c.version }
+
+// Try sends the changed members as dry runs, and returns a refusal that is the manifest's own fault.
+// Custom kinds are passed over, since the run may change their schemas. So is a release that Helm
+// patches from the client's side, which accepts more than an apply does.
+func (e *Engine) Try(ctx context.Context, c *Change) error {
+	if c.State.WasDeployed() && !c.latest.IsServerSide() {
+		return nil
+	}
+	var edited []*bundle.Object
+	for _, edit := range c.Edits() {
+		if kinds.BuiltIn(edit.After.GroupKind()) {
+			edited = append(edited, edit.After)
+		}
+	}
+	found, err := e.Read(ctx, edited)
+	if err != nil {
+		return err
+	}
+	// A hook may well delete the Job or StatefulSet whose change the server would refuse.
+	hooked := release.HasHook(c.hooks, "pre-upgrade") || release.HasHook(c.hooks, "pre-install")
+	writer := kube.Writer{Client: e.Client, Manager: marks.HelmManager, DryRun: true, Impatient: true}
+	found = slices.DeleteFunc(found, func(f Found) bool { return f.Live != nil && ownership.ReleaseOf(f.Live).ID() != c.ID() })
+	return parallel.Each(found, func(f Found) error {
+		_, err := writer.Apply(ctx, f.At.Withheld(c.Sensitive), f.Body())
+		if fault := kube.Fault(err); IsOwnFault(err) && !fault.Allocated && (f.Live == nil || fault.UnknownField || !hooked) {
+			return fmt.Errorf("%s: %w", f.Ref, err)
+		}
+		return nil
+	})
+}
+
+// IsOwnFault reports a refusal that no other write could lift.
+func IsOwnFault(err error) bool {
+	return object.ClassOf(err) == object.InvalidInput && kube.Fault(err).Obstacle == ""
+}
+
+// Unserved returns the members whose kind the cluster lacks.
+func (e *Engine) Unserved(ctx context.Context, c *Change) []*bundle.Object {
+	served, err := kube.LookupEach(kindsOf(c.Members), func(kind schema.GroupVersionKind) (kube.Resource, error) { return e.Client.Lookup(ctx, kind) })
+	return slices.DeleteFunc(slices.Clone(c.Members), func(o *bundle.Object) bool {
+		_, isServed := served[o.GroupVersionKind()]
+		return isServed || err != nil
+	})
+}
