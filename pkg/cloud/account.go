@@ -1,5 +1,5 @@
 // Package cloud is eksapply's use of AWS: the way into an EKS cluster, bundles
-// by URL, secret values and status parameters.
+// and charts by URL, logins to ECR, secret values and status parameters.
 package cloud
 
 import (
@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
@@ -18,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/smithy-go"
 
+	"github.com/eksapply/eksapply/pkg/internal/download"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -55,7 +54,7 @@ const answerTimeout = 10 * time.Second
 func describe(err error, action, subject string) error {
 	refusal, answered := errors.AsType[smithy.APIError](err)
 	if !answered {
-		return object.Unavailable.Errorf("%s got no answer for %s: %v; check the credentials and the network path to AWS", action, subject, rootCause(err))
+		return object.Unavailable.Errorf("%s got no answer for %s: %v; check the credentials and the network path to AWS", action, subject, download.Cause(err))
 	}
 	message := strings.TrimSuffix(fmt.Sprintf("%s failed for %s: %s: %s", action, subject, refusal.ErrorCode(), refusal.ErrorMessage()), ": ")
 	switch {
@@ -68,15 +67,4 @@ func describe(err error, action, subject string) error {
 	default:
 		return object.InvalidInput.Errorf("%s", message)
 	}
-}
-
-var urlSecrets = regexp.MustCompile(`\?[^"]*|[^/"\s]*@`)
-
-// rootCause words an error without its URL, whose query may be a credential.
-// The error about a malformed redirect quotes that URL too.
-func rootCause(err error) string {
-	if inURL, ok := errors.AsType[*url.Error](err); ok {
-		return rootCause(inURL.Err)
-	}
-	return urlSecrets.ReplaceAllString(err.Error(), "")
 }

@@ -29,6 +29,8 @@ type Service string
 
 // The services that have a stand-in.
 const (
+	ECR            Service = "ecr"
+	ECRPublic      Service = "ecr-public"
 	EKS            Service = "eks"
 	S3             Service = "s3"
 	SecretsManager Service = "secretsmanager"
@@ -37,7 +39,7 @@ const (
 )
 
 // AWS stands in for one AWS account, whose credentials the cluster accepts. Any number can share a
-// cluster. Only EKS tells regions apart.
+// cluster. Only EKS and ECR tell regions apart.
 type AWS struct {
 	cluster  *Cluster
 	server   *httptest.Server
@@ -117,7 +119,7 @@ func (a *AWS) Env() []string {
 		"AWS_DEFAULT_PROFILE=",
 		"AWS_IGNORE_CONFIGURED_ENDPOINT_URLS=false",
 	}
-	for _, suffix := range []string{"", "_EKS", "_S3", "_SECRETS_MANAGER", "_SSM", "_STS"} {
+	for _, suffix := range []string{"", "_ECR", "_ECR_PUBLIC", "_EKS", "_S3", "_SECRETS_MANAGER", "_SSM", "_STS"} {
 		env = append(env, "AWS_ENDPOINT_URL"+suffix+"="+a.server.URL)
 	}
 	return env

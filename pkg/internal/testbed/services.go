@@ -22,6 +22,8 @@ func (a *AWS) answer(service Service, c call) ([]byte, error) {
 		return a.describeCluster(c)
 	case service == S3 && c.Method == http.MethodGet:
 		return a.getObject(c)
+	case (service == ECR || service == ECRPublic) && strings.HasSuffix(target, ".GetAuthorizationToken"):
+		return a.getAuthorizationToken(service, c)
 	case service == STS:
 		return a.assumeRole(c)
 	case target == "AmazonSSM.PutParameter":
