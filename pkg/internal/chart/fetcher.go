@@ -126,14 +126,20 @@ func (file file) locate(ctx context.Context, f *Fetcher) (location, error) {
 	if err != nil {
 		return location{}, err
 	}
+	return downloaded(content, file.String(), file.version)
+}
+
+// downloaded returns the location of a chart that is here already, if it has the version that was asked for.
+func downloaded(content []byte, shown, wanted string) (location, error) {
 	archive, err := Read(content)
 	if err != nil {
-		return location{}, object.InvalidInput.Errorf("%w [%s]", err, file)
+		return location{}, object.InvalidInput.Errorf("%w [%s]", err, shown)
 	}
-	if _, fits := pick([]string{archive.Version}, file.version); file.version != "" && !fits {
-		return location{}, object.InvalidInput.Errorf("%s has version %s, not %s: change or remove version", file, archive.Version, file.version)
+	_, notRange := parseRange(wanted) // a tag such as "stable" says nothing of the version
+	if _, fits := pick([]string{archive.Version}, wanted); !fits && wanted != "" && notRange == nil {
+		return location{}, object.InvalidInput.Errorf("%s has version %s, not %s: change or remove version", shown, archive.Version, wanted)
 	}
-	return location{archive.Edition, file.String(), func(context.Context) ([]byte, error) { return archive.Data, nil }}, nil
+	return location{archive.Edition, shown, func(context.Context) ([]byte, error) { return archive.Data, nil }}, nil
 }
 
 func (f *Fetcher) client() *http.Client {

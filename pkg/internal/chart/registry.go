@@ -29,7 +29,7 @@ import (
 // An artifact is a chart in an OCI registry.
 type artifact struct {
 	repository registry.Reference
-	// version is a version, a range or any other tag. A digest overrules it.
+	// version is a version, a range or any other tag. Beside a digest it is only checked.
 	version, digest string
 	login           login
 }
@@ -67,17 +67,17 @@ func (a artifact) locate(ctx context.Context, f *Fetcher) (location, error) {
 	if err != nil {
 		return location{}, err
 	}
-	reference, version := a.digest, ""
-	if reference == "" {
-		if version = a.version; !isFullVersion(version) {
-			if version, err = r.choose(ctx); err != nil {
-				return location{}, err
-			}
-		}
-		reference = tagOf(version)
+	if a.digest != "" {
+		return r.locateDigest(ctx)
 	}
-	layer, err := r.findLayer(ctx, reference)
-	if errors.Is(err, download.Status(http.StatusNotFound)) && a.digest == "" {
+	version := a.version
+	if !isFullVersion(version) {
+		if version, err = r.choose(ctx); err != nil {
+			return location{}, err
+		}
+	}
+	layer, err := r.findLayer(ctx, tagOf(version))
+	if errors.Is(err, download.Status(http.StatusNotFound)) {
 		if versions, listErr := r.versions(ctx); listErr == nil {
 			err = noSuchVersion(a.String(), version, versions)
 		}
@@ -113,6 +113,21 @@ func (f *Fetcher) openRepository(ctx context.Context, a artifact) (_ *repository
 		Credential: auth.StaticCredential(host, auth.Credential{Username: r.login.username, Password: r.login.password}),
 	}}
 	return r, nil
+}
+
+// locateDigest has to download the chart: there is no tag to tell its version.
+func (r *repository) locateDigest(ctx context.Context) (location, error) {
+	layer, err := r.findLayer(ctx, r.digest)
+	if err != nil {
+		return location{}, err
+	}
+	content, err := r.readLayer(ctx, layer)
+	if err != nil {
+		return location{}, err
+	}
+	found, err := downloaded(content, r.String(), r.version)
+	found.Digest = layer.Digest.String()
+	return found, err
 }
 
 func (r *repository) choose(ctx context.Context) (string, error) {
