@@ -43,7 +43,18 @@ Parameters:
     Default: ""
     AllowedPattern: "(arn:[^:]+:s3:::[^/]+/.+)?"
     ConstraintDescription: must be ARNs of objects, ending in BUCKET/KEY or BUCKET/PREFIX*
-    Description: Objects that Url may name.
+    Description: Objects that Url, or a release's chart, may name.
+  EcrRepositoryArns:
+    Type: CommaDelimitedList
+    Default: ""
+    AllowedPattern: "(arn:[^:]+:ecr:[^:]+:[^:]+:repository/.+)?"
+    ConstraintDescription: must be ARNs of ECR repositories, ending in repository/NAME or repository/PREFIX*
+    Description: Private ECR repositories that charts may come from.
+  EcrPublicLogin:
+    Type: String
+    Default: "false"
+    AllowedValues: ["false", "true"]
+    Description: Lets the function log in to ECR Public, which limits anonymous pulls more tightly.
   SecretArns:
     Type: CommaDelimitedList
     Default: ""
@@ -96,6 +107,8 @@ Conditions:
   HasHelm: !Not [!Equals [!Ref HelmFunctionArn, ""]]
   HasTenants: !Not [!Equals [!Join ["", !Ref TenantNamespaces], ""]]
   HasObjects: !Not [!Equals [!Join ["", !Ref S3ObjectArns], ""]]
+  HasRepositories: !Not [!Equals [!Join ["", !Ref EcrRepositoryArns], ""]]
+  LogsInToEcrPublic: !Equals [!Ref EcrPublicLogin, "true"]
   HasSecrets: !Not [!Equals [!Join ["", !Ref SecretArns], ""]]
   HasParameters: !Not [!Equals [!Join ["", !Ref ParameterArns], ""]]
   HasKeys: !Not [!Equals [!Join ["", !Ref KmsKeyArns], ""]]
@@ -162,6 +175,15 @@ Resources:
               - !If [HasOtherClusters, {Effect: Allow, Action: "eks:DescribeCluster", Resource: !Ref OtherClusterArns}, !Ref AWS::NoValue]
               - !If [HasRoles, {Effect: Allow, Action: "sts:AssumeRole", Resource: !Ref AssumableRoleArns}, !Ref AWS::NoValue]
               - !If [HasObjects, {Effect: Allow, Action: ["s3:GetObject", "s3:GetObjectVersion"], Resource: !Ref S3ObjectArns}, !Ref AWS::NoValue]
+              - !If
+                - HasRepositories
+                - Effect: Allow
+                  Action: ["ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer", "ecr:ListImages"]
+                  Resource: !Ref EcrRepositoryArns
+                - !Ref AWS::NoValue
+              # A login names no repository, and opens only those that the role may read.
+              - !If [HasRepositories, {Effect: Allow, Action: "ecr:GetAuthorizationToken", Resource: "*"}, !Ref AWS::NoValue]
+              - !If [LogsInToEcrPublic, {Effect: Allow, Action: ["ecr-public:GetAuthorizationToken", "sts:GetServiceBearerToken"], Resource: "*"}, !Ref AWS::NoValue]
               - !If [HasSecrets, {Effect: Allow, Action: "secretsmanager:GetSecretValue", Resource: !Ref SecretArns}, !Ref AWS::NoValue]
               - !If [HasParameters, {Effect: Allow, Action: "ssm:GetParameter", Resource: !Ref ParameterArns}, !Ref AWS::NoValue]
               - !If

@@ -134,3 +134,55 @@ func TestTenantsFunctionIsFencedIn(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestTemplateCanGrantWhatErrorsAskFor(t *testing.T) {
+	var code strings.Builder
+	for _, folder := range []string{"pkg/cloud", "pkg/internal/chart"} {
+		names, _ := filepath.Glob("../" + folder + "/*.go")
+		for _, name := range names {
+			if !strings.HasSuffix(name, "_test.go") {
+				code.WriteString(read(t, strings.TrimPrefix(name, "../")))
+			}
+		}
+	}
+	policies := resources(t)["FunctionRole"].Properties.Policies
+	asked, granted := captures(`\b([a-z0-9]+:[A-Z][a-z]\w+)`, code.String()), valuesOf(&policies, "Action")
+	if len(asked) == 0 {
+		t.Error("the code names no action")
+	}
+	for _, action := range asked {
+		if !slices.Contains(granted, action) {
+			t.Errorf("no parameter grants %s", action)
+		}
+	}
+}
+
+func TestECRIsGrantedOnlyOnRequest(t *testing.T) {
+	policies := resources(t)["FunctionRole"].Properties.Policies
+	var decoded []struct {
+		Document struct {
+			Statement []yaml.Node `yaml:"Statement"`
+		} `yaml:"PolicyDocument"`
+	}
+	if err := policies.Decode(&decoded); err != nil {
+		t.Fatal(err)
+	}
+	got := map[string]string{}
+	for _, statement := range decoded[0].Document.Statement {
+		for _, action := range valuesOf(&statement, "Action") {
+			if strings.HasPrefix(action, "ecr") {
+				got[action] += "if " + statement.Content[0].Value + " on " + strings.Join(valuesOf(&statement, "Resource"), ",")
+			}
+		}
+	}
+	want := map[string]string{
+		"ecr:BatchGetImage":                "if HasRepositories on EcrRepositoryArns",
+		"ecr:GetDownloadUrlForLayer":       "if HasRepositories on EcrRepositoryArns",
+		"ecr:ListImages":                   "if HasRepositories on EcrRepositoryArns",
+		"ecr:GetAuthorizationToken":        "if HasRepositories on *",
+		"ecr-public:GetAuthorizationToken": "if LogsInToEcrPublic on *",
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -93,6 +94,9 @@ func TestFetchesAZip(t *testing.T) {
 			if _, err := fs.ReadFile(download.Files, name); err != nil {
 				t.Errorf("%s: %v", key, err)
 			}
+		}
+		if listed, _ := fs.Glob(download.Files, "sub/*"); !slices.Equal(listed, []string{"sub/a.yaml"}) {
+			t.Errorf("%s lists %q", key, listed)
 		}
 	}
 }

@@ -55,7 +55,8 @@ func checkEntries(entries []*zip.File) error {
 	// The reader makes an entry of every folder that a name implies.
 	paths := map[string]bool{}
 	for _, entry := range entries {
-		name := strings.ReplaceAll(entry.Name, `\`, "/")
+		entry.Name = strings.ReplaceAll(entry.Name, `\`, "/") // or a folder would list it under its whole path
+		name := entry.Name
 		switch {
 		case len(name) > maxZipNameBytes:
 			return fmt.Errorf("a zip entry's name is longer than the limit of %d bytes", maxZipNameBytes)

@@ -172,7 +172,8 @@ func repackZip(content []byte, carried *budget) (localChart, error) {
 	}
 	folder, implied := "", 0
 	for _, entry := range archive.File {
-		name := path.Clean(slashed(entry.Name))
+		entry.Name = slashed(entry.Name) // or a folder would list it under its whole path
+		name := path.Clean(entry.Name)
 		if !fs.ValidPath(name) || entry.Mode()&fs.ModeSymlink != 0 {
 			return localChart{}, inMember(entry.Name, errors.New("is a link, or names a path outside the chart"))
 		}

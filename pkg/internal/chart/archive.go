@@ -2,20 +2,17 @@ package chart
 
 import (
 	"archive/tar"
-	"archive/zip"
 	"bytes"
 	"compress/gzip"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"path"
-	"path/filepath"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/eksapply/eksapply/pkg/internal/bundle"
 )
 
 const (
@@ -23,7 +20,6 @@ const (
 	// maxUnpackedBytes is Helm's own limit.
 	maxUnpackedBytes = 100 << 20
 	maxFiles         = 20_000
-	maxNameBytes     = 1024
 )
 
 var (
@@ -45,13 +41,11 @@ func digestOf(content []byte) string { return fmt.Sprintf("sha256:%x", sha256.Su
 // Read checks a .tgz, or makes one of a .zip.
 func Read(content []byte) (Archive, error) {
 	if bytes.HasPrefix(content, []byte("PK\x03\x04")) {
-		files, err := openZip(content)
-		if err != nil {
+		var err error
+		if content, err = bundle.RepackChart(content); err != nil {
 			return Archive{}, err
 		}
-		return Pack(files)
 	}
-	var plain io.Reader
 	plain, err := gzip.NewReader(bytes.NewReader(content))
 	if err != nil {
 		return Archive{}, errors.New("this is neither a .tgz nor a .zip; check the address")
@@ -88,52 +82,11 @@ func findChartFile(files *tar.Reader) (text []byte, err error) {
 		case header.Size > maxUnpackedBytes:
 			return nil, errTooLarge
 		}
-		_, name, _ := strings.Cut(slashed(header.Name), "/")
-		if err := checkName(header.Name); err != nil {
-			return nil, err
-		}
-		if name == "Chart.yaml" {
+		if _, name, _ := strings.Cut(strings.ReplaceAll(header.Name, `\`, "/"), "/"); name == "Chart.yaml" {
 			if text, err = io.ReadAll(io.LimitReader(files, maxParsedBytes)); err != nil {
 				return nil, fmt.Errorf("the chart's archive is damaged: %w", err)
 			}
 		}
 	}
 	return nil, errTooManyFiles
-}
-
-func slashed(name string) string { return strings.ReplaceAll(name, `\`, "/") }
-
-func checkName(name string) error {
-	switch {
-	case len(name) > maxNameBytes:
-		return fmt.Errorf("a file's name is longer than the limit of %d bytes", maxNameBytes)
-	case !filepath.IsLocal(slashed(name)):
-		return fmt.Errorf("the file %q lies outside the chart", name)
-	}
-	return nil
-}
-
-// openZip returns the folder that holds Chart.yaml: the zip's root, as in a CDK asset, or one below.
-func openZip(content []byte) (fs.FS, error) {
-	// The reader would allocate every entry before it could be asked how many there are.
-	if bytes.Count(content, []byte("PK\x01\x02")) > maxFiles {
-		return nil, errTooManyFiles
-	}
-	archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content)))
-	if archive == nil {
-		return nil, fmt.Errorf("the chart's archive is damaged: %w", err)
-	}
-	for _, entry := range archive.File {
-		if err := checkName(entry.Name); err != nil {
-			return nil, err
-		}
-	}
-	// tar writes an entry for the root, which the reader would take for a malformed name.
-	archive.File = slices.DeleteFunc(archive.File, func(entry *zip.File) bool { return path.Clean(entry.Name) == "." })
-	for _, pattern := range []string{"Chart.yaml", "*/Chart.yaml"} {
-		if found, _ := fs.Glob(archive, pattern); len(found) == 1 {
-			return fs.Sub(archive, path.Dir(found[0]))
-		}
-	}
-	return nil, errNoChartFile
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// Source says where a chart is, as a HelmRelease does. A chart in the bundle has none: see Pack.
+// Source says where a chart is, as a HelmRelease does. A chart in the bundle has none.
 type Source struct {
 	// Chart is a name in the Repository, or an oci://, https://, http:// or s3:// address.
 	Chart      string
