@@ -87,7 +87,7 @@ func (a *Account) open(ctx context.Context, address string) (download.File, erro
 	}
 	client := download.NewClient(http.DefaultTransport)
 	client.CloseIdleConnections() // one from before Lambda froze the process may be dead
-	return download.Retry(ctx, 3, func() (download.File, error) { return download.Open(ctx, client, parsed) })
+	return download.Retry(ctx, 3, func() (download.File, error) { return download.Open(ctx, client, parsed, nil) })
 }
 
 func (a *Account) openS3(ctx context.Context, location string) (download.File, error) {

@@ -19,11 +19,14 @@ import (
 
 const (
 	// fetchTimeout is for one chart, with its index and all retries.
-	fetchTimeout  = 3 * time.Minute
-	answerTimeout = 30 * time.Second
+	fetchTimeout   = 3 * time.Minute
+	connectTimeout = 10 * time.Second
+	answerTimeout  = 30 * time.Second
 	// attempts span eight seconds, since public registries limit pulls by the second.
 	attempts = 6
 )
+
+var errTooSlow = fmt.Errorf("it took more than the limit of %.0f minutes", fetchTimeout.Minutes())
 
 // Cloud is what charts need of AWS. *cloud.Account is one.
 type Cloud interface {
@@ -70,7 +73,7 @@ type locator interface {
 
 // Resolve returns the edition that Fetch gives. It downloads the chart only if no index or registry tells.
 func (f *Fetcher) Resolve(ctx context.Context, source Source) (Edition, error) {
-	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, errTooSlow)
 	defer cancel()
 	found, err := f.locate(ctx, source)
 	if err != nil || found.Digest != "" && isFullVersion(found.Version) {
@@ -82,7 +85,7 @@ func (f *Fetcher) Resolve(ctx context.Context, source Source) (Edition, error) {
 
 // Fetch downloads a chart, and checks it against its digest and the limits.
 func (f *Fetcher) Fetch(ctx context.Context, source Source) (Archive, error) {
-	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, errTooSlow)
 	defer cancel()
 	return f.archives.get(source, func() (Archive, error) {
 		found, err := f.locate(ctx, source)
@@ -148,8 +151,8 @@ func (f *Fetcher) client() *http.Client {
 		if transport == nil {
 			// Connections from before Lambda froze the process may be dead, so each run has its own.
 			transport = &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true,
-				DialContext:         (&net.Dialer{Timeout: answerTimeout}).DialContext,
-				TLSHandshakeTimeout: answerTimeout, ResponseHeaderTimeout: answerTimeout}
+				DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+				TLSHandshakeTimeout: connectTimeout, ResponseHeaderTimeout: answerTimeout}
 		}
 		f.web = download.NewClient(transport)
 	})
@@ -159,17 +162,18 @@ func (f *Fetcher) client() *http.Client {
 func (f *Fetcher) readArchive(ctx context.Context, address *url.URL) ([]byte, error) {
 	return download.Retry(ctx, attempts, func() ([]byte, error) {
 		var content bytes.Buffer
-		err := f.copy(ctx, &content, address, maxArchiveBytes)
+		// Some servers call a .tgz an encoded tar, which Go would unzip.
+		err := f.copy(ctx, &content, address, http.Header{"Accept-Encoding": {"identity"}}, maxArchiveBytes)
 		return content.Bytes(), advise(err, address.User != nil, "check the address")
 	})
 }
 
 // copy makes one attempt to download a file.
-func (f *Fetcher) copy(ctx context.Context, to io.Writer, address *url.URL, limit int64) (err error) {
+func (f *Fetcher) copy(ctx context.Context, to io.Writer, address *url.URL, header http.Header, limit int64) (err error) {
 	from := download.File{Shown: download.Shown(address)}
 	switch {
 	case address.Scheme != "s3":
-		from, err = download.Open(ctx, f.client(), address)
+		from, err = download.Open(ctx, f.client(), address, header)
 	case f.Cloud == nil:
 		err = object.InvalidInput.Errorf("cannot download %s: this program has no access to AWS", from.Shown)
 	default:
@@ -182,7 +186,7 @@ func (f *Fetcher) copy(ctx context.Context, to io.Writer, address *url.URL, limi
 	return from.CopyTo(to, limit)
 }
 
-// advise adds what to do about a refusal.
+// advise adds what to do about a failed download.
 func advise(err error, loggedIn bool, ifMissing string) error {
 	status, _ := errors.AsType[download.Status](err)
 	refused := status == http.StatusUnauthorized || status == http.StatusForbidden
@@ -194,6 +198,8 @@ func advise(err error, loggedIn bool, ifMissing string) error {
 	case refused:
 		// Many servers do not tell a stranger what is missing from what is private.
 		return fmt.Errorf("%w; give credentials if the chart is private, or else %s", err, ifMissing)
+	case status == 0 && object.ClassOf(err) == object.Unavailable:
+		return fmt.Errorf("%w; check the network path, which from a VPC needs a NAT gateway or an endpoint", err)
 	default:
 		return err
 	}

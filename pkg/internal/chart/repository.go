@@ -124,7 +124,7 @@ func (f *Fetcher) downloadIndex(ctx context.Context, address *url.URL) (*index, 
 		// The open file outlives its name, so a process that is killed leaves nothing behind.
 		_ = os.Remove(spool.Name())
 		index := &index{spool}
-		if err := f.copy(ctx, spool, address, maxIndexBytes); err != nil {
+		if err := f.copy(ctx, spool, address, nil, maxIndexBytes); err != nil {
 			index.close()
 			return nil, advise(err, address.User != nil, "check that repository is the folder that holds index.yaml")
 		}

@@ -182,7 +182,7 @@ func TestALastingFaultIsUnavailable(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
 	_, err = fetcherFor(t, repository.ChartServer).Fetch(ctx, source)
-	wantError(t, err, object.Unavailable, "cannot download")
+	wantError(t, err, object.Unavailable, "check the network path")
 }
 
 func TestLargeDownloadsAreRefusedUnread(t *testing.T) {
@@ -191,4 +191,10 @@ func TestLargeDownloadsAreRefusedUnread(t *testing.T) {
 	f := fetcherFor(t, repository.ChartServer)
 	wantRefusal(t, f, Source{Chart: "web", Repository: repository.URL}, "limit of 256 MiB")
 	wantRefusal(t, f, Source{Chart: repository.URL + "/web.tgz"}, "limit of 16 MiB")
+}
+
+func TestAnArchiveIsNotUnzippedOnTheWay(t *testing.T) {
+	repository := testbed.StartChartRepository(t, plain)
+	repository.Break(1, testbed.Fault{Status: http.StatusOK, Header: http.Header{"Content-Encoding": {"gzip"}}, Body: web("1.0.0").Tgz()})
+	wantChart(t, fetcherFor(t, repository.ChartServer), Source{Chart: repository.URL + "/web.tgz"}, "1.0.0")
 }

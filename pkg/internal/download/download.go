@@ -64,8 +64,8 @@ func Shown(address *url.URL) string {
 }
 
 // Open makes one request, as the URL's user if it has one.
-func Open(ctx context.Context, client *http.Client, address *url.URL) (File, error) {
-	request := &http.Request{Method: http.MethodGet, URL: address, Header: http.Header{}}
+func Open(ctx context.Context, client *http.Client, address *url.URL, header http.Header) (File, error) {
+	request := &http.Request{Method: http.MethodGet, URL: address, Header: header}
 	response, err := client.Do(request.WithContext(ctx))
 	if err != nil {
 		return File{}, Failure(Shown(address), err)
