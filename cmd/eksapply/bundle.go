@@ -18,7 +18,7 @@ import (
 // bundleFlags say what to plan.
 type bundleFlags struct {
 	paths                 []string
-	namespace             string
+	kustomize, namespace  string
 	name, recordNamespace string
 	adopt                 bool
 	maxPrune              int
@@ -29,6 +29,7 @@ type bundleFlags struct {
 
 func (b *bundleFlags) addPath(command *cobra.Command) {
 	command.Flags().StringArrayVarP(&b.paths, "filename", "f", nil, "the bundle: a folder, a file, or - for standard input")
+	command.Flags().StringVarP(&b.kustomize, "kustomize", "k", "", "the `FOLDER` of the bundle to build with Kustomize; without -f, the bundle is the current folder")
 }
 
 func (b *bundleFlags) add(command *cobra.Command) {
@@ -62,6 +63,7 @@ func (b *bundleFlags) plan(command *cobra.Command) (*applier.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	bundle.Kustomize = b.kustomize
 	bundle.Namespace, bundle.SetName, bundle.RecordNamespace = b.namespace, b.name, b.recordNamespace
 	if command.Flags().Changed("adopt") {
 		bundle.Adopt = &b.adopt
@@ -97,6 +99,12 @@ func (b *bundleFlags) readSecrets(command *cobra.Command) (map[string]string, er
 }
 
 func (b *bundleFlags) open() (applier.Bundle, error) {
+	if len(b.paths) == 0 && b.kustomize != "" {
+		if !filepath.IsLocal(b.kustomize) {
+			return applier.Bundle{}, errors.New("-k names a folder of the bundle: give the folder that holds it and its bases as -f, and the path from there as -k")
+		}
+		b.paths = []string{"."}
+	}
 	// Taking only the last of several would prune the others' objects.
 	if len(b.paths) != 1 {
 		return applier.Bundle{}, errors.New("give -f once: a folder, a file, or - for standard input")

@@ -36,6 +36,9 @@ type Bundle struct {
 	SetName  string
 	Adopt    *bool
 	MaxPrune *int
+	// Kustomize is the folder of Files to build, such as overlays/prod. It overrides kustomize of
+	// applier.yaml, and a kustomization at the root. The build runs in a copy of the calling program.
+	Kustomize string
 	// RecordNamespace is used where applier.yaml names none. It defaults to kube-system.
 	RecordNamespace string
 }
@@ -83,6 +86,7 @@ func NewPlan(b Bundle) (*Plan, error) {
 		return nil, err
 	}
 	settings.Name = cmp.Or(b.SetName, settings.Name)
+	settings.Kustomize = cmp.Or(b.Kustomize, settings.Kustomize)
 	settings.RecordNamespace = cmp.Or(settings.RecordNamespace, b.RecordNamespace)
 	if settings.MaxPrune = cmp.Or(b.MaxPrune, settings.MaxPrune); b.MaxPrune != nil && *b.MaxPrune < 0 {
 		return nil, object.InvalidInput.Errorf("MaxPrune must be 0 or more")
@@ -99,6 +103,10 @@ func NewPlan(b Bundle) (*Plan, error) {
 	}
 	return &Plan{plan}, nil
 }
+
+// BundleFiles lists the files of a folder that NewPlan may read, with any replacements and any
+// kustomization: what a package of it must hold. Files that nothing names, such as .git or .env, are left out.
+func BundleFiles(files fs.FS) ([]string, error) { return bundle.Needs(files) }
 
 // Set returns the set that an apply records into.
 func (p *Plan) Set() Set { return setOf(p.plan.Settings) }

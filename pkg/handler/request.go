@@ -50,6 +50,7 @@ type request struct {
 
 	manifest     manifestText
 	url          string
+	kustomize    string
 	namespace    string
 	replacements map[string]string
 	secretRefs   map[string]string
@@ -93,7 +94,7 @@ type targets map[string]any
 func (r *request) platformTargets() targets {
 	return targets{
 		"ClusterName": &r.cluster.Name, "Region": &r.cluster.Region, "RoleArn": &r.cluster.RoleARN,
-		"Manifest": &r.manifest, "Url": &r.url, "Namespace": &r.namespace,
+		"Manifest": &r.manifest, "Url": &r.url, "Kustomize": &r.kustomize, "Namespace": &r.namespace,
 		"ImageReplacements": &r.replacements, "SecretReplacements": &r.secretRefs,
 		"SetName": &r.setName, "Adopt": &r.adopt, "MaxPrune": &r.maxPrune,
 		"PostHelm": &r.postHelm, "DryRun": &r.dryRun, "WaitSeconds": &r.wait, "Outputs": &r.outputs,
@@ -114,7 +115,7 @@ func (r *request) tenantTargets() targets {
 // perilousFields do harm when they are ignored: gates close, a dry run writes, a limit is not held,
 // or the function's own bundle, set or cluster stands in for the one that was meant.
 var perilousFields = []string{
-	"ImageReplacements", "SecretReplacements", "DryRun", "SkipDeletionOnStackDelete", "Manifest", "Url", "SetName", "ClusterName", "MaxPrune",
+	"ImageReplacements", "SecretReplacements", "DryRun", "SkipDeletionOnStackDelete", "Manifest", "Url", "SetName", "ClusterName", "MaxPrune", "Kustomize",
 }
 
 // parseRequest fills in all that it can, also when it returns an error.

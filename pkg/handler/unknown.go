@@ -63,6 +63,9 @@ func (t targets) nearest(name string) (meant string) {
 	if name == "timeout" || name == "timeoutseconds" {
 		name = "waitseconds"
 	}
+	if strings.HasPrefix(name, "kustomi") || name == "overlay" {
+		name = "kustomize"
+	}
 	fewest := 0
 	for _, field := range slices.Sorted(maps.Keys(t)) {
 		plain := plainName(field)

@@ -108,7 +108,7 @@ func (call *invocation) plan(ctx context.Context, r *request) (*applier.Plan, er
 		return nil, err
 	}
 	bundle.Replacements, bundle.Namespace, bundle.SetName, bundle.Adopt = r.replacements, r.namespace, r.setName, r.adopt
-	bundle.MaxPrune = r.maxPrune
+	bundle.MaxPrune, bundle.Kustomize = r.maxPrune, r.kustomize
 	if r.manifest.asObjects {
 		bundle.Replacements = insideJSON(r.replacements)
 	}

@@ -29,8 +29,8 @@ func badField(field, format string, args ...any) error {
 	return &FieldError{Field: field, Cause: fmt.Sprintf(format, args...)}
 }
 
-// build fills in o from its document.
-func (l *loader) build(o *Object, doc document.Document, decoder *document.Decoder) error {
+// build fills in o from its document. lineOf finds a field, or with "" the object, in o's file.
+func (l *loader) build(o *Object, doc document.Document, decoder *document.Decoder, lineOf func(field string) int) error {
 	secrets := l.replacer.secrets
 	decoder.Rewrite = l.secretFiller(o)
 	fields, err := decoder.Decode(doc)
@@ -38,14 +38,14 @@ func (l *loader) build(o *Object, doc document.Document, decoder *document.Decod
 		return err
 	}
 	if err := l.refuseSecretIdentity(doc); err != nil {
-		return atField(doc, err)
+		return atField(lineOf, err)
 	}
 	var mended mends
 	if err := l.fill(o, &unstructured.Unstructured{Object: fields}, &mended); err != nil {
 		if _, elsewhere := errors.AsType[*otherFileError](err); elsewhere {
 			return err
 		}
-		fault := atField(doc, err)
+		fault := atField(lineOf, err)
 		if o.HoldsSecretValue {
 			fault.Cause = secrets.mask(fault.Cause)
 		}
@@ -53,7 +53,7 @@ func (l *loader) build(o *Object, doc document.Document, decoder *document.Decod
 	}
 	o.Nulls, o.lostPorts = mended.nulls, mended.lostPorts
 	for _, warning := range mended.warnings {
-		o.warnings = append(o.warnings, document.Error{Line: o.file.line(doc.LineOf(warning.Field)), Cause: secrets.mask(warning.Error())})
+		o.warnings = append(o.warnings, document.Error{Line: o.file.line(lineOf(warning.Field)), Cause: secrets.mask(warning.Error())})
 	}
 	return nil
 }
@@ -70,10 +70,10 @@ func (l *loader) secretFiller(o *Object) func(string) string {
 }
 
 // atField gives an error the line of the field that it is about.
-func atField(doc document.Document, err error) *document.Error {
-	fault := &document.Error{Line: doc.Line(), Cause: err.Error()}
+func atField(lineOf func(field string) int, err error) *document.Error {
+	fault := &document.Error{Line: lineOf(""), Cause: err.Error()}
 	if inField, ok := errors.AsType[*FieldError](err); ok {
-		fault.Line, fault.PastLimit = doc.LineOf(inField.Field), inField.pastLimit
+		fault.Line, fault.PastLimit = lineOf(inField.Field), inField.pastLimit
 	}
 	return fault
 }

@@ -38,16 +38,17 @@ func (c *claims) add(text string) {
 		if err != nil || !isRelease(typeOf(doc)) {
 			continue
 		}
-		pattern := func(written string) string { return globSigns.Replace(path.Clean(slashed(written))) }
 		// Planning refuses a path without its ./ or its list, and one message is enough.
 		if chart := doc.Field("spec", "chart"); doc.Field("spec", "repository") == "" {
-			c.charts = append(c.charts, pattern(chart))
+			c.charts = append(c.charts, claimPattern(chart))
 		}
-		for _, written := range append(doc.Texts("spec", "valuesFiles"), doc.Field("spec", "valuesFiles")) {
-			c.values = append(c.values, pattern(written))
+		for _, written := range doc.Select("spec.valuesFiles[]") {
+			c.values = append(c.values, claimPattern(written.Field()))
 		}
 	}
 }
+
+func claimPattern(written string) string { return globSigns.Replace(path.Clean(slashed(written))) }
 
 func matchesAny(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {

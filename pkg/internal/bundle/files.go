@@ -38,10 +38,12 @@ func lineOfText(text, part string) int {
 	return 1 + strings.Count(before, "\n")
 }
 
-// otherToolsFiles give away a folder whose manifests are not final.
-var otherToolsFiles = map[string]string{
-	"kustomization.yaml": "this is a Kustomize folder: apply the output of `kubectl kustomize` instead",
-	"kustomization.yml":  "this is a Kustomize folder: apply the output of `kubectl kustomize` instead",
+// unchosenKustomization keeps two overlays from being applied together.
+func unchosenKustomization(files fs.FS, name string) error {
+	if !slices.Contains(kustomizationFiles, path.Base(name)) {
+		return faultAt(name, 1, "Kustomize would not find this file: name it kustomization.yaml")
+	}
+	return faultAt(name, 1, "the bundle has kustomizations, and none is chosen: give Kustomize, -k, or kustomize in applier.yaml; the choices are: %s", kustomizeChoices(files))
 }
 
 func strayChart(folder string) error {
@@ -50,6 +52,10 @@ func strayChart(folder string) error {
 		remedy = "put it in a folder of a bundle, and name that in a HelmRelease"
 	}
 	return faultAt(path.Join(folder, chartFile), 1, "this is a Helm chart that no release installs: %s", remedy)
+}
+
+func isManifestName(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
 }
 
 func isSettings(name string) bool {
@@ -94,11 +100,11 @@ func listManifests(files fs.FS) (listing, error) {
 			return unreadable(err)
 		case info.IsDir(): // a link; passing over it would prune what it holds
 			return fs.WalkDir(files, name, visit)
-		case otherToolsFiles[base] != "":
-			return faultAt(name, 1, "%s", otherToolsFiles[base])
+		case base == "kustomization.yaml" || base == "kustomization.yml" || entry.Name() == "Kustomization":
+			return unchosenKustomization(files, name)
 		case isSettings(base):
 			return faultAt(name, 1, "applier.yaml belongs at the root of the bundle")
-		case !slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(base)):
+		case !isManifestName(base):
 			return nil
 		case info.Size() > document.MaxBytes || info.Size() < 0:
 			return fileTooLarge(name)

@@ -25,6 +25,10 @@ type loader struct {
 
 // loadAll gathers faults in l.faults. It returns one only where going on is pointless.
 func (l *loader) loadAll() error {
+	folder, err := l.chosenKustomization()
+	if err != nil {
+		return err
+	}
 	if l.source.Files == nil {
 		name := cmp.Or(l.source.TextName, "Manifest")
 		if len(l.source.Text) > document.MaxBytes {
@@ -32,11 +36,18 @@ func (l *loader) loadAll() error {
 		}
 		return l.loadFile(decodeFile(name, l.source.Text))
 	}
+	l.plan.Warnings = blankSettings(l.source.Files)
+	if folder != "" {
+		return l.loadKustomization(folder)
+	}
+	return l.loadFolder()
+}
+
+func (l *loader) loadFolder() error {
 	listed, err := listManifests(l.source.Files)
 	if err != nil {
 		return err
 	}
-	l.plan.Warnings = blankSettings(l.source.Files)
 	written, claimed, err := l.readAll(listed.manifests)
 	if err != nil {
 		return err
@@ -89,11 +100,17 @@ func (l *loader) readAll(names []string) (written []writtenFile, claimed claims,
 	return written, claimed, nil
 }
 
+func phaseOf(file string) object.Phase {
+	if strings.HasPrefix(strings.ToLower(path.Base(file)), "post-helm-") {
+		return object.PostHelm
+	}
+	return object.Base
+}
+
 func (l *loader) loadFile(written writtenFile) (err error) {
 	name, text := written.name, written.text
-	phase := object.Base
-	if strings.HasPrefix(strings.ToLower(path.Base(name)), "post-helm-") {
-		phase = object.PostHelm
+	phase := phaseOf(name)
+	if phase == object.PostHelm {
 		l.plan.Deferred = append(l.plan.Deferred, name)
 	}
 	file := &file{name: name}
@@ -128,7 +145,7 @@ func (l *loader) loadObjects(file *file, phase object.Phase) error {
 			return faultAt(file.name, file.line(doc.Line()), "the bundle holds more than the limit of %d objects: split it", maxObjects)
 		}
 		o := &Object{Phase: phase, File: file.name, Line: file.line(doc.Line()), file: file, bookmark: doc.Bookmark()}
-		if err := l.build(o, doc, &decoder); err == nil {
+		if err := l.build(o, doc, &decoder, doc.LineOf); err == nil {
 			l.plan.Objects = append(l.plan.Objects, o)
 		} else if err := l.fail(file, refOf(doc), err); err != nil {
 			return err
@@ -154,18 +171,21 @@ func refOf(doc document.Document) object.Ref {
 
 // fail notes a fault, or returns it if it is past a limit.
 func (l *loader) fail(file *file, ref object.Ref, err error) error {
-	if elsewhere, ok := errors.AsType[*otherFileError](err); ok {
-		file = elsewhere.file
-	}
-	entry := object.Entry{Ref: ref, File: file.name, Cause: err.Error()}
-	inText, located := errors.AsType[*document.Error](err)
-	if located {
-		entry.Line = file.line(inText.Line)
-	}
-	fault := object.InvalidInput.Errorf("%s", l.replacer.secrets.tokens(entry.Err(object.InvalidInput).Error()))
-	if located && inText.PastLimit {
+	fault := l.faultIn(file, ref, err)
+	if inText, ok := errors.AsType[*document.Error](err); ok && inText.PastLimit {
 		return fault
 	}
 	l.faults = append(l.faults, fault)
 	return nil
+}
+
+func (l *loader) faultIn(file *file, ref object.Ref, err error) error {
+	if elsewhere, ok := errors.AsType[*otherFileError](err); ok {
+		file = elsewhere.file
+	}
+	entry := object.Entry{Ref: ref, File: file.name, Cause: err.Error()}
+	if inText, ok := errors.AsType[*document.Error](err); ok {
+		entry.Line = file.line(inText.Line)
+	}
+	return object.InvalidInput.Errorf("%s", l.replacer.secrets.tokens(entry.Err(object.InvalidInput).Error()))
 }

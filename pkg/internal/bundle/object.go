@@ -68,7 +68,12 @@ func (o *Object) Entry(outcome object.Outcome) object.Entry {
 
 // LineOf returns the line of a field, given its path as the API server spells it.
 // It parses the document again: only a failure needs it, and nodes are large.
-func (o *Object) LineOf(field string) int { return o.file.line(o.bookmark.Open().LineOf(field)) }
+func (o *Object) LineOf(field string) int {
+	if o.bookmark == (document.Bookmark{}) { // a generator made it
+		return o.Line
+	}
+	return o.file.line(o.bookmark.Open().LineOf(field))
+}
 
 func (o *Object) fault(format string, args ...any) error {
 	return o.faultOn(o.Line, fmt.Sprintf(format, args...))

@@ -122,7 +122,7 @@ func refuseUnknown(fields map[string]any, at string, known ...string) error {
 
 func (l *loader) refuseSecretSource(doc document.Document) error {
 	for _, name := range []string{"chart", "repository", "version", "timeout", "valuesFiles"} {
-		if slices.ContainsFunc(append(doc.Texts("spec", name), doc.Field("spec", name)), l.replacer.secrets.standsIn) {
+		if slices.ContainsFunc(doc.Select("spec."+name+"[]"), func(part document.Document) bool { return l.replacer.secrets.standsIn(part.Field()) }) {
 			return badField("spec."+name, "may not hold a secret replacement: results and logs show it; credentials and values may")
 		}
 	}

@@ -24,6 +24,7 @@ type Settings struct {
 	Adopt           bool          `json:"adopt"`
 	Strict          bool          `json:"strict"`
 	MaxPrune        *int          `json:"maxPrune"`
+	Kustomize       string        `json:"kustomize"`
 	Features        []Feature     `json:"features"`
 	Legacy          []object.Ref  `json:"legacy"`
 	Restart         []object.Ref  `json:"restart"`
@@ -123,7 +124,7 @@ func (s *Settings) parse(raw []byte) error {
 			return err
 		}
 		if err := s.set(fields); err != nil {
-			return atField(doc, err)
+			return atField(doc.LineOf, err)
 		}
 	}
 	return nil
@@ -148,7 +149,7 @@ func (s *Settings) set(fields map[string]any) error {
 }
 
 func (s *Settings) check() error {
-	if err := refuseToken("name", s.Name); err != nil {
+	if err := cmp.Or(refuseToken("name", s.Name), refuseToken("kustomize", s.Kustomize)); err != nil {
 		return err
 	}
 	if s.RecordNamespace != "" {

@@ -57,7 +57,7 @@ var (
 		"$.spec.chart", "$.spec.repository", "$.spec.version", "$.spec.valuesFiles.[]", "$.spec.credentials.*",
 	))
 	// Settings have no kind.
-	settingsText = patterns("name", "namespace", "recordNamespace", "gate", "serviceAccount", "allowedNamespaces.[]", "nodeSelector.*", "tolerations.[].value")
+	settingsText = patterns("name", "namespace", "recordNamespace", "kustomize", "gate", "serviceAccount", "allowedNamespaces.[]", "nodeSelector.*", "tolerations.[].value")
 )
 
 // The server converts these without checking their range.

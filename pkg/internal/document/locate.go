@@ -1,6 +1,7 @@
 package document
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -68,4 +69,37 @@ func hasKey(item *yaml.Node, selector string) (fits bool) {
 		}
 	}
 	return fits
+}
+
+// Select returns the parts of a document that a pattern such as "patches[].path"
+// or "data.*" names. Where "[]" meets no list, it takes the value that is there.
+func (d Document) Select(pattern string) (parts []Document) {
+	if pattern == "" {
+		return []Document{d}
+	}
+	first, rest, _ := strings.Cut(pattern, ".")
+	key, isList := strings.CutSuffix(first, anyItem)
+	var below []*yaml.Node
+	switch node := d.nodeAt([]string{key}); {
+	case key == "*" && d.node.Kind == yaml.MappingNode:
+		for pair := range slices.Chunk(d.node.Content, 2) {
+			below = append(below, pair[1])
+		}
+	case node == nil:
+	case isList && node.Kind == yaml.SequenceNode:
+		below = node.Content
+	default:
+		below = append(below, node)
+	}
+	for _, node := range below {
+		if node = resolved(node); node.ShortTag() != "!!null" {
+			parts = append(parts, Document{node: node}.Select(rest)...)
+		}
+	}
+	return parts
+}
+
+// IsNumber reports whether a part of a document is a number without quotes.
+func (d Document) IsNumber() bool {
+	return d.node.ShortTag() == "!!int" || d.node.ShortTag() == "!!float"
 }

@@ -29,16 +29,6 @@ func (d *Decoder) Values(text string) iter.Seq2[map[string]any, error] {
 	}
 }
 
-// Texts returns the scalars of a list, as Field returns one.
-func (d Document) Texts(path ...string) (texts []string) {
-	if list := d.nodeAt(path); list != nil {
-		for _, item := range list.Content {
-			texts = append(texts, resolved(item).Value)
-		}
-	}
-	return texts
-}
-
 // SplitLeniently is Split that passes over the documents that do not parse, yielding their errors.
 func SplitLeniently(text string) iter.Seq2[Document, error] {
 	return func(yield func(Document, error) bool) {

@@ -1,0 +1,58 @@
+package kustomize
+
+import (
+	"encoding/json"
+	"errors"
+	"log"
+	"net/http"
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	childVariable   = "EKSAPPLY_KUSTOMIZE_CHILD"
+	exitOutOfMemory = 90
+)
+
+// As an init, this needs no line in the main of a program that embeds the applier.
+func init() {
+	if os.Getenv(childVariable) == "" {
+		return
+	}
+	log.SetFlags(0)
+	var asked request
+	if err := json.NewDecoder(os.Stdin).Decode(&asked); err != nil {
+		log.Fatal(err)
+	}
+	http.DefaultTransport = noNetwork{}
+	debug.SetMemoryLimit(asked.MemoryLimit / 4 * 3)
+	debug.SetMaxStack(16 << 20)
+	go watch(asked.MemoryLimit)
+
+	result, err := build(asked.Job)
+	if err := json.NewEncoder(os.Stdout).Encode(answer{result, explain(err)}); err != nil {
+		log.Fatal(err)
+	}
+	os.Exit(0)
+}
+
+// ErrRemote is the cause for a URL, or a Git repository, in a kustomization.
+var ErrRemote = errors.New("is remote, and nothing is fetched: copy it into the bundle, as `kustomize localize` does")
+
+type noNetwork struct{}
+
+func (noNetwork) RoundTrip(*http.Request) (*http.Response, error) { return nil, ErrRemote }
+
+// watch ends the process when it is past its memory, or has outlived the one that waits for it.
+func watch(limit int64) {
+	parent := os.Getppid()
+	memory := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	for range time.Tick(5 * time.Millisecond) {
+		metrics.Read(memory)
+		if int64(memory[0].Value.Uint64()-memory[1].Value.Uint64()) > limit || os.Getppid() != parent {
+			os.Exit(exitOutOfMemory)
+		}
+	}
+}
