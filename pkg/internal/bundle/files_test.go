@@ -127,6 +127,7 @@ func TestBadFilesAreNamedWithTheirLine(t *testing.T) {
 		{"a.yaml", configMap("a, labels: {eksapply.io/prune: false}", ""), "move it to annotations", "a.yaml:3]"},
 		{"a.yaml", configMap("a, annotations: {eksapply.io/Prun: false}", ""), "typo of eksapply.io/prune", "a.yaml:3]"},
 		{"a.yaml", manifest("apps/v1", "Deployment", "name: a", "spec: {replicas: 4294967298}"), "spec.replicas: 4294967298 is too large", "a.yaml:4]"},
+		{"a.yaml", configMap("a, annotations: {helm.sh/hook: test}", ""), "holds nothing to apply: it is a Helm hook", "a.yaml:1]"},
 		{"a.yaml", "# nothing\n", "holds no manifest", ""},
 		{"base/kustomization.yaml", "resources: []", "the choices are: base", "base/kustomization.yaml:1]"},
 		{"Chart.yaml", "name: a", "HelmRelease", "Chart.yaml:1]"},

@@ -19,7 +19,7 @@ func (p *Plan) Prunes(phase object.Phase) []object.Entry {
 	listed := map[object.ID]bool{}
 	add := func(refs []object.Ref, cause string) {
 		for _, ref := range refs {
-			if !listed[ref.ID()] && p.Find(ref.ID()) == nil {
+			if !listed[ref.ID()] && !p.Holds(ref.ID()) {
 				listed[ref.ID()] = true
 				prunes = append(prunes, object.Entry{Ref: ref, Phase: phase, Outcome: object.Planned, Cause: cause})
 			}

@@ -45,6 +45,8 @@ type Plan struct {
 	Deferred []string
 	Warnings []string
 
+	// hooks are in the bundle, but not among Objects.
+	hooks       []*Object
 	held        map[object.ID]*Object
 	definitions map[schema.GroupKind]Definition
 	secrets     *secrets
@@ -79,6 +81,9 @@ func Load(source Source) (*Plan, error) {
 
 	plan.readDefinitions()
 	plan.place(plan.knownClusterScoped)
+	if plan.skipHooks(); len(plan.Objects)+len(plan.Skipped)+len(l.faults) == 0 {
+		return nil, object.InvalidInput.Errorf("the bundle holds nothing to apply: %s", plan.hookWarnings()[0])
+	}
 	plan.markAutoscaled()
 	faults := slices.Concat(l.faults, plan.index())
 	if len(faults) == 0 { // else a target may be missing only because its manifest is faulty
@@ -88,6 +93,7 @@ func Load(source Source) (*Plan, error) {
 		return nil, err
 	}
 	// These come after strict has had its say: nobody can mend a chart's output.
+	plan.Warnings = append(plan.Warnings, plan.hookWarnings()...)
 	for _, o := range plan.Objects {
 		for _, warning := range o.warnings {
 			plan.Warnings = append(plan.Warnings, o.faultOn(warning.Line, warning.Cause).Error())

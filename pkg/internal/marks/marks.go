@@ -42,6 +42,9 @@ const (
 	RestartedAt = "kubectl.kubernetes.io/restartedAt"
 )
 
+// ResourcePolicy is Helm's annotation for what must outlast its release.
+const ResourcePolicy = "helm.sh/resource-policy"
+
 // Switches are the annotations whose value is "true" or "false".
 var Switches = []string{Autoscaled, AllowEmptyEndpoints, Recreate, Prune, RegistryLogin, Restore, MustExist, Wait, RestartOnChange}
 
@@ -103,7 +106,12 @@ func (a Annotations) list(key string) (entries []string) {
 
 // Protects reports whether the annotation with this key keeps the object from being deleted.
 func (a Annotations) Protects(key string) bool {
-	return key == GenerateKeys || key == aliases[GenerateKeys] || (key == Prune || key == Recreate) && a.Off(key)
+	return key == GenerateKeys || key == aliases[GenerateKeys] || (key == Prune || key == Recreate) && a.Off(key) || key == ResourcePolicy && a.KeptByHelm()
+}
+
+// KeptByHelm reports whether ResourcePolicy says "keep".
+func (a Annotations) KeptByHelm() bool {
+	return strings.EqualFold(strings.TrimSpace(a[ResourcePolicy]), "keep")
 }
 
 // Ours reports whether eksapply created or adopted the object.

@@ -84,7 +84,7 @@ func (d Departure) listedByAnother() string {
 }
 
 // protections are the reasons to keep an object that the set could delete.
-var protections = []func(Departure) string{cameWithTheCluster, wasThereBefore, forbidsPruning, holdsData}
+var protections = []func(Departure) string{cameWithTheCluster, wasThereBefore, forbidsPruning, hasKeepPolicy, holdsData}
 
 func cameWithTheCluster(d Departure) string {
 	if d.origin() == marks.Adopted && IsStock(d.Live) {
@@ -110,6 +110,13 @@ func wasThereBefore(d Departure) string {
 func forbidsPruning(d Departure) string {
 	if d.Live.Marks().Off(marks.Prune) {
 		return fmt.Sprintf(`it is annotated %s: "false"`, marks.Prune)
+	}
+	return ""
+}
+
+func hasKeepPolicy(d Departure) string {
+	if d.Live.Marks().KeptByHelm() && (!d.Live.Marks().On(marks.Prune) || d.isOnlyOtherSets(marks.Prune)) {
+		return fmt.Sprintf(`it is annotated %s: keep, and not %s: "true"`, marks.ResourcePolicy, marks.Prune)
 	}
 	return ""
 }

@@ -17,7 +17,7 @@ func Declared(ctx context.Context, client *kube.Client, plan *bundle.Plan, phase
 	Read(ctx, client, removals)
 	for _, r := range doomed(removals) {
 		switch {
-		case plan.Find(r.ID()) != nil: // its reference gave a cluster-scoped kind a namespace
+		case plan.Holds(r.ID()): // its reference gave a cluster-scoped kind a namespace
 			r.keep("the bundle holds it")
 		case r.Live.Terminating():
 			r.Outcome = object.Absent
@@ -28,13 +28,13 @@ func Declared(ctx context.Context, client *kube.Client, plan *bundle.Plan, phase
 	return removals
 }
 
-// IDs returns the identities of a plan's objects.
+// IDs returns the identities of all that a plan holds.
 func IDs(plan *bundle.Plan) []object.ID {
 	ids := make([]object.ID, len(plan.Objects))
 	for i, o := range plan.Objects {
 		ids[i] = o.ID()
 	}
-	return ids
+	return append(ids, plan.SkippedHooks()...)
 }
 
 // DeleteDeclared deletes the objects one by one as written, and does not wait for finalizers.

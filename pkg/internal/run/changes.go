@@ -80,7 +80,7 @@ func (c *Changes) leavers(phase object.Phase) []inventory.Entry {
 		declared[r.ID()] = r.Outcome != object.Kept && r.Outcome != object.Failed
 	}
 	return slices.DeleteFunc(slices.Clone(c.engine.Record.Entries), func(entry inventory.Entry) bool {
-		return entry.Phase != phase || c.plan.Find(entry.ID()) != nil || declared[entry.ID()]
+		return entry.Phase != phase || c.plan.Holds(entry.ID()) || declared[entry.ID()]
 	})
 }
 

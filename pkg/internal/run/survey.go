@@ -51,6 +51,7 @@ func (p Pass) survey(ctx context.Context) (*Changes, error) {
 		return c, err
 	}
 	p.sortSteps(ctx, c)
+	c.warnOfReleases()
 	c.surveyed = true
 	if p.Phase == object.PostHelm && p.Plan.FromText && len(c.steps) == 0 {
 		c.warn("nothing was applied: only files named post-helm-* are in the post-Helm phase")

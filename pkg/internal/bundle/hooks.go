@@ -1,0 +1,56 @@
+package bundle
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+const hookAnnotation = "helm.sh/hook"
+
+// laterEvents are those of the hooks that `helm template` prints, but that no install or upgrade runs.
+var laterEvents = []string{"test", "test-success", "test-failure", "pre-delete", "post-delete", "pre-rollback", "post-rollback"}
+
+func (o *Object) isLaterHook() bool {
+	for event := range strings.SplitSeq(o.Annotations[hookAnnotation], ",") {
+		if !slices.Contains(laterEvents, strings.ToLower(strings.TrimSpace(event))) {
+			return false
+		}
+	}
+	return true
+}
+
+// skipHooks keeps a chart's clean-up Job from running when the chart is installed.
+func (p *Plan) skipHooks() {
+	p.hooks = keep(p.Objects, (*Object).isLaterHook)
+	p.Objects = slices.DeleteFunc(p.Objects, (*Object).isLaterHook)
+}
+
+func (p *Plan) hookWarnings() (warnings []string) {
+	for _, o := range p.hooks {
+		cause := fmt.Sprintf("it is a Helm hook for %q, and so is skipped: a HelmRelease runs a chart's hooks as Helm does; to apply it anyway, remove %s",
+			o.Annotations[hookAnnotation], hookAnnotation)
+		warnings = append(warnings, o.faultOn(o.Line, p.secrets.mask(cause)).Error())
+	}
+	return warnings
+}
+
+// Holds reports whether the bundle has a manifest of an object. That of a
+// skipped hook counts: an earlier version may have applied it, and it has not left.
+func (p *Plan) Holds(id object.ID) bool {
+	return p.Find(id) != nil || slices.ContainsFunc(p.hooks, func(o *Object) bool {
+		// Only a cluster could say whether its kind has a namespace.
+		hook := o.ID()
+		return hook.Group == id.Group && hook.Kind == id.Kind && hook.Name == id.Name && (hook.Namespace == id.Namespace || hook.Namespace == "" || id.Namespace == "")
+	})
+}
+
+// SkippedHooks returns the identities of the hooks that are not applied.
+func (p *Plan) SkippedHooks() (ids []object.ID) {
+	for _, o := range p.hooks {
+		ids = append(ids, o.ID())
+	}
+	return ids
+}
