@@ -30,6 +30,7 @@ func (call *invocation) connect(ctx context.Context, r *request) (*applier.Clust
 	logged := map[string]bool{}
 	return applier.Connect(ctx, config, applier.Options{
 		Grace:   accessGrace,
+		Cloud:   account,
 		OnEntry: func(entry object.Entry) { call.logEntry(ctx, entry, r.dryRun) },
 		OnWait: func(what string) {
 			if !logged[what] {
@@ -108,7 +109,7 @@ func (call *invocation) plan(ctx context.Context, r *request) (*applier.Plan, er
 		return nil, err
 	}
 	bundle.Replacements, bundle.Namespace, bundle.SetName, bundle.Adopt = r.replacements, r.namespace, r.setName, r.adopt
-	bundle.MaxPrune = r.maxPrune
+	bundle.MaxPrune, bundle.Kustomize = r.maxPrune, r.kustomize
 	if r.manifest.asObjects {
 		bundle.Replacements = insideJSON(r.replacements)
 	}

@@ -9,9 +9,11 @@ import (
 	"time"
 
 	"helm.sh/helm/v4/pkg/kube"
+	"k8s.io/apimachinery/pkg/api/meta"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 
 	"github.com/eksapply/eksapply/pkg/internal/helm"
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -77,7 +79,8 @@ func (c ruledClient) leaveToParent(path string, resources kube.ResourceList) err
 		if info.Namespaced() {
 			objects[i].Namespace = info.Namespace
 		}
-		if kind.Kind != "CustomResourceDefinition" { // which is large, and judged by its status alone
+		objects[i].Annotations, _ = meta.NewAccessor().Annotations(info.Object) // Helm has set some
+		if objects[i].JSON = []byte("{}"); kind.GroupKind() != kinds.CRD {      // which is large, and judged by its status alone
 			objects[i].JSON, _ = json.Marshal(info.Object) // it came from JSON
 		}
 	}

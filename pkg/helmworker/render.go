@@ -67,6 +67,13 @@ func (w *work) render(cluster *cluster) (result helm.Result, err error) {
 	config := rest.CopyConfig(cluster.config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return noticer{next, &lookedUp} })
 	revision, err := w.expand(loaded, values, config)
+	var crds []string
+	for _, crd := range loaded.CRDObjects() {
+		crds = append(crds, string(crd.File.Data))
+	}
+	if result.CRDs = strings.Join(crds, "\n---\n"); len(result.CRDs) > mostRenderedBytes {
+		return helm.Result{}, badChart{fmt.Errorf("the chart's crds/ hold more than the limit of %d MiB", mostRenderedBytes>>20)}
+	}
 	if result.LookedUp = lookedUp.Load(); err != nil {
 		return result, badChart{err}
 	}
@@ -77,13 +84,6 @@ func (w *work) render(cluster *cluster) (result helm.Result, err error) {
 			described.Events = append(described.Events, event.String())
 		}
 		result.Hooks = append(result.Hooks, described)
-	}
-	var crds []string
-	for _, crd := range loaded.CRDObjects() {
-		crds = append(crds, string(crd.File.Data))
-	}
-	if result.CRDs = strings.Join(crds, "\n---\n"); len(result.CRDs) > mostRenderedBytes {
-		return helm.Result{}, badChart{fmt.Errorf("the chart's crds/ hold more than the limit of %d MiB", mostRenderedBytes>>20)}
 	}
 	if w.IsUpgrade {
 		before, err := w.revision(w.Revision - 1)

@@ -17,8 +17,8 @@ import (
 	"helm.sh/helm/v4/pkg/kube"
 	"k8s.io/klog/v2"
 
-	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/helm"
+	"github.com/eksapply/eksapply/pkg/internal/marks"
 )
 
 // host is in every URL, and is never resolved.

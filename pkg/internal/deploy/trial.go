@@ -59,7 +59,7 @@ func (e *Engine) Try(ctx context.Context, c *Change) error {
 		return err
 	}
 	// A hook may well delete the Job or StatefulSet whose change the server would refuse.
-	hooked := release.HasHook(c.hooks, "pre-upgrade") || release.HasHook(c.hooks, "pre-install")
+	hooked := c.HasPreHook()
 	writer := kube.Writer{Client: e.Client, Manager: marks.HelmManager, DryRun: true, Impatient: true}
 	found = slices.DeleteFunc(found, func(f Found) bool { return f.Live != nil && ownership.ReleaseOf(f.Live).ID() != c.ID() })
 	return parallel.Each(found, func(f Found) error {
@@ -69,6 +69,11 @@ func (e *Engine) Try(ctx context.Context, c *Change) error {
 		}
 		return nil
 	})
+}
+
+// HasPreHook reports whether a hook may change the cluster before the members are applied.
+func (c *Change) HasPreHook() bool {
+	return release.HasHook(c.hooks, "pre-upgrade") || release.HasHook(c.hooks, "pre-install")
 }
 
 // IsOwnFault reports a refusal that no other write could lift.

@@ -19,8 +19,8 @@ type wait struct {
 	Checker
 	// asked are the caller's objects, and all are those that are watched: a release's members in its place.
 	asked, all Checks
-	until     time.Time
-	workloads *Workloads
+	until      time.Time
+	workloads  *Workloads
 	// searched holds the live workloads of each namespace that was listed.
 	searched map[string][]workload
 }

@@ -29,7 +29,7 @@ type Check struct {
 	warning  string
 	// members are a release's objects, and remedy is what brings such a one back.
 	members Checks
-	remedy string
+	remedy  string
 	// behind are the workloads whose pods it lacks, or nil until those are looked for.
 	behind []kube.Address
 	// firstSeen is when it was first found with no status.

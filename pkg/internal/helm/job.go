@@ -97,7 +97,8 @@ type Hook struct {
 // Object is an object that the worker has applied or deleted.
 type Object struct {
 	object.Ref
-	JSON json.RawMessage
+	Annotations map[string]string
+	JSON        json.RawMessage
 }
 
 // LabelDomain is in the key of each of eksapply's labels on a revision.

@@ -2,7 +2,6 @@ package ownership
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
@@ -82,7 +81,7 @@ func LetGoMember(d Departure, release object.Ref) Fate {
 	switch {
 	case ReleaseOf(d.Live).ID() != release.ID():
 		return Fate{Reason: "it no longer belongs to the release"}
-	case strings.EqualFold(strings.TrimSpace(annotations[marks.ResourcePolicy]), "keep"):
+	case annotations.KeptByHelm():
 		return Fate{Reason: "it is annotated " + marks.ResourcePolicy + ": keep"}
 	case IsStock(d.Live):
 		return Fate{Reason: "it came with the cluster"}

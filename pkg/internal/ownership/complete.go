@@ -18,7 +18,9 @@ import (
 
 // omittedPart returns a part that the object's owner applied and that the set
 // names neither in body nor in its last apply, or "" if the manifest is complete.
-func (f Facts) omittedPart(body map[string]any) string { return f.omittedPartOf(marks.OwnerManager, body) }
+func (f Facts) omittedPart(body map[string]any) string {
+	return f.omittedPartOf(marks.OwnerManager, body)
+}
 
 func (f Facts) omittedPartOf(owner string, body map[string]any) string {
 	owners := fieldset.Parse(f.Live.ManagedFields)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
+	"github.com/eksapply/eksapply/pkg/internal/converge"
 	"github.com/eksapply/eksapply/pkg/internal/deploy"
 	"github.com/eksapply/eksapply/pkg/internal/finding"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
@@ -64,8 +65,8 @@ func withMembers(removals []*Removal) []*Removal {
 	return all
 }
 
-// withKeptMembers returns what a report lists. A release stands for the members that went with it.
-func withKeptMembers(removals []*Removal) (listed []*Removal) {
+// WithKeptMembers returns what a report lists. A release stands for the members that went with it.
+func WithKeptMembers(removals []*Removal) (listed []*Removal) {
 	for _, r := range removals {
 		if listed = append(listed, r); r.Outcome == object.Deleted {
 			listed = append(listed, finding.Having(r.members, object.Kept)...)
@@ -87,24 +88,22 @@ func (j Job) judgeMembers(ctx context.Context, releases, all []*Removal) {
 	}
 }
 
-func (j Job) fateOfMember(ctx context.Context, r *Removal, others *inventory.Others, data dataOf) (ownership.Fate, error) {
+func (j Job) fateOfMember(ctx context.Context, r *Removal, others *inventory.Others, data *converge.DataFinder) (ownership.Fate, error) {
 	if slices.Contains(j.Staying, r.ID()) {
 		return ownership.Fate{Reason: "the bundle has a manifest for it"}, nil
 	}
 	listings, err := others.Named(ctx, r.ID(), ownership.SetsOn(r.Live))
 	d := ownership.Departure{Facts: ownership.Facts{Keys: j.Record.Keys(), Live: r.Live, Others: inventory.Held(listings)}, Policy: j.Policy}
 	if err == nil && ownership.LetGoMember(d, r.memberOf).Reason == "" {
-		d.Data, err = data(ctx, r.Live)
+		d.Data, err = data.Of(ctx, r.Live)
 	}
 	return ownership.LetGoMember(d, r.memberOf), err
 }
 
-type dataOf = func(context.Context, *kube.Live) (string, error)
-
-// residentsOf returns the members of the releases among these objects.
-func (j Job) residentsOf(ctx context.Context, ids []object.ID) (residents []object.ID, _ error) {
+// withResidentsOf adds the members of the releases among the residents.
+func (j Job) withResidentsOf(ctx context.Context, residents []object.ID) ([]object.ID, error) {
 	var refs []object.Ref
-	for _, id := range ids {
+	for _, id := range residents {
 		if ref := release.Named(id.Namespace, id.Name); ref.ID() == id {
 			refs = append(refs, ref)
 		}
@@ -192,7 +191,7 @@ func (j Job) Uninstall(ctx context.Context, ref object.Ref, cause string) []*Rem
 	Read(ctx, j.Client, removals)
 	j.judgeMembers(ctx, doomed(removals), removals)
 	j.uninstallInOrder(ctx, doomed(removals), removals, nil)
-	return withKeptMembers(removals)
+	return WithKeptMembers(removals)
 }
 
 // ForeseeDrop returns the members as Drop would judge them now. Those that it would delete are Planned.
@@ -226,22 +225,22 @@ func (j Job) Dropper(of object.Ref, dropped *[]*Removal) deploy.Drop {
 }
 
 // undoRelease goes back to the revision that the set found, unless someone has applied the release since.
-func (j Job) undoRelease(ctx context.Context, r *Removal) (undone bool, _ error) {
+func (j Job) undoRelease(ctx context.Context, r *Removal) (converge.Result, error) {
 	mayUndo := r.recorded.Found > 0 && (r.recorded.Unconfirmed || r.recorded.Role == inventory.CoOwner)
 	if latest := r.state.Latest(); !mayUndo || latest.Number == r.recorded.Found || !latest.IsAppliedBy(j.Record.Keys()) {
-		return false, nil
+		return converge.Result{}, nil
 	}
 	found := r.state.Revision(r.recorded.Found)
 	if found.Number == 0 {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("%s: the set's changes stay, since Helm no longer has revision %d", r.Ref, r.recorded.Found))
-		return false, nil
+		warning := fmt.Sprintf("%s: the set's changes stay, since Helm no longer has revision %d", r.Ref, r.recorded.Found)
+		return converge.Result{Warnings: []string{warning}}, nil
 	}
 	if j.DryRun {
-		return true, nil
+		return converge.Result{Outcome: object.Updated}, nil
 	}
 	if err := j.Releases.Recover(ctx, r.state); err != nil {
-		return false, err
+		return converge.Result{}, err
 	}
 	j.Policy = ownership.Policy{KeepAdopted: true}
-	return true, j.Releases.RollBack(ctx, r.state, found, r.recorded.Secret, j.Dropper(r.Ref, new([]*Removal)))
+	return converge.Result{Outcome: object.Updated}, j.Releases.RollBack(ctx, r.state, found, r.recorded.Secret, j.Dropper(r.Ref, new([]*Removal)))
 }

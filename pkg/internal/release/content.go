@@ -54,7 +54,7 @@ func (r Revision) Content(ctx context.Context, client *kube.Client) (content Con
 }
 
 func (r Revision) decode(ctx context.Context, client *kube.Client, into any) error {
-	secret, err := client.Get(ctx, r.address())
+	secret, err := client.Get(ctx, r.Address())
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ const (
 	untilLabel  = helm.LabelDomain + "until"
 	leaveLabel  = helm.LabelDomain + "uninstalling"
 	// A set's key is too long for a value, so NAMESPACE/NAME becomes the key NAMESPACE.set.eksapply.io/NAME.
-	setDomain       = ".set." + helm.LabelDomain
+	setDomain         = ".set." + helm.LabelDomain
 	asHolder, asGuest = "owner", "co-owner"
 )
 
@@ -144,6 +144,11 @@ func (r Revision) Digest() string {
 // IsAppliedBy reports whether the set with one of these keys was the last to apply the revision.
 func (r Revision) IsAppliedBy(keys []string) bool {
 	return r.isOurs() && slices.ContainsFunc(keys, func(key string) bool { return key != "" && r.secret.Labels[writerLabel] == writerHash(key) })
+}
+
+// Bears reports whether eksapply wrote the revision with these labels.
+func (r Revision) Bears(labels map[string]string) bool {
+	return r.isOurs() && !slices.ContainsFunc(slices.Collect(maps.Keys(labels)), func(key string) bool { return r.secret.Labels[key] != labels[key] })
 }
 
 // IsUninstalling reports that eksapply has run the pre-delete hooks, and may have deleted objects.

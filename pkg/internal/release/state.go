@@ -44,7 +44,8 @@ type Revision struct {
 	secret metav1.ObjectMeta
 }
 
-func (r Revision) address() kube.Address { return kube.Secrets.At(r.secret.Namespace, r.secret.Name) }
+// Address returns where the revision is kept.
+func (r Revision) Address() kube.Address { return kube.Secrets.At(r.secret.Namespace, r.secret.Name) }
 
 // isOurs is false for a revision to which Helm has only copied our labels.
 func (r Revision) isOurs() bool { return r.secret.Labels[helm.RevisionLabel] == strconv.Itoa(r.Number) }

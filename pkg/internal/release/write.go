@@ -11,9 +11,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/helm"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/parallel"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -62,7 +62,7 @@ func (s *State) patchLatest(ctx context.Context, client *kube.Client, labels map
 	if data != nil {
 		patch["data"] = data
 	}
-	secret, err := kube.Writer{Client: client, Manager: marks.HelmManager}.Merge(ctx, latest.address(), patch)
+	secret, err := kube.Writer{Client: client, Manager: marks.HelmManager}.Merge(ctx, latest.Address(), patch)
 	if kube.IsConflict(err) || kube.IsNotFound(err) {
 		return object.Unavailable.Errorf("someone has just changed the release: run again")
 	}
@@ -75,7 +75,7 @@ func (s *State) patchLatest(ctx context.Context, client *kube.Client, labels map
 // Purge deletes the revisions. The latest goes last, so that a run which dies here leaves a release that is known to be leaving.
 func (s *State) Purge(ctx context.Context, client *kube.Client) error {
 	remove := func(r Revision) error {
-		return client.Delete(ctx, r.address(), metav1.Preconditions{UID: &r.secret.UID}, metav1.DeletePropagationBackground)
+		return client.Delete(ctx, r.Address(), metav1.Preconditions{UID: &r.secret.UID}, metav1.DeletePropagationBackground)
 	}
 	if err := parallel.Each(s.Revisions[:len(s.Revisions)-1], remove); err != nil {
 		return err

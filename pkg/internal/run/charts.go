@@ -26,6 +26,7 @@ type chart struct {
 
 	takeovers   []deploy.Takeover
 	definitions []*deploy.Definition
+	crdPreviews []Preview
 	dropped     []*prune.Removal
 }
 
@@ -36,6 +37,9 @@ func hasRelease(objects []*bundle.Object) bool {
 // surveyCharts leaves in c.plan the kinds that the charts define. It looks at the other phase only if
 // this one may let an object go, since that may be moving to one of the other's charts.
 func (p Pass) surveyCharts(ctx context.Context, c *Changes) error {
+	if err := p.Releases.Workers.Check(); err != nil {
+		return err
+	}
 	var own, other []*chart
 	recorded := c.engine.Record.Index()
 	c.chartOf = map[object.ID]*chart{}
@@ -56,6 +60,7 @@ func (p Pass) surveyCharts(ctx context.Context, c *Changes) error {
 	if len(c.leavers(p.Phase)) > 0 || slices.ContainsFunc(own, func(ch *chart) bool { return ch.Upgrades() }) || p.DryRun && p.Phase == object.PostHelm {
 		p.readCharts(ctx, c, other)
 	}
+	c.indexMembers()
 	var faults []error
 	for _, ch := range own {
 		// A lookup may find, by then, what another step makes.
@@ -129,21 +134,27 @@ func (p Pass) render(ctx context.Context, c *Changes, ch *chart) error {
 	return p.Releases.Render(ctx, ch.Change)
 }
 
-// charted returns the release of each object that a chart is about to hold.
-func (c *Changes) charted() map[object.ID]object.Ref {
-	releases := map[object.ID]object.Ref{}
+// indexMembers notes which objects the rendered charts are about to hold, and to drop.
+func (c *Changes) indexMembers() {
+	c.releaseOf, c.leaving = map[object.ID]object.Ref{}, map[object.ID]object.Ref{}
 	for _, ch := range c.chartOf {
-		if ch.Rendering != nil {
-			for _, o := range slices.Concat(ch.Members, ch.CRDs) {
-				releases[o.ID()] = ch.Ref
-			}
+		if ch.Rendering == nil {
+			continue
+		}
+		for _, o := range slices.Concat(ch.Members, ch.CRDs) {
+			c.releaseOf[o.ID()] = ch.Ref
+		}
+		for _, o := range ch.Dropped() {
+			c.leaving[o.ID()] = ch.Ref
 		}
 	}
-	return releases
 }
 
 // providers returns the releases that must be applied before a step, whatever its tier.
 func (c *Changes) providers(s *step) (releases []*step) {
+	if len(c.releases) == 0 {
+		return nil
+	}
 	users := []*bundle.Object{s.target.Object}
 	if s.chart != nil && s.chart.Rendering != nil {
 		users = append(users, s.chart.Members...)

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -107,7 +108,7 @@ func (p Pass) arrivalOf(ctx context.Context, c *Changes, s *step, f deploy.Found
 	case other == nil: // it leaves the set, if it is the set's at all
 		a.Dropped = recorded[holder.ID()].Role == ownership.Owner && state.Marks().Origin == marks.Created && state.Marks().Prune != "false"
 	default:
-		a.Dropped = c.dropping[holder.ID()][id] || state.Exists() && !slices.ContainsFunc(members, isIt)
+		a.Dropped = c.leaving[id] == holder || state.Exists() && !slices.ContainsFunc(members, isIt)
 	}
 	a.Orphaned = !slices.ContainsFunc(members, isIt)
 	return a, cmp.Or(state.Err, err)
@@ -119,6 +120,9 @@ func (p Pass) foretellRelease(ctx context.Context, c *Changes, s *step) error {
 	if ch.Rendering != nil && ch.Err != nil {
 		s.untried = "its chart looks up what the run may yet make; for now, " + p.Plan.Mask(ch.Err.Error())
 		s.Cause = "not tried, since " + s.untried
+	}
+	if err := p.previewCRDs(ctx, s); err != nil {
+		return err
 	}
 	return p.dropJob(c).Dropper(s.Ref, &ch.dropped)(ctx, ch.Dropped())
 }

@@ -28,6 +28,10 @@ func (c *Changes) Previews() (previews []Preview) {
 		if !s.Outcome.IsChange() {
 			continue
 		}
+		if s.chart != nil {
+			previews = append(previews, c.chartPreviews(s)...)
+			continue
+		}
 		var before map[string]any
 		if s.target.Live != nil {
 			before = converge.Content(s.target.Live)
@@ -93,7 +97,7 @@ func asYAML(body map[string]any) string {
 
 // maskSecrets hides a Secret's data or, where a secret replacement could be anywhere, all text but the object's name.
 func maskSecrets(before, after map[string]any, onlyData bool) {
-	paths := [][]string{{"data"}, {"metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"}}
+	paths := [][]string{{"data"}, {"stringData"}, {"metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"}}
 	if !onlyData {
 		paths = [][]string{{"metadata", "labels"}, {"metadata", "annotations"}}
 		for field := range mergedKeys(before, after) {

@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/eksapply/eksapply/pkg/internal/deploy"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/ownership"
+	"github.com/eksapply/eksapply/pkg/internal/parallel"
 	"github.com/eksapply/eksapply/pkg/internal/prune"
 	"github.com/eksapply/eksapply/pkg/internal/release"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -19,9 +22,9 @@ import (
 // This file is the step of a HelmRelease.
 
 // standRelease finds the set's standing towards a release.
-func (p Pass) standRelease(ctx context.Context, c *Changes, s *step) error {
+func (p Pass) standRelease(ctx context.Context, c *Changes, s *step, others *inventory.Others) error {
 	s.target.Live = s.chart.State.Live()
-	listings, err := c.engine.Others.Named(ctx, s.ID(), ownership.SetsOn(s.target.Live))
+	listings, err := others.Named(ctx, s.ID(), ownership.SetsOn(s.target.Live))
 	if err != nil {
 		return err
 	}
@@ -33,7 +36,7 @@ func (p Pass) standRelease(ctx context.Context, c *Changes, s *step) error {
 }
 
 func (p Pass) sortRelease(ctx context.Context, c *Changes, s *step) {
-	s.unread = p.standRelease(ctx, c, s)
+	s.unread = p.standRelease(ctx, c, s, c.engine.Others)
 	entry := s.entry
 	recorded := entry.Phase == p.Phase && !entry.Released && entry.UID == s.chart.State.UID() && entry.Role == s.standing.Role &&
 		entry.Manifest == s.chart.Digest && entry.After == s.target.Annotations[marks.After]
@@ -109,8 +112,7 @@ func (p Pass) catchUp(ctx context.Context, c *Changes, s *step) error {
 	}
 	moved := !state.SameAs(ch.State)
 	if ch.State = state; moved {
-		c.engine.Others = c.engine.Others // see below
-		if err := p.standRelease(ctx, c, s); err != nil {
+		if err := p.standRelease(ctx, c, s, c.engine.Record.Others(p.Client)); err != nil {
 			return err
 		}
 	}

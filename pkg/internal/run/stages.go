@@ -63,6 +63,10 @@ func (p Pass) prepare(ctx context.Context, c *Changes, s *step, anyFailed bool) 
 }
 
 func (p Pass) applyStep(ctx context.Context, c *Changes, s *step) {
+	if s.chart != nil {
+		p.applyRelease(ctx, c, s)
+		return
+	}
 	result, err := converge.Result{}, s.unread
 	if p.DryRun {
 		result, err = p.foretell(ctx, c, s)

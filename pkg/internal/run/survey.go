@@ -23,20 +23,19 @@ import (
 func (p Pass) survey(ctx context.Context) (*Changes, error) {
 	c := &Changes{plan: p.Plan, report: p.Plan.Report()}
 	var resources map[schema.GroupVersionKind]kube.Resource
-	err := parallel.Do(
-		func() (err error) {
-			resources, err = p.resolveKinds(ctx)
-			return err
-		},
-		func() error {
-			set := inventory.Set{Name: p.Plan.Settings.Name, Namespace: cmp.Or(p.Plan.Settings.RecordNamespace, inventory.DefaultNamespace)}
-			record, err := inventory.ReadToWrite(ctx, p.Client, set, p.DryRun)
-			if err != nil {
-				return err
-			}
-			return p.useRecord(ctx, c, record)
-		},
-	)
+	findKinds := func() (err error) {
+		resources, err = p.resolveKinds(ctx)
+		return err
+	}
+	var err error
+	if !hasRelease(p.Plan.Objects) {
+		err = parallel.Do(findKinds, func() error { return p.readRecord(ctx, c) })
+	} else if err = p.readRecord(ctx, c); err == nil {
+		if err = p.surveyCharts(ctx, c); err == nil {
+			p.Plan = c.plan // which has the charts' kinds
+			err = findKinds()
+		}
+	}
 	if err != nil {
 		return c, err
 	}
@@ -51,11 +50,21 @@ func (p Pass) survey(ctx context.Context) (*Changes, error) {
 		return c, err
 	}
 	p.sortSteps(ctx, c)
+	c.warnOfReleases()
 	c.surveyed = true
 	if p.Phase == object.PostHelm && p.Plan.FromText && len(c.steps) == 0 {
 		c.warn("nothing was applied: only files named post-helm-* are in the post-Helm phase")
 	}
 	return c, nil
+}
+
+func (p Pass) readRecord(ctx context.Context, c *Changes) error {
+	set := inventory.Set{Name: p.Plan.Settings.Name, Namespace: cmp.Or(p.Plan.Settings.RecordNamespace, inventory.DefaultNamespace)}
+	record, err := inventory.ReadToWrite(ctx, p.Client, set, p.DryRun)
+	if err != nil {
+		return err
+	}
+	return p.useRecord(ctx, c, record)
 }
 
 func (p Pass) useRecord(ctx context.Context, c *Changes, record *inventory.Stored) error {
@@ -72,21 +81,28 @@ func (p Pass) useRecord(ctx context.Context, c *Changes, record *inventory.Store
 
 func (p Pass) readSteps(ctx context.Context, c *Changes, resources map[schema.GroupVersionKind]kube.Resource) {
 	objects := c.plan.In(p.Phase)
-	addresses := make([]kube.Address, len(objects))
-	for i, o := range objects {
-		addresses[i] = resources[o.GroupVersionKind()].At(o.Namespace, o.Name)
+	var addresses []kube.Address
+	for _, o := range objects {
+		if o.Release == nil {
+			addresses = append(addresses, resources[o.GroupVersionKind()].At(o.Namespace, o.Name))
+		}
 	}
 	readings := p.Client.Read(ctx, addresses, func(kind schema.GroupKind) bool { return p.DryRun || converge.NeedsContent(kind) })
 	c.steps, c.stepOf = make([]*step, len(objects)), make(map[object.ID]*step, len(objects))
 	for i, o := range objects {
-		s := &step{target: converge.Target{Object: o, At: addresses[i], Live: readings[i].Live}, unread: readings[i].Err}
+		s := &step{target: converge.Target{Object: o}, chart: c.chartOf[o.ID()]}
+		if read := i - len(c.releases); s.chart == nil {
+			s.target.At, s.target.Live, s.unread = addresses[read], readings[read].Live, readings[read].Err
+		} else {
+			s.target.Live, c.releases = s.chart.State.Live(), append(c.releases, s)
+		}
 		s.Entry = o.Entry(object.Planned)
 		c.steps[i], c.stepOf[o.ID()] = s, s
 		if order.GovernsPods(o.GroupKind()) {
 			c.governing = append(c.governing, s)
 		}
 	}
-	_ = parallel.Each(slices.DeleteFunc(slices.Clone(c.steps), func(s *step) bool { return s.target.Live != nil || kinds.BuiltIn(s.GroupKind()) }), func(s *step) error {
+	_ = parallel.Each(slices.DeleteFunc(slices.Clone(c.steps), func(s *step) bool { return s.target.Live != nil || s.chart != nil || kinds.BuiltIn(s.GroupKind()) }), func(s *step) error {
 		p.readUnderOldVersion(ctx, c, s)
 		return nil
 	})
@@ -113,6 +129,10 @@ func (p Pass) sortSteps(ctx context.Context, c *Changes) {
 	for _, s := range c.steps {
 		s.entry = recorded[s.ID()]
 		s.target.Recorded = s.entry
+		if s.chart != nil {
+			p.sortRelease(ctx, c, s)
+			continue
+		}
 		s.target.At.Sensitive = s.target.Sensitive() || s.entry.Secret // a refusal may quote the value that is live
 		if s.unread == nil {
 			s.standing, s.unread = c.engine.Standing(ctx, s.target)
