@@ -41,7 +41,7 @@ func (c *clusterFlags) use(ctx context.Context, total int, work func(*applier.Cl
 	}
 	c.progress = startProgress(total)
 	defer c.progress.stop()
-	cluster, err := applier.Connect(ctx, config, applier.Options{OnEntry: c.progress.done, OnWait: c.progress.waiting})
+	cluster, err := applier.Connect(ctx, config, applier.Options{OnEntry: c.progress.done, OnWait: c.progress.waiting, Cloud: newLazyAccount(ctx)})
 	if err != nil {
 		return err
 	}

@@ -1,5 +1,5 @@
 #!/bin/sh
-# fetch.sh cluster|lint|apidiff: get the programs that the tests or a check need into $EKSAPPLY_CACHE/bin.
+# fetch.sh cluster|helm|lint|apidiff: get the programs that the tests or a check need into $EKSAPPLY_CACHE/bin.
 set -eu
 cd "$(dirname "$0")"
 
@@ -63,6 +63,14 @@ from_conda() {
 	link "$prefix/bin" $cluster
 }
 
+# helm_from_conda NAME VERSION
+helm_from_conda() {
+	prefix=$cache/conda-helm-$2
+	holds "$prefix/bin" helm ||
+		micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "kubernetes-helm=$2"
+	ln -sf "$prefix/bin/helm" "$cache/bin/$1"
+}
+
 from_source() {
 	version=$(go list -m -f '{{.Version}}' k8s.io/kubernetes)
 	minor=$(echo "$version" | cut -d. -f2)
@@ -83,6 +91,10 @@ cluster)
 	build kwok sigs.k8s.io/kwok/cmd/kwok
 	build aws-lambda-rie github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie
 	;;
+helm)
+	helm_from_conda helm3 3.15.1
+	helm_from_conda helm4 4.2.0
+	;;
 lint)
 	install_apart golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint $golangci_lint
 	;;
@@ -90,7 +102,7 @@ apidiff)
 	install_apart apidiff golang.org/x/exp/cmd/apidiff $apidiff
 	;;
 *)
-	echo "usage: $0 cluster|lint|apidiff" >&2
+	echo "usage: $0 cluster|helm|lint|apidiff" >&2
 	exit 2
 	;;
 esac

@@ -12,3 +12,6 @@ const (
 	// ChartOf is NAMESPACE/NAME of the release from whose crds/ a CRD is upgraded.
 	ChartOf = "eksapply.io/chart-of"
 )
+
+// RevisionPrefix starts the name of each Secret in which Helm keeps a revision.
+const RevisionPrefix = "sh.helm.release.v1."

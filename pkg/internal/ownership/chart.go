@@ -81,14 +81,12 @@ func LetGoMember(d Departure, release object.Ref) Fate {
 	switch {
 	case ReleaseOf(d.Live).ID() != release.ID():
 		return Fate{Reason: "it no longer belongs to the release"}
-	case annotations.KeptByHelm():
-		return Fate{Reason: "it is annotated " + marks.ResourcePolicy + ": keep"}
 	case IsStock(d.Live):
 		return Fate{Reason: "it came with the cluster"}
 	case annotations.On(marks.Inherited) && (d.KeepAdopted || d.MayRollBack):
 		return Fate{Reason: "it was there before the release"}
 	default:
-		return Fate{Reason: cmp.Or(d.listedByAnother(), forbidsPruning(d), holdsData(d))}
+		return Fate{Reason: cmp.Or(d.listedByAnother(), forbidsPruning(d), hasKeepPolicy(d), holdsData(d))}
 	}
 }
 

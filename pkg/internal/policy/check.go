@@ -50,6 +50,10 @@ func (p Policy) checkIdentity(obj *unstructured.Unstructured) []string {
 	if obj.GroupVersionKind().GroupKind() == kinds.Secret && strings.HasPrefix(obj.GetName(), marks.RecordPrefix) {
 		violations = append(violations, fmt.Sprintf("the names of Secrets that start with %q are reserved for eksapply", marks.RecordPrefix))
 	}
+	// A forged revision would have its hooks run with the platform's rights.
+	if obj.GroupVersionKind().GroupKind() == kinds.Secret && strings.HasPrefix(obj.GetName(), marks.RevisionPrefix) {
+		violations = append(violations, fmt.Sprintf("the names of Secrets that start with %q are reserved for Helm", marks.RevisionPrefix))
+	}
 	violations = append(violations, p.admitNamespace(obj.GetNamespace())...)
 	if obj.GetAPIVersion() == "" || obj.GetKind() == "" {
 		return violations

@@ -61,6 +61,9 @@ func (p Policy) admitKind(kind schema.GroupKind) []string {
 	if kinds.ClusterScoped(kind) {
 		return []string{fmt.Sprintf("kind %q is not allowed: it is cluster-scoped", kind)}
 	}
+	if kind == kinds.HelmRelease {
+		return []string{fmt.Sprintf("kind %q is never allowed: no policy can check what a chart makes", kind)}
+	}
 	names := make([]string, len(p.AllowedKinds))
 	for i, entry := range p.AllowedKinds {
 		allowed := parseKind(entry)

@@ -16,6 +16,7 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/helm"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/parallel"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -84,7 +85,7 @@ func Read(ctx context.Context, client *kube.Client, refs ...object.Ref) []*State
 func revisionsOf(name string, secrets []*kube.Live) (revisions []Revision) {
 	for _, secret := range secrets {
 		number, _ := strconv.Atoi(secret.Labels["version"])
-		if secret.Name == fmt.Sprintf("sh.helm.release.v1.%s.v%d", name, number) {
+		if secret.Name == fmt.Sprintf("%s%s.v%d", marks.RevisionPrefix, name, number) {
 			revisions = append(revisions, Revision{number, secret.Labels["status"], secret.ObjectMeta})
 		}
 	}

@@ -39,6 +39,10 @@ func For(plan *bundle.Plan) *Rights {
 	r := &Rights{plan: plan, verbs: map[target]sets.Set[string]{}, guesses: sets.New[string](), workloads: health.WorkloadsOf(plan)}
 	settings := plan.Settings
 	for _, o := range plan.Objects {
+		if o.Release != nil {
+			r.grantRelease(o)
+			continue
+		}
 		r.grantApply(o)
 		r.grantValidate(o)
 	}
@@ -47,6 +51,10 @@ func For(plan *bundle.Plan) *Rights {
 		declared = append(declared, feature.Prune...)
 	}
 	for _, ref := range declared {
+		if ref.GroupKind() == kinds.HelmRelease {
+			r.grantRevisions(ref)
+			continue
+		}
 		r.grant(ref, "get", "watch", "delete")
 	}
 	for _, ref := range settings.Restart {

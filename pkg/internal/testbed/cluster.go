@@ -46,6 +46,10 @@ type Cluster struct {
 	pids     []int
 	cleanups []func()
 	stop     sync.Once
+
+	buildWorker sync.Once
+	worker      string
+	workerErr   error
 }
 
 // Main is the body of a TestMain: it runs the tests with *c set to a new cluster.
