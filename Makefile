@@ -6,11 +6,12 @@ USER_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)
 endif
 export EKSAPPLY_CACHE ?= $(USER_CACHE)/eksapply
 
-.PHONY: help tools demo test test-upgrade vet lint check-api bench
+.PHONY: help tools demo test test-helm test-upgrade vet lint check-api bench
 
 help:
 	@echo 'make demo         run the function against a local cluster; needs no AWS account'
 	@echo 'make test         run every test, with the race detector'
+	@echo 'make test-helm    hold releases against the helm 3 and 4 commands; needs micromamba'
 	@echo 'make test-upgrade carry on with sets that the released function made; needs git history'
 	@echo 'make lint         run golangci-lint'
 	@echo 'make vet          run go vet'
@@ -30,13 +31,17 @@ demo: tools
 test: tools
 	go test -race -count=1 -parallel 8 -timeout 30m ./...
 
+test-helm: tools
+	@infra/tools/fetch.sh helm
+	go test -tags helmcommand -count=1 -parallel 8 -run '^TestHelmCommand' ./pkg/applier
+
 # Its interrupted sets each wait out a lease, so many run at once.
 test-upgrade: tools
 	@infra/release/function.sh
 	go test -tags upgrade -count=1 -parallel 16 -run '^TestUpgrade' ./pkg/internal/e2e
 
 vet:
-	go vet -tags statemachine,upgrade ./...
+	go vet -tags helmcommand,statemachine,upgrade ./...
 	cd infra/tools && go vet ./...
 
 lint:

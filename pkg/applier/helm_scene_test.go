@@ -110,13 +110,3 @@ func (s scene) diffText(manifests ...string) (string, *object.Report) {
 	}))
 	return text.String(), report
 }
-
-// deletions returns the names in the real DELETE requests since the last reset, in order.
-func (s scene) deletions() (names []string) {
-	for _, r := range s.writes() {
-		if r.Method == "DELETE" {
-			names = append(names, r.Path[strings.LastIndex(r.Path, "/")+1:])
-		}
-	}
-	return names
-}

@@ -154,7 +154,7 @@ func TestHelmAfterHoldsToAndFromARelease(t *testing.T) {
 		[]string{configMap("follower"+annotated("eksapply.io/after: HelmRelease/late"), "")})...)
 	s.proxy.Reset()
 	s.must(s.delete(applier.DeleteOptions{}))
-	if got := slices.DeleteFunc(s.deletions(), func(name string) bool { return strings.Contains(name, ".") }); !slices.Equal(got, []string{"follower", "greeting", "server"}) {
+	if got := slices.DeleteFunc(strings.Fields(s.deletions()), func(name string) bool { return strings.Contains(name, ".") }); !slices.Equal(got, []string{"follower", "greeting", "server"}) {
 		t.Errorf("deleted in the order %q", got)
 	}
 }

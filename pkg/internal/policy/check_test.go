@@ -41,6 +41,8 @@ func TestIdentityAndDepth(t *testing.T) {
 		{"", "apiVersion: v1, kind: ConfigMap, metadata: {name: eksapply.a, namespace: default}", ""},
 		{"allowedKinds: [Secret]", "apiVersion: v1, kind: Secret, " + metadata, ""},
 		{"allowedKinds: [Secret]", "apiVersion: v1, kind: Secret, metadata: {name: eksapply.a, namespace: default}", "reserved"},
+		{"allowedKinds: [Secret]", "apiVersion: v1, kind: Secret, metadata: {name: sh.helm.release.v1.web.v9, namespace: default}", "reserved for Helm"},
+		{"allowedKinds: [HelmRelease.eksapply.io]", "apiVersion: eksapply.io/v1, kind: HelmRelease, " + metadata, "never allowed"},
 		{"maxDepth: 4", container(""), ""},
 		{"maxDepth: 3", container(""), "deeper than 3"},
 	})

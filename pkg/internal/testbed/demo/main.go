@@ -31,6 +31,7 @@ type demo struct {
 
 	cluster  *testbed.Cluster
 	aws      *testbed.AWS
+	charts   *testbed.ChartRepository
 	function *testbed.Function
 }
 
@@ -67,6 +68,9 @@ func (d *demo) setUp() {
 	d.Cleanup(remove)
 	binary, err := testbed.BuildFunction(dir)
 	d.check(err)
+	_, err = testbed.BuildHelmWorker(dir)
+	d.check(err)
+	d.charts = testbed.StartChartRepository(d, testbed.ChartServerOptions{})
 	bundle, err := filepath.Abs("manifests/sample")
 	d.check(err)
 

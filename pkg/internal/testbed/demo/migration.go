@@ -37,16 +37,16 @@ spec:
 func (d *demo) migrate() {
 	d.succeeds("Release version 1 of a service, after its migration", ordersRelease("1", "pass"))
 	d.fails("Release version 2, whose migration fails", ordersRelease("2", "fail"))
-	d.showOrdersImage("orders:1")
+	d.showImage("orders", "orders:1")
 	d.succeeds("Release it again, with the migration mended", ordersRelease("2", "pass"))
-	d.showOrdersImage("orders:2")
+	d.showImage("orders", "orders:2")
 }
 
-func (d *demo) showOrdersImage(want string) {
-	spec, err := workload.PodSpec(d.cluster.Get(d, "apps/v1", "Deployment", "shop", "orders"))
+func (d *demo) showImage(name, want string) {
+	spec, err := workload.PodSpec(d.cluster.Get(d, "apps/v1", "Deployment", "shop", name))
 	d.check(err)
 	if image := spec.Containers[0].Image; image != want {
 		d.Fatalf("the Deployment runs %s, and not %s", image, want)
 	}
-	fmt.Printf("  Deployment shop/orders runs %s\n", want)
+	fmt.Printf("  Deployment shop/%s runs %s\n", name, want)
 }

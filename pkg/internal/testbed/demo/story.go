@@ -25,11 +25,13 @@ func (d *demo) play() {
 	cacheOff := map[string]string{"{{REPORT_SCHEDULE}}": "0 6 * * *"}
 
 	d.succeeds("Apply the base phase", event{Action: "apply_manifests", ImageReplacements: allOn})
+	d.installChart()
 	d.succeeds("Apply the post-Helm phase", event{Action: "apply_manifests", ImageReplacements: allOn, PostHelm: true})
 	d.succeeds("Apply the base phase again", event{Action: "apply_manifests", ImageReplacements: allOn})
 	d.succeeds("Turn the cache off, by leaving out its replacement", event{Action: "apply_manifests", ImageReplacements: cacheOff})
 	d.succeeds("Validate both phases", event{Action: "validate_manifests", ImageReplacements: cacheOff, WaitSeconds: 120})
 
+	d.upgradeAndPruneChart()
 	d.migrate()
 
 	d.breakRollout()
