@@ -29,7 +29,7 @@ func TestHelmBadInputIsFoundBeforeTheFirstWrite(t *testing.T) {
 		"no YAML":           {released("web", "", "a: b: c"), "templates/all.yaml"},
 		"an unknown kind":   {released("web", "", manifest("Widget/w")), "does not serve Widget"},
 		"a misspelt field":  {released("web", "", workload("Deployment/server", "replica: 2,", "", "")), "spec.replica"},
-		"endless memory":    {released("web", "", `{{ $s := "x" }}{{ range until 40 }}{{ $s = repeat 8 $s }}{{ end }}`), "MiB to render"},
+		"endless memory":    {released("web", "", `{{ repeat 2000000000 "x" | len }}`), "MiB to render"},
 		"a huge output":     {released("web", "", `{{ repeat 34000000 "#" }}`), "limit of 32 MiB"},
 		"a huge release":    {released("web", "", `# {{ randBytes 1000000 }}`+"\n"+greeting), "at most 1 MiB"},
 	} {

@@ -54,6 +54,20 @@ func TestHelmDeleteDataTakesTheClaimButNotOneThatARollbackFound(t *testing.T) {
 	s.wantGone("PersistentVolumeClaim/data")
 }
 
+func TestHelmClaimThatIsAHookIsNotWipedWhenItRunsAgain(t *testing.T) {
+	s := newHelmScene(t)
+	hooks := []string{
+		claim("data" + hookAnnotation("pre-install,pre-upgrade")),
+		claim("scratch" + annotated("helm.sh/hook: 'pre-install,pre-upgrade', helm.sh/hook-delete-policy: before-hook-creation")),
+	}
+	s.apply(released("db", "", hooks...)...)
+	untouched, scratch := s.keepsUID("PersistentVolumeClaim/data"), s.uid("PersistentVolumeClaim/scratch")
+	s.apply(released("db", "values: {text: new},", hooks...)...)
+	if untouched(); s.uid("PersistentVolumeClaim/scratch") == scratch {
+		t.Error("the hook's own policy was not followed")
+	}
+}
+
 func TestHelmPruneFalseKeepsTheRelease(t *testing.T) {
 	s := newHelmScene(t)
 	s.apply(released("web", "", dice)...)

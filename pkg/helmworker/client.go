@@ -68,7 +68,7 @@ func (c ruledClient) WatchUntilReady(resources kube.ResourceList, _ time.Duratio
 }
 
 func (c ruledClient) WaitForDelete(resources kube.ResourceList, _ time.Duration) error {
-	return c.leaveToParent(helm.GonePath, resources)
+	return c.leaveToParent(helm.GonePath, withoutSpared(resources))
 }
 
 func (c ruledClient) leaveToParent(path string, resources kube.ResourceList) error {

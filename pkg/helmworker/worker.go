@@ -47,10 +47,7 @@ func Work(in io.Reader, out io.WriteCloser) error {
 	if job.Protocol != helm.Protocol {
 		return finish(helm.Result{Fault: helm.BadChart, Cause: "eksapply-helm is of another version than eksapply: install both from one build"})
 	}
-	rendered := guard(job, func(fault helm.Fault) {
-		_ = finish(helm.Result{Fault: fault}) // without it, the parent reports the exit
-		os.Exit(1)
-	})
+	rendered := guard(job, func(fault helm.Fault) { os.Exit(helm.ExitCodes[fault]) })
 	result, err := (&work{Job: job, parent: p, rendered: rendered}).do()
 	if err != nil {
 		result.Fault, result.Cause = helm.Refused, err.Error()

@@ -72,6 +72,9 @@ const (
 	Refused     Fault = "refused"
 )
 
+// ExitCodes report the limits. An answer would take time, in which the template goes on.
+var ExitCodes = map[Fault]int{OutOfMemory: 3, OutOfTime: 4}
+
 // Result is the end of a job.
 type Result struct {
 	Fault Fault

@@ -65,6 +65,11 @@ func (s *session) run(ctx context.Context, path string) (Result, error) {
 	_ = server.Close()
 	s.serving.Lock()
 
+	for fault, code := range ExitCodes {
+		if process.ProcessState.ExitCode() == code {
+			return Result{Fault: fault}, nil
+		}
+	}
 	switch {
 	case s.result != nil:
 		return *s.result, s.refusalBehind(*s.result)

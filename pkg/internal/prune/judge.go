@@ -19,7 +19,8 @@ func (j Job) judge(ctx context.Context, removals, all []*Removal) {
 	others, data := j.Record.Others(j.Client), converge.NewDataFinder(j.Client)
 	_ = parallel.Each(doomed(removals), func(r *Removal) (err error) {
 		r.fate, err = j.fateOf(ctx, r, others, data)
-		if holder := j.Charted[r.ID()]; holder.Name != "" && holder != r.memberOf && r.recorded.Role != ownership.Patcher {
+		isPatch := r.recorded.Role == ownership.Patcher && r.fate.Reason != "" // which has its own reason, and may be undone
+		if holder := j.Charted[r.ID()]; holder.Name != "" && holder != r.memberOf && !isPatch {
 			r.fate.Reason = "it has moved to the chart of " + holder.String()
 		}
 		if err != nil {
