@@ -17,7 +17,9 @@ import (
 func TestHelmBadInputIsFoundBeforeTheFirstWrite(t *testing.T) {
 	repository := testbed.StartChartRepository(t, testbed.ChartServerOptions{})
 	repository.Add(testbed.NewChart("web", "1.0.0", nil))
-	remote := func(spec string) []string { return []string{helmRelease("web", spec+", repository: '"+repository.URL+"'")} }
+	remote := func(spec string) []string {
+		return []string{helmRelease("web", spec+", repository: '"+repository.URL+"'")}
+	}
 	for name, c := range map[string]struct {
 		bundle []string
 		want   string

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/internal/testbed"
@@ -132,6 +133,37 @@ func TestHelmRollbackOfARenameBringsTheOldRevisionBack(t *testing.T) {
 	s.wantField("ConfigMap/greeting", ".data.text", "old")
 	s.wantGone("ConfigMap/dice")
 	s.wantOutcomes(before.request("3").apply(released("web", "values: {text: old},", greeting)...), "unchanged HelmRelease/web")
+}
+
+func TestHelmRollbackOfAFailedUpdateRemovesWhatItInstalledAndRestoresWhatItAdopted(t *testing.T) {
+	s := newHelmScene(t).adopting()
+	s.apply(released("theirs", "values: {text: old},", greeting)...)
+	s.disown("theirs")
+	s.request("create").apply(stays)
+	_, err := s.request("update").waiting(time.Second).try(slices.Concat(
+		released("theirs", "values: {text: new},", greeting), released("added", "", stuckWorkload("server")), []string{stays})...)
+	s.wantError(err, object.NotReady, "HelmRelease NS/added")
+	s.wantField("ConfigMap/greeting", ".data.text", "new")
+
+	s.wantOutcomes(s.request("rollback").apply(stays), "unchanged ConfigMap/stays", "kept HelmRelease/theirs", "deleted HelmRelease/added")
+	s.wantField("ConfigMap/greeting", ".data.text", "old")
+	s.wantGone("Deployment/server")
+}
+
+func TestHelmRightsCoverAllButTheChartsKinds(t *testing.T) {
+	s := newHelmScene(t)
+	rights, warnings := s.plan(released("web", "")...).RBAC(s.ns)
+	s.wantText(strings.Join(warnings, "\n"), "HelmRelease NS/web", "not the objects of its chart")
+	cluster.Apply(s, "kubectl", string(rights))
+	s.config = s.proxy.As("deployer", s.ns)
+	testbed.Eventually(s, "the rights to take effect", func() bool { _, err := s.dry().try(released("web", "")...); return err == nil })
+
+	s.apply(released("web", "", manifest("Secret/login"))...)
+	s.apply(released("web", "", manifest("Secret/renamed"))...)
+	_, err := s.try(released("web", "", greeting)...)
+	s.wantError(err, object.ApplyFailed, `grant "get" on "configmaps"`)
+	s.must(s.delete(applier.DeleteOptions{}))
+	s.wantHistory("web")
 }
 
 func TestHelmObjectMovesBetweenManifestsAndChartsAndIsNeverDeleted(t *testing.T) {

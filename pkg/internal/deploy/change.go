@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -109,7 +110,8 @@ func (e *Engine) Render(ctx context.Context, c *Change) (err error) {
 	r.Err, r.LookedUp, r.hooks, r.version = failure, result.LookedUp, result.Hooks, result.ChartVersion
 	// A revision does not keep its subcharts. Those of a published version cannot have changed.
 	published := c.Release.Archive == nil && c.source().IsExact() && c.State.Latest().Digest() == ""
-	r.Same = c.State.IsIntact() && result.SameInput && (!result.HasSubcharts || published || result.Manifest == r.latest.Manifest)
+	sameOutput := result.Manifest == r.latest.Manifest && reflect.DeepEqual(result.Hooks, r.latest.Hooks)
+	r.Same = c.State.IsIntact() && result.SameInput && (!result.HasSubcharts || published || sameOutput)
 	c.Rendering = r
 	return failure
 }

@@ -3,8 +3,8 @@ package run
 import (
 	"fmt"
 
-	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
+	"github.com/eksapply/eksapply/pkg/internal/ownership"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -19,10 +19,7 @@ func (c *Changes) warnOfReleases() {
 		if live == nil || s.standing.Origin != "" || s.target.Annotations.On(marks.Restore) || s.target.Annotations.On(marks.MustExist) {
 			continue
 		}
-		release := object.ID{
-			Group: kinds.HelmRelease.Group, Kind: kinds.HelmRelease.Kind,
-			Namespace: live.Annotations["meta.helm.sh/release-namespace"], Name: live.Annotations["meta.helm.sh/release-name"],
-		}
+		release := ownership.ReleaseOf(live).ID()
 		if release.Name != "" && !told[release] && c.plan.Find(release) == nil {
 			told[release] = true
 			c.warn(fmt.Sprintf("%s is only patched, like all objects of the Helm release %s/%s: to adopt the release, apply a HelmRelease of that name in their place",

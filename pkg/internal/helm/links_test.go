@@ -1,0 +1,17 @@
+package helm
+
+import (
+	"os/exec"
+	"regexp"
+	"testing"
+)
+
+func TestOnlyTheWorkerLinksHelm(t *testing.T) {
+	heavy := regexp.MustCompile(`(?m)^(helm\.sh/|k8s\.io/client-go/(kubernetes|discovery)$|sigs\.k8s\.io/controller-runtime).*`)
+	for program, isWorker := range map[string]bool{"lambda/bootstrap": false, "cmd/eksapply": false, "cmd/eksapply-helm": true} {
+		packages, err := exec.Command("go", "list", "-deps", "github.com/eksapply/eksapply/"+program).Output()
+		if found := heavy.Find(packages); err != nil || (found != nil) != isWorker {
+			t.Errorf("%s links %q: %v", program, found, err)
+		}
+	}
+}
