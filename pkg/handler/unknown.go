@@ -30,6 +30,9 @@ func plainName(name string) string {
 func (r *request) judgeUnknown(names []string, given fields, known targets) error {
 	const mostWarnings = 20
 	for _, name := range names {
+		if known["Kustomize"] != nil && given.has(name) && meansOtherSource(plainName(name), given) && known.nearest(name) == "Kustomize" {
+			return object.InvalidInput.Errorf("the field %q is unknown: did you mean Kustomize?", name)
+		}
 		if known["Url"] != nil && given.has(name) && meansOtherSource(plainName(name), given) {
 			return object.InvalidInput.Errorf(
 				"the field %q is unknown, and the packaged bundle would be used in its place: give Manifest or Url, or remove the field", name)
