@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -133,7 +132,7 @@ func (l *loader) refuseSecretSource(doc document.Document) error {
 func isPath(chart string) bool { return strings.HasPrefix(chart, ".") || strings.HasPrefix(chart, "/") }
 
 func (r *Release) checkSource() error {
-	field, address, schemes := "spec.repository", r.Repository, []string{"https", "http", "oci"}
+	field, address := "spec.repository", r.Repository
 	isURL := strings.Contains(r.Chart, "://")
 	switch {
 	case r.Chart == "":
@@ -147,19 +146,21 @@ func (r *Release) checkSource() error {
 	case isPath(r.Chart):
 		return nil
 	case isURL:
-		field, address, schemes = "spec.chart", r.Chart, append(schemes, "s3")
+		field, address = "spec.chart", r.Chart
 	case r.Repository == "":
 		return badField("spec.chart", "%q needs spec.repository, the URL that `helm repo add` takes; a chart in the bundle starts with ./", r.Chart)
 	}
 	// No message repeats the address, which may hold a password or a signature.
-	switch parsed, err := url.Parse(address); {
-	case err != nil || parsed.Host == "" || !slices.Contains(schemes, parsed.Scheme):
-		return badField(field, "must be a URL that starts with %s://", strings.Join(schemes, "://, "))
-	case parsed.User != nil:
+	scheme, rest, _ := strings.Cut(address, "://") // an S3 key may have a % that url.Parse would refuse
+	host, _, _ := strings.Cut(rest, "/")
+	switch scheme = strings.ToLower(scheme); {
+	case host == "" || !slices.Contains([]string{"https", "http", "oci", "s3"}, scheme):
+		return badField(field, "must be a URL that starts with https://, http://, oci:// or s3://")
+	case strings.Contains(host, "@"):
 		return badField(field, "may not hold a login: results and logs show it; move it to spec.credentials")
-	case parsed.Scheme == "http" && r.Password != "":
+	case scheme == "http" && r.Password != "":
 		return badField(field, "is plain HTTP, over which credentials are never sent: use https://, or remove spec.credentials")
-	case parsed.Scheme == "s3" && r.Password != "":
+	case scheme == "s3" && r.Password != "":
 		return badField("spec.credentials", "have no use with S3, which is read with the AWS role: remove them")
 	}
 	return nil

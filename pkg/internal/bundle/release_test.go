@@ -47,6 +47,15 @@ func TestAReleaseHasEveryFieldOfItsSpec(t *testing.T) {
 	wantEqual(t, onlyRelease(t, Source{Text: []byte(asJSON)}).Release, &Release{Chart: "oci://r.example.com/web", Version: "1.10", Values: []byte(`{}`)})
 }
 
+func TestAChartMayComeFromEverySource(t *testing.T) {
+	for _, spec := range []string{
+		"chart: s3://bucket/100%/web.zip", "chart: oci://r.example.com/web@sha256:0a", "chart: https://example.com/web.tgz?signature=a",
+		"chart: web\nrepository: s3://bucket/charts", "chart: web\nrepository: oci://r.example.com", "chart: web\nrepository: http://example.com",
+	} {
+		wantEqual(t, onlyRelease(t, oneFile(release(spec))).Release.Archive, nil)
+	}
+}
+
 func TestFluxsKindOfTheSameNameIsAnOrdinaryObject(t *testing.T) {
 	plan := mustLoad(t, oneFile(manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", "name: web", "spec: {interval: 1m}")))
 	if o := plan.Objects[0]; o.Release != nil || field(o, "spec") != `{"interval":"1m"}` {
