@@ -30,6 +30,14 @@ func (c *Changes) holds() map[*step]*hold {
 			holds[s] = &hold{awaited: awaited}
 		}
 	}
+	for _, s := range c.planned() {
+		for _, provider := range c.providers(s) {
+			if !c.waitsFor(holds, provider, s, map[*step]bool{}) {
+				holds[s] = cmp.Or(holds[s], &hold{})
+				holds[s].needed = append(holds[s].needed, provider)
+			}
+		}
+	}
 	for grown := len(holds) > 0; grown; {
 		grown = false
 		for _, s := range c.planned() {

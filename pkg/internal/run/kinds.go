@@ -51,6 +51,9 @@ func (p Pass) resolveKinds(ctx context.Context) (map[schema.GroupVersionKind]kub
 const newKindPatience = 10 * time.Second
 
 func (p Pass) resolveKind(ctx context.Context, kind schema.GroupVersionKind) (kube.Resource, error) {
+	if kind.GroupKind() == kinds.HelmRelease {
+		return kube.Resource{Kind: kind, Namespaced: true}, nil
+	}
 	// A dry run of the post-Helm phase may come before the base phase has made the CRD.
 	definition, planned := p.Plan.Definition(kind.GroupKind())
 	if planned && definition.Versions.Has(kind.Version) && (p.DryRun || p.Plan.Find(definition.CRD).Phase == p.Phase) {

@@ -16,7 +16,7 @@ import (
 )
 
 func (p Pass) pruneJob(c *Changes) prune.Job {
-	return prune.Job{Engine: c.engine, Staying: prune.IDs(c.plan), Patience: 30 * time.Second, Tell: p.Tell}
+	return prune.Job{Engine: c.engine, Releases: p.Releases, Staying: prune.IDs(c.plan), Charted: c.releaseOf, Patience: 30 * time.Second, Tell: p.Tell}
 }
 
 // prune lets go of what has left the plan, unless the run cannot be trusted to know that.
@@ -33,6 +33,7 @@ func (p Pass) prune(ctx context.Context, c *Changes, runFailed bool) []error {
 		c.pruned = prune.KeepAll(leavers, doubt+", and may hold it")
 	default:
 		c.pruned = p.pruneJob(c).Run(ctx, leavers)
+		p.inherit(ctx, c, c.pruned)
 		for _, r := range c.pruned {
 			// A slow finalizer is no reason to roll a stack back. The entry stays for the next run.
 			if r.Outcome == object.Failed && r.Class == object.NotReady {
@@ -60,6 +61,9 @@ func (p Pass) checkPrunes(ctx context.Context, c *Changes) error {
 		leavers = nil
 	}
 	doomed := finding.Entries(finding.Having(c.declared, object.Planned))
+	if most != nil || p.ConfirmPrune != nil {
+		doomed = append(doomed, p.foreseeDrops(ctx, c)...)
+	}
 	if count := len(doomed) + len(leavers); count == 0 || p.ConfirmPrune == nil && count <= ptr.Deref(most, count) {
 		return nil
 	}

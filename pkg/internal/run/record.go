@@ -66,6 +66,9 @@ func (p Pass) intent(ctx context.Context, c *Changes, s *step) inventory.Entry {
 	case live == nil || c.predatesTheSet(ctx, s):
 		entry.Inherited, entry.OnTrial = true, true
 	}
+	if s.chart != nil {
+		return releaseIntent(s, entry)
+	}
 	return entry
 }
 

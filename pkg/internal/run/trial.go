@@ -38,8 +38,9 @@ func (p Pass) try(ctx context.Context, c *Changes, s *step) trial {
 
 // preflight finds, before anything that exists is changed or deleted, each refusal that nothing in the run could lift.
 func (p Pass) preflight(ctx context.Context, c *Changes) error {
-	if p.checkNamespaces(ctx, c); !p.DryRun && p.isWorthTrying(c) {
-		planned := c.planned()
+	p.checkNamespaces(ctx, c)
+	if p.tryReleases(ctx, c); !p.DryRun && p.isWorthTrying(c) {
+		planned := slices.DeleteFunc(c.planned(), func(s *step) bool { return s.chart != nil })
 		_ = parallel.Each(planned, func(s *step) error {
 			tried := p.try(ctx, c, s)
 			// Without a record every object is planned. Only the trial tells which of them change.
