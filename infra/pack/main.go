@@ -1,4 +1,4 @@
-// Command pack builds the function and puts it beside a bundle, in a zip or a folder.
+// Command pack builds the function and its Helm worker, and puts them beside a bundle, in a zip or a folder.
 // The same sources and Go version give the same bytes, wherever and whenever it runs.
 package main
 
@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 )
 
@@ -37,18 +38,21 @@ func pack(bundle, arch, zipPath, dir string, notes io.Writer) error {
 	if len(files) == 0 {
 		fmt.Fprintln(notes, noBundleNote)
 	}
-	program, err := buildFunction(arch)
+	built, err := buildPrograms(arch)
 	if err != nil {
 		return err
 	}
-	files = append(files, file{name: "bootstrap", mode: 0o755, data: program})
+	files = append(files, built...)
 	if dir != "" {
 		return writeDir(dir, files)
 	}
 	return writeZip(zipPath, files)
 }
 
-func buildFunction(arch string) ([]byte, error) {
+// programs lie at the package's root under their folders' names: the function looks for the worker beside itself.
+var programs = []string{"./lambda/bootstrap", "./cmd/eksapply-helm"}
+
+func buildPrograms(arch string) ([]file, error) {
 	goarch, known := map[string]string{"arm64": "arm64", "amd64": "amd64", "x86_64": "amd64"}[arch]
 	if !known {
 		return nil, fmt.Errorf("the architecture is %q: Lambda runs arm64 or x86_64", arch)
@@ -59,14 +63,21 @@ func buildFunction(arch string) ([]byte, error) {
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
 
-	program := filepath.Join(scratch, "bootstrap")
 	// Without -buildvcs=false, a commit that changes no code would change the zip.
-	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-tags=lambda.norpc",
-		"-ldflags=-s -w -buildid=", "-o", program, "./lambda/bootstrap")
+	build := exec.Command("go", append([]string{
+		"build", "-trimpath", "-buildvcs=false", "-tags=lambda.norpc", "-ldflags=-s -w -buildid=", "-o", scratch,
+	}, programs...)...)
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+goarch, "GOAMD64=v1", "GOARM64=v8.0")
 	build.Stdout, build.Stderr = os.Stdout, os.Stderr
 	if err := build.Run(); err != nil {
 		return nil, fmt.Errorf("building the function: %w", err)
 	}
-	return os.ReadFile(program)
+	built := make([]file, len(programs))
+	for i, program := range programs {
+		built[i] = file{name: path.Base(program), mode: 0o755}
+		if built[i].data, err = os.ReadFile(filepath.Join(scratch, built[i].name)); err != nil {
+			return nil, err
+		}
+	}
+	return built, nil
 }

@@ -129,3 +129,23 @@ func TestFolderIsFilledOnlyOnce(t *testing.T) {
 		t.Errorf("got %v, want a refusal to mix two bundles", err)
 	}
 }
+
+// The real programs take minutes to compile, so two empty ones stand in their places.
+func TestTheWorkerLiesBesideTheFunctionAndBothCanBeRun(t *testing.T) {
+	module, dir := t.TempDir(), t.TempDir()
+	must(t, writeFile(filepath.Join(module, "go.mod"), []byte("module standin"), 0o644))
+	for _, program := range programs {
+		_, err := os.Stat(filepath.Join("../..", program, "main.go"))
+		must(t, err)
+		must(t, writeFile(filepath.Join(module, program, "main.go"), []byte("package main\nfunc main() {}"), 0o644))
+	}
+	t.Chdir(module)
+	must(t, pack("", "x86_64", "", dir, io.Discard))
+	for _, name := range []string{"bootstrap", "eksapply-helm"} {
+		info, err := os.Stat(filepath.Join(dir, name))
+		must(t, err)
+		if info.Mode() != 0o755 || info.Size() == 0 {
+			t.Errorf("%s has the mode %s and %d bytes", name, info.Mode(), info.Size())
+		}
+	}
+}

@@ -275,3 +275,16 @@ func TestAKustomizationFollowsNoLinkOutOfTheBundle(t *testing.T) {
 	wantEqual(t, field(mustLoad(t, source("shared.txt")).Objects[0], "data"), `{"link":"b"}`)
 	wantFault(t, source("../secret.txt"), "link leads out of the bundle", "kustomization.yaml:1]")
 }
+
+func TestASecretValueOutlastsTheLocalSecretItWasCopiedFrom(t *testing.T) {
+	t.Parallel()
+	source := kustomized(texts{
+		"a.yaml": manifest("example.com/v1", "Login", "name: a", "spec: {password: unset}"),
+		"kustomization.yaml": `resources: [a.yaml]
+secretGenerator: [{name: s, literals: ["p={{PASSWORD}}"], options: {annotations: {config.kubernetes.io/local-config: "true"}}}]
+replacements: [{source: {kind: Secret, fieldPath: data.p}, targets: [{select: {kind: Login}, fieldPaths: [spec.password]}]}]`,
+	}, "")
+	source.Secrets = texts{"{{PASSWORD}}": "hunter2"}
+	o := mustLoad(t, source).Objects[0]
+	wantEqual(t, []any{field(o, "spec"), o.HoldsSecretValue}, []any{`{"password":"aHVudGVyMg=="}`, true})
+}

@@ -26,10 +26,6 @@ func settleSecrets(manifests []*resource.Resource, job Job) (encoded map[string]
 	encoded = map[string]string{}
 
 	for _, manifest := range manifests {
-		kind := manifest.GetKind()
-		if kind != "Secret" && kind != "ConfigMap" {
-			continue
-		}
 		filled := manifest.Copy()
 		rewrite(filled.YNode(), func(text string) string {
 			decoded, err := base64.StdEncoding.DecodeString(text)
@@ -40,6 +36,9 @@ func settleSecrets(manifests []*resource.Resource, job Job) (encoded map[string]
 			encoded[standIn], mendPairs = encodeAsGenerator(toValues.Replace(string(decoded))), append(mendPairs, text, standIn)
 			return encoded[standIn]
 		})
+		if kind := manifest.GetKind(); kind != "Secret" && kind != "ConfigMap" {
+			continue
+		}
 		given, err := new(hasher.Hasher).Hash(&manifest.RNode)
 		if err != nil || !strings.HasSuffix(manifest.GetName(), "-"+given) { // then no generator has hashed it
 			continue

@@ -21,7 +21,7 @@ func (c *Changes) warnOfReleases() {
 		}
 		release := object.ID{
 			Group: kinds.HelmRelease.Group, Kind: kinds.HelmRelease.Kind,
-			Namespace: live.Annotations["meta.helm.sh/release-namespace"], Name: live.Annotations["meta.helm.sh/release-name"],
+			Namespace: live.Annotations[marks.ReleaseNamespace], Name: live.Annotations[marks.ReleaseName],
 		}
 		if release.Name != "" && !told[release] && c.plan.Find(release) == nil {
 			told[release] = true
