@@ -118,7 +118,6 @@ func TestHelmWaitsNameThePodAndItsReason(t *testing.T) {
 			bundle := released("web", c.spec, c.template)
 			_, err := s.try(bundle...)
 			s.wantError(err, object.NotReady, "HelmRelease NS/web", "NS/server", "server-", c.want)
-			t.Log(err)
 			_, err = s.waiting(0).validate(bundle...)
 			s.wantError(err, object.NotReady, "HelmRelease NS/web", c.want)
 		})
