@@ -104,10 +104,9 @@ func (p Pass) arrivalOf(ctx context.Context, c *Changes, s *step, f deploy.Found
 	state := release.Read(ctx, p.Client, holder)[0]
 	members, _, err := state.Members(ctx, p.Client)
 	isIt := func(o *bundle.Object) bool { return o.ID() == id }
-	switch other := c.chartOf[holder.ID()]; {
-	case other == nil: // it leaves the set, if it is the set's at all
+	if c.chartOf[holder.ID()] == nil { // it leaves the set, if it is the set's at all
 		a.Dropped = recorded[holder.ID()].Role == ownership.Owner && state.Marks().Origin == marks.Created && state.Marks().Prune != "false"
-	default:
+	} else {
 		a.Dropped = c.leaving[id] == holder || state.Exists() && !slices.ContainsFunc(members, isIt)
 	}
 	a.Orphaned = !slices.ContainsFunc(members, isIt)
