@@ -66,7 +66,7 @@ func (c *Cluster) Apply(ctx context.Context, plan *Plan, options ApplyOptions) (
 
 func (c *Cluster) pass(plan *Plan, options ApplyOptions) run.Pass {
 	return run.Pass{
-		Client: c.client, Plan: plan.plan, Phase: cmp.Or(options.Phase, object.Base), DryRun: options.DryRun, Wait: options.Wait,
+		Client: c.client, Releases: c.releases, Plan: plan.plan, Phase: cmp.Or(options.Phase, object.Base), DryRun: options.DryRun, Wait: options.Wait,
 		RequestID: options.RequestID, Owner: options.Owner, Grace: c.options.Grace,
 		ConfirmPrune: options.ConfirmPrune, CheckOutputs: options.CheckOutputs, Tell: c.tell,
 	}

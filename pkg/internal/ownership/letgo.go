@@ -78,15 +78,15 @@ func (d Departure) notAnySets() string {
 	}
 }
 
-func (d Departure) listedByAnother() string {
-	if len(d.Others) == 0 {
+func (f Facts) listedByAnother() string {
+	if len(f.Others) == 0 {
 		return ""
 	}
-	return "the set " + cmp.Or(d.Others[0].Set, d.Others[0].Key) + " lists it too"
+	return "the set " + cmp.Or(f.Others[0].Set, f.Others[0].Key) + " lists it too"
 }
 
 // protections are the reasons to keep an object that the set could delete.
-var protections = []func(Departure) string{cameWithTheCluster, wasThereBefore, forbidsPruning, holdsData}
+var protections = []func(Departure) string{cameWithTheCluster, wasThereBefore, forbidsPruning, hasKeepPolicy, holdsData}
 
 func cameWithTheCluster(d Departure) string {
 	if d.origin() == marks.Adopted && IsStock(d.Live) {
@@ -112,6 +112,13 @@ func wasThereBefore(d Departure) string {
 func forbidsPruning(d Departure) string {
 	if d.Live.Marks().Off(marks.Prune) {
 		return fmt.Sprintf(`it is annotated %s: "false"`, marks.Prune)
+	}
+	return ""
+}
+
+func hasKeepPolicy(d Departure) string {
+	if d.Live.Marks().KeptByHelm() && (!d.Live.Marks().On(marks.Prune) || d.isOnlyOtherSets(marks.Prune)) {
+		return fmt.Sprintf(`it is annotated %s: keep, and not %s: "true"`, marks.ResourcePolicy, marks.Prune)
 	}
 	return ""
 }

@@ -18,24 +18,33 @@ func (j Job) judge(ctx context.Context, removals, all []*Removal) {
 	Read(ctx, j.Client, removals)
 	others, data := j.Record.Others(j.Client), converge.NewDataFinder(j.Client)
 	_ = parallel.Each(doomed(removals), func(r *Removal) (err error) {
-		if r.fate, err = j.fateOf(ctx, r, others, data); err != nil {
+		r.fate, err = j.fateOf(ctx, r, others, data)
+		isPatch := r.recorded.Role == ownership.Patcher && r.fate.Reason != "" // which has its own reason, and may be undone
+		if holder := j.Charted[r.ID()]; holder.Name != "" && holder != r.memberOf && !isPatch {
+			r.fate.Reason = "it has moved to the chart of " + holder.String()
+		}
+		if err != nil {
 			r.Fail(err)
 		} else if r.fate.Reason != "" {
 			r.keep(r.fate.Reason)
 		}
 		return nil
 	})
+	j.judgeMembers(ctx, releasesAmong(doomed(removals)), all)
 	j.keepHomes(ctx, slices.DeleteFunc(doomed(removals), func(r *Removal) bool { return !r.isContainer() }), all, others)
 }
 
 // fateOf asks for each fact only while the object is still to be deleted, since the later ones take wider rights.
 func (j Job) fateOf(ctx context.Context, r *Removal, others *inventory.Others, data *converge.DataFinder) (ownership.Fate, error) {
+	if r.isMember() {
+		return j.fateOfMember(ctx, r, others, data)
+	}
 	d := ownership.Departure{Facts: ownership.Facts{Keys: j.Record.Keys(), Live: r.Live, Recorded: r.recorded}, Policy: j.Policy}
 	listings, err := others.Named(ctx, r.ID(), j.SetsOn(r.ID(), r.Live))
 	if err != nil {
 		return ownership.Fate{}, err
 	}
-	if ownership.LetGo(d).Reason == "" {
+	if ownership.LetGo(d).Reason == "" && !r.isRelease() {
 		if d.Data, err = data.Of(ctx, r.Live); err != nil {
 			return ownership.Fate{}, err
 		}
@@ -57,13 +66,16 @@ func (j Job) keepHomes(ctx context.Context, homes, all []*Removal, others *inven
 		return
 	}
 	theirs, err := others.Objects(ctx)
-	residents, unjudged := slices.Concat(j.Staying, theirs, []object.ID{j.Record.Set.Address().Ref().ID()}), j.Record.Index()
-	for _, r := range all {
+	residents, unjudged := slices.Concat(j.Staying, slices.Collect(maps.Keys(j.Charted)), theirs, []object.ID{j.Record.Set.Address().Ref().ID()}), j.Record.Index()
+	for _, r := range withMembers(all) {
 		if delete(unjudged, r.recorded.ID()); r.Outcome == object.Kept {
 			residents = append(residents, r.ID())
 		} else if r.Outcome == object.Failed {
 			unjudged[r.ID()] = r.recorded
 		}
+	}
+	if err == nil {
+		residents, err = j.withResidentsOf(ctx, residents)
 	}
 	for _, r := range homes {
 		if err != nil {

@@ -17,7 +17,7 @@ func (p Pass) checkNamespaces(ctx context.Context, c *Changes) {
 	for _, s := range c.planned() {
 		id := idOf(kinds.Namespace, "", s.Namespace)
 		comes := c.stepOf[id] != nil || p.DryRun && c.plan.Find(id) != nil || len(c.plan.After(s.target.Object)) > 0 // what it waits for may make it
-		if s.Namespace != "" && !comes {
+		if s.Namespace != "" && !comes && !c.makesNamespace(s.Namespace, p.DryRun) {
 			residents[s.Namespace] = append(residents[s.Namespace], s)
 		}
 	}
@@ -30,7 +30,11 @@ func (p Pass) checkNamespaces(ctx context.Context, c *Changes) {
 		// Without the right to look, the writes find it out.
 		if namespace, err := p.Client.GetMetadata(ctx, kube.Namespaces.At("", name)); namespace == nil && err == nil {
 			for i, s := range residents[name] {
-				s.Fail(object.InvalidInput.Errorf("the namespace %s does not exist: check its spelling, or add it to the bundle's base phase", name))
+				remedy := "add it to the bundle's base phase"
+				if s.chart != nil {
+					remedy = "set spec.createNamespace"
+				}
+				s.Fail(object.InvalidInput.Errorf("the namespace %s does not exist: check its spelling, or %s", name, remedy))
 				s.Blocked = i > 0
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
+	"github.com/eksapply/eksapply/pkg/internal/deploy"
 	"github.com/eksapply/eksapply/pkg/internal/health"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
@@ -16,12 +17,13 @@ import (
 
 // Pass is what a run is asked to do; package applier describes the fields.
 type Pass struct {
-	Client  *kube.Client
-	Plan    *bundle.Plan
-	Phase   object.Phase
-	DryRun  bool
-	Wait    time.Duration
-	Outputs health.Outputs
+	Client   *kube.Client
+	Releases *deploy.Engine
+	Plan     *bundle.Plan
+	Phase    object.Phase
+	DryRun   bool
+	Wait     time.Duration
+	Outputs  health.Outputs
 
 	RequestID, Owner string
 	// Grace is how long a custom kind may take to be served.
@@ -71,6 +73,7 @@ func (p Pass) check(ctx context.Context, c *Changes) error {
 
 func (p Pass) carryOut(ctx context.Context, c *Changes) []error {
 	p.pruneJob(c).DeleteDeclared(ctx, c.declared)
+	p.makeNamespaces(ctx, c)
 	p.applyStages(ctx, c)
 	if p.Phase == object.Base {
 		p.restart(ctx, c)
