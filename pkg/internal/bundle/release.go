@@ -133,7 +133,7 @@ func (l *loader) refuseSecretSource(doc document.Document) error {
 func isPath(chart string) bool { return strings.HasPrefix(chart, ".") || strings.HasPrefix(chart, "/") }
 
 func (r *Release) checkSource() error {
-	field, address, schemes := "spec.repository", r.Repository, []string{"https", "http", "oci"}
+	field, address, schemes := "spec.repository", r.Repository, []string{"https", "http", "oci", "s3"}
 	isURL := strings.Contains(r.Chart, "://")
 	switch {
 	case r.Chart == "":
@@ -147,7 +147,7 @@ func (r *Release) checkSource() error {
 	case isPath(r.Chart):
 		return nil
 	case isURL:
-		field, address, schemes = "spec.chart", r.Chart, append(schemes, "s3")
+		field, address = "spec.chart", r.Chart
 	case r.Repository == "":
 		return badField("spec.chart", "%q needs spec.repository, the URL that `helm repo add` takes; a chart in the bundle starts with ./", r.Chart)
 	}

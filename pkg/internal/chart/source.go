@@ -24,12 +24,6 @@ type Source struct {
 	Username, Password string
 }
 
-// Check reports what is wrong with the source, as far as that shows without a request.
-func (s Source) Check() error {
-	_, err := s.parse()
-	return err
-}
-
 // IsExact reports whether the chart cannot change unless the source does. That
 // is so for a digest, and is trusted of a full version: it is published once.
 func (s Source) IsExact() bool {

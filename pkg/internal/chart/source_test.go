@@ -30,7 +30,8 @@ func TestOnlyWhatCannotChangeIsExact(t *testing.T) {
 		{Chart: "s3://bucket/web.tgz?versionId=null"}:                   false,
 		{Chart: "s3://bucket/" + hash + ".zip"}:                         true,
 	} {
-		check(t, source.Check())
+		_, err := source.parse()
+		check(t, err)
 		if source.IsExact() != want {
 			t.Errorf("%s at %q: exact is %t", source, source.Version, !want)
 		}
@@ -58,7 +59,8 @@ func TestMalformedSources(t *testing.T) {
 		{Chart: artifact + "@sha256:abc"}:                                              "@sha256:DIGEST",
 		{Chart: artifact + ":1.0.0", Version: "2.0.0"}:                                 "remove one",
 	} {
-		wantError(t, source.Check(), object.InvalidInput, part)
+		_, err := source.parse()
+		wantError(t, err, object.InvalidInput, part)
 		if source.IsExact() || strings.Contains(source.String(), hidden) {
 			t.Errorf("%s is exact, or shows its password", source)
 		}
