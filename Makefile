@@ -16,7 +16,7 @@ help:
 	@echo 'make lint         run golangci-lint'
 	@echo 'make vet          run go vet'
 	@echo 'make check-api    compare the exported Go names with the release; needs git history'
-	@echo 'make bench        time the function beside kubectl and Flux; BENCH_FLAGS=-h lists the options'
+	@echo 'make bench        time the function beside kubectl, Flux and helm; BENCH_FLAGS=-h lists the options'
 	@echo 'make package      build the zips to deploy'
 	@echo 'make check-infra  check the templates and state machines'
 	@echo 'make tools        fetch or build the local cluster; demo, test and bench do so themselves'
@@ -54,6 +54,7 @@ check-api:
 	@infra/release/api.sh
 
 bench: tools
+	@! command -v micromamba >/dev/null || infra/tools/fetch.sh helm
 	@go run ./pkg/internal/testbed/bench $(BENCH_FLAGS)
 
 include infra/deploy.mk

@@ -23,12 +23,7 @@ func Workload(dir, namespace string, apps int, tag string) error {
 	}
 	for i := range apps {
 		name := fmt.Sprintf("shop-%04d", i)
-		files[name+".yaml"] = strings.NewReplacer(
-			"$APP", name,
-			"$NAMESPACE", strconv.Quote(namespace),
-			"$IMAGE", strconv.Quote("example.com/shop:"+tag),
-			"$ROUTES", strings.Repeat("/catalogue/item ", 38),
-		).Replace(appManifests)
+		files[name+".yaml"] = app(name, namespace, tag)
 	}
 	for name, text := range files {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644); err != nil {
@@ -36,4 +31,20 @@ func Workload(dir, namespace string, apps int, tag string) error {
 		}
 	}
 	return nil
+}
+
+// WorkloadChart returns a chart of one such app. The app is named like the release, and its image tag is the chart's version.
+func WorkloadChart(name, version string) Chart {
+	return NewChart(name, version, map[string]string{
+		"templates/app.yaml": app("{{ .Release.Name }}", "{{ .Release.Namespace }}", "{{ .Chart.Version }}"),
+	})
+}
+
+func app(name, namespace, tag string) string {
+	return strings.NewReplacer(
+		"$APP", name,
+		"$NAMESPACE", strconv.Quote(namespace),
+		"$IMAGE", strconv.Quote("example.com/shop:"+tag),
+		"$ROUTES", strings.Repeat("/catalogue/item ", 38),
+	).Replace(appManifests)
 }

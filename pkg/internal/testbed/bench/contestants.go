@@ -67,6 +67,10 @@ func (r *rig) invoke(via route, dir string, e event) sample {
 	defer f.Stop()
 
 	e.ClusterName, e.Region = via.cluster, testbed.Region
+	withWorkers := func() int { return 0 }
+	if r.counting { // the watching would slow a timed round
+		withWorkers = watchWorkers(f.EmulatorPID())
+	}
 	start := time.Now()
 	_, err = f.Invoke(ctx, e)
 	elapsed := time.Since(start)
@@ -74,5 +78,5 @@ func (r *rig) invoke(via route, dir string, e event) sample {
 		log.Fatalf("%s%s failed: %v", f.Logs(), e.Action, err)
 	}
 	pid := childOf(f.EmulatorPID())
-	return sample{elapsed: elapsed, peakKiB: peakMemory(pid), own: processorTime(pid)}
+	return sample{elapsed: elapsed, peakKiB: peakMemory(pid), withWorkersKiB: withWorkers(), own: processorTime(pid) + childrensTime(pid)}
 }

@@ -112,7 +112,7 @@ func (r *rig) measure(scenario, name string, run contestant, t task) {
 		return
 	}
 	r.proxy.Reset()
-	run(r, r.counted, t)
+	result.untimed = run(r, r.counted, t)
 	result.requests = r.proxy.Requests()
 }
 

@@ -2,9 +2,11 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -23,21 +25,67 @@ func processorTime(pids ...int) (total time.Duration) {
 	return total
 }
 
-// peakMemory is a running process's highest resident size in KiB, or 0 where there is no /proc.
-func peakMemory(pid int) (kib int) {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, value, _ := strings.Cut(string(status), "VmHWM:")
+// childrensTime is the processor time of the children that a running process has waited for.
+func childrensTime(pid int) (total time.Duration) {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	const userField, tick = 13, 10 * time.Millisecond // counted from the end of the name; the system's time follows
+	if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > userField+1 {
+		for _, field := range fields[userField : userField+2] {
+			ticks, _ := strconv.Atoi(string(field))
+			total += time.Duration(ticks) * tick
+		}
+	}
+	return total
+}
+
+// peakMemory is a running process's highest resident size in KiB.
+func peakMemory(pid int) int { return kibibytes(pid, "status", "VmHWM:") }
+
+// kibibytes reads a figure of a process, or 0 where there is no /proc.
+func kibibytes(pid int, file, label string) (kib int) {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
+	_, value, _ := strings.Cut(string(text), label)
 	_, _ = fmt.Sscan(value, &kib)
 	return kib
 }
 
-// childOf returns the id of a process's child, or 0 where there is no /proc.
-func childOf(parent int) (pid int) {
-	paths, _ := filepath.Glob("/proc/[0-9]*/status")
-	for _, path := range paths {
-		if status, _ := os.ReadFile(path); bytes.Contains(status, fmt.Appendf(nil, "\nPPid:\t%d\n", parent)) {
-			_, _ = fmt.Sscanf(path, "/proc/%d/status", &pid)
+// watchWorkers samples the memory of an emulator's function and its workers, until peak is called.
+// It adds up proportional sizes, so the program text that the workers share counts once.
+func watchWorkers(emulator int) (peak func() int) {
+	stop, highest := make(chan struct{}), make(chan int)
+	go func() {
+		most := 0
+		for tick := time.Tick(10 * time.Millisecond); ; {
+			select {
+			case <-stop:
+				highest <- most
+				return
+			case <-tick:
+			}
+			function := childOf(emulator)
+			if workers := childrenOf(function); len(workers) > 0 {
+				sum := 0
+				for _, pid := range append(workers, function) {
+					sum += kibibytes(pid, "smaps_rollup", "Pss:")
+				}
+				most = max(most, sum)
+			}
+		}
+	}()
+	return func() int { close(stop); return <-highest }
+}
+
+// childOf returns the id of a process's only child, or 0 where there is no /proc.
+func childOf(parent int) int { return cmp.Or(childrenOf(parent)...) }
+
+func childrenOf(parent int) (pids []int) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", parent))
+	for _, path := range threads {
+		list, _ := os.ReadFile(path)
+		for _, field := range strings.Fields(string(list)) {
+			pid, _ := strconv.Atoi(field)
+			pids = append(pids, pid)
 		}
 	}
-	return pid
+	return pids
 }
