@@ -26,14 +26,21 @@ func (e *Engine) Standing(ctx context.Context, t Target) (ownership.Standing, er
 }
 
 func (e *Engine) decide(ctx context.Context, t Target, others *inventory.Others) (ownership.Standing, error) {
-	listings, err := others.Named(ctx, t.ID(), e.SetsOn(t.ID(), t.Live))
-	body := sync.OnceValue(func() map[string]any { return t.Body().Object })
-	mayBeUndone := e.ForStack && t.Recorded.Role == ownership.Patcher ||
+	manifest := ownership.Manifest{Body: sync.OnceValue(func() map[string]any { return t.Body().Object }), Annotations: t.Annotations, Adopt: e.Adopt}
+	manifest.MayBeUndone = e.ForStack && t.Recorded.Role == ownership.Patcher ||
 		t.Recorded.Role == ownership.CoOwner && e.wasAppliedBefore(t) && t.Recorded.Manifest != e.digest(t.Object)
-	return ownership.Decide(
-		ownership.Facts{Keys: e.Record.Keys(), Live: t.Live, Recorded: t.Recorded, Others: inventory.Held(listings)},
-		ownership.Manifest{Body: body, Annotations: t.Annotations, Adopt: e.Adopt, MayBeUndone: mayBeUndone},
-	), err
+	among := func(listings []inventory.Listing) ownership.Standing {
+		return ownership.Decide(ownership.Facts{Keys: e.Record.Keys(), Live: t.Live, Recorded: t.Recorded, Others: inventory.Held(listings)}, manifest)
+	}
+	listings, err := others.Named(ctx, t.ID(), e.SetsOn(t.ID(), t.Live))
+	standing := among(listings)
+	// The object shows no trace of an heir whose fields a third set has overwritten.
+	if err == nil && standing.TakesOver && t.Live.Marks().Ours() {
+		if all, err := others.All(ctx, t.ID(), e.SetsOn(t.ID(), t.Live)); err == nil { // the role may not list records
+			standing = among(all)
+		}
+	}
+	return standing, err
 }
 
 // SetsOn includes the sets of which the object shows no trace, since this one has overwritten all their fields.
