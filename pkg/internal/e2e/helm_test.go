@@ -55,3 +55,25 @@ func TestTheFunctionInstallsChartsWithTheWorkerBesideIt(t *testing.T) {
 		t.Errorf("a password is in: %s", said)
 	}
 }
+
+func TestTheToolTakesAChartFromPlanToDelete(t *testing.T) {
+	s := newShell(t, map[string]string{
+		"shop/applier.yaml":            "name: NS",
+		"shop/web.yaml":                "{apiVersion: eksapply.io/v1, kind: HelmRelease, metadata: {name: web}, spec: {chart: ./web, values: {tag: '{{TAG}}'}}}",
+		"shop/web/Chart.yaml":          "{apiVersion: v2, name: web, version: 1.0.0}",
+		"shop/web/templates/page.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: page}, data: {tag: '{{ .Values.tag }}'}}",
+	})
+	s.env = append(s.env, "PATH="+filepath.Dir(cluster.HelmWorker(t)))
+	const bundle = " -f shop -n NS --set TAG="
+	s.prints(0, "plan"+bundle+"a", "HelmRelease NS/web")
+	s.run(0, "apply"+bundle+"a")
+	s.prints(0, "sets NS", "HelmRelease NS/web")
+	s.run(0, "diff"+bundle+"a")
+	s.prints(1, "diff"+bundle+"b", "-  tag: a", "+  tag: b")
+	if _, warnings := s.run(0, "rbac"+bundle+"a"); !strings.Contains(warnings, "HelmRelease") || !s.exists("page") {
+		t.Errorf("rbac warns %q, and the chart's object exists: %t", warnings, s.exists("page"))
+	}
+	if s.run(0, "delete NS --yes"); s.exists("page") {
+		t.Error("the chart's object outlived its set")
+	}
+}
