@@ -28,6 +28,8 @@ type Cluster struct {
 	Region string
 	// RoleARN, if set, is assumed for EKS and for the token.
 	RoleARN string
+	// RoleOnlyForToken leaves the call to EKS to the account's own identity.
+	RoleOnlyForToken bool
 }
 
 // ErrNoCluster is a cluster that does not exist, or is being deleted.
@@ -47,6 +49,7 @@ func (a *Account) RESTConfig(ctx context.Context, cluster Cluster) (*rest.Config
 	case !regionForm.MatchString(regional.Region):
 		return nil, object.InvalidInput.Errorf("the region %q must look like us-east-1", regional.Region)
 	}
+	describer := regional
 	if cluster.RoleARN != "" {
 		role := stscreds.NewAssumeRoleProvider(sts.NewFromConfig(regional), cluster.RoleARN, func(o *stscreds.AssumeRoleOptions) {
 			o.RoleSessionName, o.Duration = "eksapply", time.Hour
@@ -56,7 +59,10 @@ func (a *Account) RESTConfig(ctx context.Context, cluster Cluster) (*rest.Config
 			return nil, describe(err, "sts:AssumeRole", cluster.RoleARN)
 		}
 	}
-	described, err := awaitEndpoint(ctx, eks.NewFromConfig(regional), cluster.Name, regional.Region)
+	if !cluster.RoleOnlyForToken {
+		describer = regional
+	}
+	described, err := awaitEndpoint(ctx, eks.NewFromConfig(describer), cluster.Name, regional.Region)
 	if err != nil {
 		return nil, err
 	}

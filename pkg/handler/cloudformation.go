@@ -58,17 +58,26 @@ func (call *invocation) serveCloudFormation(ctx context.Context, event fields) (
 // serveResource returns the answer that a request has if all goes well.
 func (call *invocation) serveResource(ctx context.Context, event fields) (response, error) {
 	answer, properties := responseTo(event), event.object("ResourceProperties")
-	switch requestType := event.text("RequestType"); {
-	case len(call.config.AllowedActions) > 0:
-		return answer, object.InvalidInput.Errorf("this function serves no custom resource: ALLOWED_ACTIONS is set")
-	case requestType != "Create" && requestType != "Update" && requestType != "Delete":
-		return answer, object.InvalidInput.Errorf("unknown RequestType %q: it must be Create, Update or Delete", clip(requestType, 20))
-	case answer.StackID == "" || answer.LogicalResourceID == "" || properties == nil:
-		return answer, object.InvalidInput.Errorf("the request lacks StackId, LogicalResourceId or a mapping of ResourceProperties")
-	case requestType == "Delete":
+	switch err := call.checkStackEvent(event); {
+	case err != nil:
+		return answer, err
+	case event.text("RequestType") == "Delete":
 		return call.deleteStackResource(ctx, properties, answer)
 	default:
 		return call.applyStackResource(ctx, properties, event.object("OldResourceProperties"), answer)
+	}
+}
+
+func (call *invocation) checkStackEvent(event fields) error {
+	switch requestType := event.text("RequestType"); {
+	case len(call.config.AllowedActions) > 0:
+		return object.InvalidInput.Errorf("this function serves no custom resource: ALLOWED_ACTIONS is set")
+	case requestType != "Create" && requestType != "Update" && requestType != "Delete":
+		return object.InvalidInput.Errorf("unknown RequestType %q: it must be Create, Update or Delete", clip(requestType, 20))
+	case !event.has("StackId") || !event.has("LogicalResourceId") || event.object("ResourceProperties") == nil:
+		return object.InvalidInput.Errorf("the request lacks StackId, LogicalResourceId or a mapping of ResourceProperties")
+	default:
+		return nil
 	}
 }
 

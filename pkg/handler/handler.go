@@ -33,6 +33,8 @@ type Config struct {
 	StatusPrefix string
 	// BehindProvider returns CloudFormation's answer to CDK's Provider, instead of sending it.
 	BehindProvider bool
+	// DeleteData lets the Delete of one of CDK's own resources take the objects that hold data.
+	DeleteData bool
 	// AllowedActions, if not empty, are the only requests that are served.
 	AllowedActions []string
 	// Logger defaults to slog.Default.
@@ -40,12 +42,13 @@ type Config struct {
 }
 
 // ConfigFromEnv reads MANIFESTS_DIR, CLUSTER_NAME, REGION, PROJECT_NAME,
-// RESPONSE_MODE and ALLOWED_ACTIONS.
+// RESPONSE_MODE, ALLOWED_ACTIONS and EKSAPPLY_DELETE_DATA.
 func ConfigFromEnv() Config {
 	config := Config{
 		ClusterName:    os.Getenv("CLUSTER_NAME"),
 		Region:         cmp.Or(os.Getenv("REGION"), os.Getenv("AWS_REGION")),
 		BehindProvider: strings.EqualFold(os.Getenv("RESPONSE_MODE"), "provider"),
+		DeleteData:     strings.EqualFold(os.Getenv("EKSAPPLY_DELETE_DATA"), "true"),
 	}
 	if project, region := os.Getenv("PROJECT_NAME"), os.Getenv("REGION"); project != "" && region != "" {
 		config.StatusPrefix = "/" + project + "/addons/" + region
@@ -87,6 +90,8 @@ func (h *Handler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 	var answer []byte
 	var err error
 	switch {
+	case isForCDK(event):
+		answer, err = call.serveCDK(ctx, event)
 	case event.has("Action"):
 		answer, err = call.serveTask(ctx, event)
 	case event.has("RequestType"), event.has("ResponseURL"):

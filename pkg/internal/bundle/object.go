@@ -30,6 +30,10 @@ type Object struct {
 	Exported bool
 	// BoundByServer means that a controller, and not the author, chose an exported claim's volumeName.
 	BoundByServer bool
+	// LikeKubectl means that fields are dropped, and objects ordered, as by kubectl's client-side apply.
+	LikeKubectl bool
+	// SkipValidation means that a field which the kind lacks is left out, and no error.
+	SkipValidation bool
 	// JSON is the manifest without its namespace. As maps, a large bundle
 	// would take ten times the memory.
 	JSON []byte

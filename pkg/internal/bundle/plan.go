@@ -28,6 +28,8 @@ type Source struct {
 	Secrets      map[string]string
 	Namespace    string
 	Settings     Settings
+	// Unguarded lets a workload pass that would have no API token, for manifests that kubectl has taken until now.
+	Unguarded bool
 }
 
 // Plan is both phases of a bundle, checked and ready to apply.
@@ -82,7 +84,10 @@ func Load(source Source) (*Plan, error) {
 	if len(faults) == 0 { // else a target may be missing only because its manifest is faulty
 		faults = plan.link()
 	}
-	if err := object.Join(slices.Concat(faults, plan.guardTokens(), plan.guardPortNames(), plan.checkTypos(replacer))...); err != nil {
+	if !source.Unguarded {
+		faults = append(faults, plan.guardTokens()...)
+	}
+	if err := object.Join(slices.Concat(faults, plan.guardPortNames(), plan.checkTypos(replacer))...); err != nil {
 		return nil, err
 	}
 	// These come after strict has had its say: nobody can mend a chart's output.

@@ -103,6 +103,8 @@ type attempt struct {
 	foreign []fieldpath.Path
 	// refusedNulls are the fields without a value that the kind's schema has no null for.
 	refusedNulls []string
+	// unknownFields are those that the kind lacks, of a manifest that skips validation.
+	unknownFields []string
 	// untaken is the object as it was before a takeover began, until that has succeeded.
 	untaken *kube.Live
 	// lettingGo means that the manifest is empty, and the write takes the set's changes back.
@@ -133,6 +135,9 @@ func (a *attempt) persist(ctx context.Context, work func(context.Context) error)
 		}
 		stale := (kube.IsConflict(err) || errors.Is(err, errStale)) && time.Since(start) < conflictPatience
 		oldSchema := kube.Fault(err).UnknownField && a.NewSchema && !a.DryRun && time.Since(start) < schemaPatience
+		if !oldSchema && a.skipsUnknown(err) {
+			continue
+		}
 		if !stale && !oldSchema {
 			return err
 		}
@@ -207,7 +212,7 @@ func (a *attempt) finish(ctx context.Context) error {
 }
 
 func (a *attempt) writer(manager string) kube.Writer {
-	return kube.Writer{Client: a.Client, Manager: manager, DryRun: a.DryRun, Impatient: a.Impatient}
+	return kube.Writer{Client: a.Client, Manager: manager, DryRun: a.DryRun, Impatient: a.Impatient, Lenient: a.SkipValidation}
 }
 
 // record notes a write. The first change names the outcome.

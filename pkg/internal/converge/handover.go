@@ -39,6 +39,8 @@ func (a *attempt) handOver(ctx context.Context, live *kube.Live, body *unstructu
 	if p != nil {
 		changed = !owners.Take(p.IsStale).Empty() || changed
 	}
+	owners, dropped := a.takeDropped(owners, live, body)
+	changed = changed || dropped
 	if len(a.standing.Supersedes) > 0 {
 		named := owners.Take(func(m fieldset.Manager, path fieldpath.Path) bool {
 			return slices.Contains(a.standing.Supersedes, m.Name) && (fieldset.Has(body.Object, path) || fieldset.Under(path, markPaths...))

@@ -72,22 +72,26 @@ func refusedFields(err error) (fields []string) {
 }
 
 // dropNulls removes the nulls at these fields, and reports whether there was one.
-func dropNulls(node any, path string, fields []string) (dropped bool) {
+func dropNulls(node any, path string, fields []string) bool {
+	return dropFields(node, path, fields, func(value any) bool { return value == nil })
+}
+
+func dropFields(node any, path string, fields []string, matches func(value any) bool) (dropped bool) {
 	if len(fields) == 0 {
 		return false
 	}
 	switch node := node.(type) {
 	case map[string]any:
 		for name, value := range node {
-			if value == nil && (slices.Contains(fields, path+"."+name) || slices.Contains(fields, path+"["+name+"]")) {
+			if matches(value) && (slices.Contains(fields, path+"."+name) || slices.Contains(fields, path+"["+name+"]")) {
 				delete(node, name)
 				dropped = true
 			}
-			dropped = dropNulls(value, path+"."+name, fields) || dropped
+			dropped = dropFields(value, path+"."+name, fields, matches) || dropped
 		}
 	case []any:
 		for _, item := range node {
-			dropped = dropNulls(item, path+"[]", fields) || dropped
+			dropped = dropFields(item, path+"[]", fields, matches) || dropped
 		}
 	}
 	return dropped

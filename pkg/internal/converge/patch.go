@@ -64,7 +64,7 @@ func (a *attempt) beginPatch(ctx context.Context, body *unstructured.Unstructure
 		if a.keepsValues || a.Autoscaled && r.Path.Equals(replicas) {
 			r.Value = fieldset.Get(p.Live, r.Path)
 		}
-		if r.Value != nil {
+		if r.Value != nil && !a.LikeKubectl { // for which a dropped field goes
 			p.returns = append(p.returns, r)
 			fieldset.Put(body.Object, r.Path, r.Value, p.Live)
 		}

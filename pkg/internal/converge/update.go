@@ -29,7 +29,7 @@ func (e *Engine) decide(ctx context.Context, t Target, others *inventory.Others)
 	body := sync.OnceValue(func() map[string]any { return t.Body().Object })
 	return ownership.Decide(
 		ownership.Facts{Keys: e.Record.Keys(), Live: t.Live, Recorded: t.Recorded, Others: inventory.Held(listings)},
-		ownership.Manifest{Body: body, Annotations: t.Annotations, Adopt: e.Adopt},
+		ownership.Manifest{Body: body, Annotations: t.Annotations, Adopt: e.Adopt, DropsTheRest: t.followsKubectl()},
 	), err
 }
 
@@ -108,6 +108,7 @@ func (a *attempt) desired() *unstructured.Unstructured {
 func (a *attempt) mended(body *unstructured.Unstructured) *unstructured.Unstructured {
 	a.dropForeign(body)
 	dropNulls(body.Object, "", a.refusedNulls)
+	dropFields(body.Object, "", a.unknownFields, func(any) bool { return true })
 	a.markTemplate(body)
 	return body
 }

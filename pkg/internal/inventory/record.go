@@ -48,6 +48,8 @@ type Entry struct {
 	OnTrial bool `json:"onTrial,omitempty"`
 	// Unconfirmed means that no run which listed the object has succeeded.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// Unmarked means that the object is the set's own without its marks: CDK's handler made it for the same resource.
+	Unmarked bool `json:"unmarked,omitempty"`
 	// Restore means that the manifest asked for its changes to be undone when it leaves.
 	Restore bool `json:"restore,omitempty"`
 	// Earlier are the hashes of the manifests that were applied before a stack's latest request, oldest first.

@@ -1,13 +1,17 @@
 package kube
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/url"
+	"unicode/utf8"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 const applyPatch = "application/apply-patch+yaml"
@@ -21,6 +25,8 @@ type Writer struct {
 	Urgent bool
 	// Impatient writes do not wait for a webhook, quota or account that is not there yet.
 	Impatient bool
+	// Lenient writes get a warning, and no refusal, for a field that the kind lacks.
+	Lenient bool
 }
 
 // Apply is a server-side apply that takes conflicting fields over.
@@ -52,6 +58,11 @@ func (w Writer) MergeLists(ctx context.Context, at Address, patch *unstructured.
 	return w.write(ctx, call{method: http.MethodPatch, to: at, contentType: "application/strategic-merge-patch+json", query: url.Values{}}, patch.Object)
 }
 
+// Patch sends a patch as it is.
+func (w Writer) Patch(ctx context.Context, at Address, kind types.PatchType, patch json.RawMessage) (*Live, error) {
+	return w.write(ctx, call{method: http.MethodPatch, to: at, contentType: string(kind), query: url.Values{}}, patch)
+}
+
 // CouldCreate returns why the server would refuse body once the live object was out of the way.
 func (w Writer) CouldCreate(ctx context.Context, at Address, body *unstructured.Unstructured) error {
 	w.DryRun = true
@@ -64,15 +75,21 @@ func (w Writer) CouldCreate(ctx context.Context, at Address, body *unstructured.
 	return err
 }
 
-func (w Writer) write(ctx context.Context, request call, body map[string]any) (_ *Live, err error) {
+func (w Writer) write(ctx context.Context, request call, body any) (_ *Live, err error) {
 	request.urgent, request.impatient = w.Urgent, w.Impatient
 	request.query.Set("fieldManager", w.Manager)
 	request.query.Set("fieldValidation", metav1.FieldValidationStrict)
+	if w.Lenient {
+		request.query.Set("fieldValidation", metav1.FieldValidationWarn)
+	}
 	if w.DryRun {
 		request.query.Set("dryRun", metav1.DryRunAll)
 	}
 	if request.body, err = json.Marshal(body); err != nil {
 		return nil, err
+	}
+	if request.contentType == applyPatch {
+		request.body = escapedForYAML(request.body)
 	}
 	got, err := w.Client.do(ctx, request)
 	if err != nil {
@@ -81,6 +98,19 @@ func (w Writer) write(ctx context.Context, request call, body map[string]any) (_
 	live, err := newLive(request.to.Kind, got.body, true)
 	live.Warnings = got.warnings
 	return live, err
+}
+
+// escapedForYAML is for the body of an apply, which the server reads as YAML. That refuses
+// some characters which JSON leaves as they are, and turns U+0085 into a space.
+func escapedForYAML(text []byte) (escaped []byte) {
+	for {
+		at := bytes.IndexFunc(text, func(r rune) bool { return r >= 0x7f && r <= 0x9f || r == 0xfeff || r == 0xfffe || r == 0xffff })
+		if at < 0 {
+			return append(escaped, text...)
+		}
+		r, size := utf8.DecodeRune(text[at:])
+		escaped, text = fmt.Appendf(append(escaped, text[:at]...), `\u%04x`, r), text[at+size:]
+	}
 }
 
 // Same demands that the object is still the one that was read.

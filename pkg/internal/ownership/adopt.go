@@ -12,7 +12,8 @@ import (
 // EarlierTools are the managers of the Python client and of kubectl's client-side commands.
 var EarlierTools = []string{"OpenAPI-Generator", "kubectl-client-side-apply", "kubectl-create", "before-first-apply"}
 
-func isAdoptable(live *kube.Live) bool { return !IsStock(live) && isMadeByEarlierTool(live) }
+// IsAdoptable reports an object that kubectl or the Python client made, and that did not come with the cluster.
+func IsAdoptable(live *kube.Live) bool { return !IsStock(live) && isMadeByEarlierTool(live) }
 
 // isMadeByEarlierTool tells an object that such a tool made from one that it
 // only patched, like an add-on's Deployment. The server does not record who

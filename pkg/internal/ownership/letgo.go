@@ -67,7 +67,7 @@ func (d Departure) isRecordedObject() bool {
 
 func (d Departure) notAnySets() string {
 	switch {
-	case d.Live.Marks().Ours() && d.origin() != "":
+	case (d.Live.Marks().Ours() || d.Recorded.Unmarked) && d.origin() != "":
 		return ""
 	case d.Recorded.Origin != "" && !d.isRecordedObject():
 		return "it is not the recorded object: someone has created it anew"

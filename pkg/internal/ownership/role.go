@@ -42,6 +42,8 @@ type Manifest struct {
 	Body        func() map[string]any
 	Annotations marks.Annotations
 	Adopt       bool
+	// DropsTheRest means that the write removes what the last manifest named and this one does not, so it is complete.
+	DropsTheRest bool
 }
 
 // Standing is a set's role towards an object, and what follows from it for a write.
@@ -76,7 +78,7 @@ func Decide(f Facts, m Manifest) Standing {
 		return f.asGuest(Standing{Role: Patcher})
 	case origin != "" && f.isHolder():
 		return f.asOwner(Standing{Origin: origin})
-	case origin == "" && m.Adopt && isAdoptable(f.Live) && !isPatch(f.Live, m):
+	case origin == "" && m.Adopt && IsAdoptable(f.Live) && !isPatch(f.Live, m):
 		return f.asOwner(Standing{Origin: marks.Adopted, TakesOver: true, Absorbs: EarlierTools})
 	case origin == "":
 		return f.asGuest(Standing{Role: Patcher})
@@ -88,7 +90,10 @@ func Decide(f Facts, m Manifest) Standing {
 	}
 	// After one rename the object is its heir's, and a second rename may yet be rolled back.
 	s.OwnerLeft = s.OwnerLeft && (f.Recorded.Name != "" && !f.Recorded.Unconfirmed || !f.hasOtherOwner())
-	switch s.Omits = f.omittedPart(m.Body()); {
+	if !m.DropsTheRest {
+		s.Omits = f.omittedPart(m.Body())
+	}
+	switch {
 	case s.OwnerLeft && (s.Omits == "" || m.Adopt && !isPatch(f.Live, m)):
 		return f.asOwner(Standing{Origin: origin, TakesOver: true})
 	case s.Omits == "":

@@ -66,8 +66,8 @@ func (d Deletion) Run(ctx context.Context) (*object.Report, error) {
 	return report, engine.Lock.Remove(ctx)
 }
 
-// request is kept apart from a Create's or an Update's of the same id.
-func (d Deletion) request() string {
+// Request is kept apart from a Create's or an Update's of the same id.
+func (d Deletion) Request() string {
 	if d.RequestID == "" {
 		return ""
 	}
@@ -81,8 +81,8 @@ func (d Deletion) begin(ctx context.Context, engine *converge.Engine) (locked co
 		if err != nil {
 			return nil, "", err
 		}
-		delivery, err := record.Delivery(ctx, d.Client, d.request())
-		record.Begin(d.request())
+		delivery, err := record.Delivery(ctx, d.Client, d.Request())
+		record.Begin(d.Request())
 		switch engine.Record = record; {
 		case err != nil:
 			return nil, "", err

@@ -20,7 +20,11 @@ func (p Pass) applyStages(ctx context.Context, c *Changes) {
 }
 
 func (p Pass) applyTiers(ctx context.Context, c *Changes, steps []*step) {
-	for _, tier := range order.Tiers(steps, func(s *step) (object.Ref, map[string]string) { return s.Ref, s.target.Annotations }) {
+	tiers := order.Tiers[*step]
+	if len(steps) > 0 && steps[0].target.LikeKubectl {
+		tiers = order.AsListed
+	}
+	for _, tier := range tiers(steps, func(s *step) (object.Ref, map[string]string) { return s.Ref, s.target.Annotations }) {
 		anyFailed := len(finding.Having(c.steps, object.Failed)) > 0
 		for _, s := range tier {
 			p.prepare(ctx, c, s, anyFailed)

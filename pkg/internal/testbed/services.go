@@ -39,6 +39,7 @@ type clusterID struct{ region, name string }
 
 type eksCluster struct {
 	Name     string `json:"name"`
+	ARN      string `json:"arn"`
 	Status   string `json:"status"`
 	Endpoint string `json:"endpoint,omitempty"`
 	CA       struct {
@@ -88,6 +89,7 @@ func (a *AWS) describeCluster(c call) ([]byte, error) {
 	if !ok {
 		return nil, refusal{http.StatusNotFound, "ResourceNotFoundException", "No cluster found for name: " + name + "."}
 	}
+	cluster.ARN = "arn:aws:eks:" + c.region + ":111122223333:cluster/" + name
 	if cluster.Status == "CREATING" {
 		cluster.Endpoint, cluster.CA.Data = "", nil
 	}
