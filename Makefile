@@ -52,3 +52,4 @@ bench: tools
 	@go run ./pkg/internal/testbed/bench $(BENCH_FLAGS)
 
 include infra/deploy.mk
+include infra/cdk.mk
