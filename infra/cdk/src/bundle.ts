@@ -1,0 +1,223 @@
+import { Annotations, aws_iam as iam, aws_s3_assets as assets, CustomResource, Duration } from 'aws-cdk-lib';
+import { Construct } from 'constructs';
+import { assetStatements, hasPostHelmFiles, uploadBundle } from './asset';
+import type { Eksapply } from './eksapply';
+import { byToken, checkNoSecrets } from './replacements';
+import { SecretReplacement } from './secret-replacement';
+
+/** A value to read from an object after the apply. */
+export interface BundleOutput {
+  /** As in a manifest: `Service`, not `svc`. */
+  readonly kind: string;
+
+  /** In kubectl's dialect, with or without braces. */
+  readonly jsonPath: string;
+
+  /** @default - that of the one object in the bundle that fits */
+  readonly name?: string;
+
+  /** @default - that of the one object in the bundle that fits */
+  readonly namespace?: string;
+
+  /** @default - that of the one object in the bundle that fits */
+  readonly apiVersion?: string;
+}
+
+/** Options of `Eksapply.addBundle`. */
+export interface BundleOptions {
+  /** A folder of manifests, a zip of one, or a single file. */
+  readonly path: string;
+
+  /**
+   * Text for the `{{TOKENS}}` in the manifests. A key may leave out the braces, and a value may hold CDK tokens.
+   *
+   * @default - none
+   */
+  readonly replacements?: Record<string, string>;
+
+  /**
+   * Replacements that the function fetches itself. It is granted the right to.
+   *
+   * @default - none
+   */
+  readonly secrets?: Record<string, SecretReplacement>;
+
+  /**
+   * How long to wait for the objects to be ready and the outputs to have values. After that the stack rolls back.
+   *
+   * @default - no waiting
+   */
+  readonly wait?: Duration;
+
+  /**
+   * Values to read from the cluster, for `Bundle.output`.
+   *
+   * @default - none
+   */
+  readonly outputs?: Record<string, BundleOutput>;
+
+  /**
+   * The namespace of objects that name none.
+   *
+   * @default "default"
+   */
+  readonly namespace?: string;
+
+  /**
+   * The folder of the bundle to build with Kustomize, such as `overlays/prod`.
+   *
+   * @default - the bundle's root, if it has a kustomization
+   */
+  readonly kustomize?: string;
+
+  /**
+   * Apply the files named `post-helm-*` instead of the others.
+   *
+   * @default false
+   */
+  readonly postHelm?: boolean;
+
+  /**
+   * Take over objects that an earlier tool made.
+   *
+   * @default - `adopt` of applier.yaml
+   */
+  readonly adopt?: boolean;
+
+  /**
+   * Fail, before the first write, an update that would prune more objects than this.
+   *
+   * @default - `maxPrune` of applier.yaml
+   */
+  readonly maxPrune?: number;
+
+  /**
+   * Deleting the bundle also deletes the objects that it adopted.
+   *
+   * @default false
+   */
+  readonly deleteAdopted?: boolean;
+
+  /**
+   * Deleting the bundle also deletes what holds data, such as Namespaces, CRDs and claims.
+   *
+   * @default false
+   */
+  readonly deleteData?: boolean;
+
+  /**
+   * Deleting the bundle removes only its record, and leaves every object.
+   *
+   * @default false
+   */
+  readonly skipDeletionOnStackDelete?: boolean;
+
+  /**
+   * A deletion that cannot finish fails the stack.
+   *
+   * @default false
+   */
+  readonly failOnDeleteError?: boolean;
+}
+
+/** Properties of `Bundle`. */
+export interface BundleProps extends BundleOptions {
+  /** The function that applies the bundle. It may be in another stack of the same account and region. */
+  readonly applier: Eksapply;
+}
+
+const INVOCATION_SECONDS = 900;
+const MAX_SERVICE_TIMEOUT_SECONDS = 3600;
+
+/** Manifests that are applied to a cluster, pruned as they change, and deleted with the stack. */
+export class Bundle extends Construct {
+  private readonly resource: CustomResource;
+  private readonly outputNames: string[];
+
+  constructor(scope: Construct, id: string, props: BundleProps) {
+    super(scope, id);
+    const { applier } = props;
+    const replacements = byToken(this, 'replacements', props.replacements);
+    const secrets = byToken(this, 'secrets', props.secrets);
+    const outputs = Object.entries(props.outputs ?? {});
+    this.outputNames = outputs.map(([name]) => name);
+    this.node.addValidation({ validate: () => checkNoSecrets(this, replacements) });
+
+    const asset = this.upload(props);
+    // A policy of its own, since the role's stack cannot refer to a secret in a stack that depends on it.
+    const policy = new iam.Policy(this, 'Policy', {
+      roles: [applier.role],
+      statements: [...assetStatements(asset), ...[...secrets.values()].flatMap((secret) => secret.statements)],
+    });
+
+    this.resource = new CustomResource(this, 'Resource', {
+      resourceType: 'Custom::KubernetesManifest',
+      serviceToken: applier.handler.functionArn,
+      serviceTimeout: this.serviceTimeout(props.wait),
+      properties: {
+        ClusterName: applier.cluster.clusterRef.clusterName,
+        Region: applier.cluster.env.region,
+        RoleArn: applier.assumeRole?.roleArn,
+        Url: asset.s3ObjectUrl,
+        ImageReplacements: mapping([...replacements]),
+        SecretReplacements: mapping([...secrets].map(([token, secret]) => [token, secret.reference])),
+        WaitSeconds: props.wait?.toSeconds(),
+        Outputs: mapping(outputs.map(([name, output]) => [name, outputProperties(output)])),
+        Namespace: props.namespace,
+        Kustomize: props.kustomize,
+        PostHelm: props.postHelm,
+        Adopt: props.adopt,
+        MaxPrune: props.maxPrune,
+        DeleteAdopted: props.deleteAdopted,
+        DeleteData: props.deleteData,
+        SkipDeletionOnStackDelete: props.skipDeletionOnStackDelete,
+        FailOnDeleteError: props.failOnDeleteError,
+      },
+    });
+    this.resource.node.addDependency(applier.ready, policy);
+    this.node.defaultChild = this.resource.node.defaultChild;
+  }
+
+  /** The value of one of the `outputs`, as a token. */
+  public output(name: string): string {
+    if (!this.outputNames.includes(name)) {
+      throw new Error(`${this.node.path} has no output ${name}: add it to outputs`);
+    }
+    return this.resource.getAttString(name);
+  }
+
+  private upload(props: BundleOptions): assets.Asset {
+    const asset = uploadBundle(this, props.path);
+    if (props.postHelm === undefined && !asset.isFile && hasPostHelmFiles(props.path)) {
+      Annotations.of(this).addWarningV2(
+        'eksapply:postHelmFiles',
+        'The files named post-helm-* are not applied. Set postHelm to false here, and add a bundle with ' +
+          'postHelm: true that depends on this one.',
+      );
+    }
+    return asset;
+  }
+
+  /** Just above the time that the function may take. The default waits an hour for an answer that was lost. */
+  private serviceTimeout(wait = Duration.seconds(0)): Duration {
+    const seconds = wait.isUnresolved() ? 0 : wait.toSeconds();
+    if (seconds > MAX_SERVICE_TIMEOUT_SECONDS) {
+      throw new Error(`${this.node.path}: wait is ${wait.toHumanString()}, and CloudFormation waits an hour at most`);
+    }
+    if (seconds > INVOCATION_SECONDS) {
+      Annotations.of(this).addWarningV2(
+        'eksapply:longWait',
+        "The wait ends with the function's invocation, after 15 minutes at most.",
+      );
+    }
+    return Duration.seconds(Math.min(Math.max(seconds, INVOCATION_SECONDS) + 60, MAX_SERVICE_TIMEOUT_SECONDS));
+  }
+}
+
+function mapping<T>(entries: [string, T][]): Record<string, T> | undefined {
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+}
+
+function outputProperties({ kind, jsonPath, name, namespace, apiVersion }: BundleOutput) {
+  return { Kind: kind, JsonPath: jsonPath, Name: name, Namespace: namespace, ApiVersion: apiVersion };
+}

@@ -1,0 +1,173 @@
+import {
+  aws_ec2 as ec2,
+  aws_iam as iam,
+  aws_lambda as lambda,
+  aws_logs as logs,
+  Duration,
+  interfaces,
+  RemovalPolicy,
+  Size,
+} from 'aws-cdk-lib';
+import { Construct, IConstruct, IDependable } from 'constructs';
+import { admit } from './access';
+import { Bundle, BundleOptions } from './bundle';
+import { networkFor, networkInterfaceStatements } from './network';
+import { packagedFunction } from './packaged';
+import { swapHandlers } from './swap';
+import { checkSwap } from './swap-check';
+
+/** Options of `Eksapply.replaceKubectl`. */
+export interface ReplaceKubectlOptions {
+  /**
+   * Also delete what holds data, such as Namespaces, CRDs and claims, as CDK's handler does.
+   *
+   * @default - the choice of a call on an enclosing scope, or else false
+   */
+  readonly deleteData?: boolean;
+}
+
+/** Properties of `Eksapply`. */
+export interface EksapplyProps {
+  /** A cluster of `aws-eks` or `aws-eks-v2`, defined or imported, or a `CfnCluster`. */
+  readonly cluster: interfaces.aws_eks.IClusterRef;
+
+  /**
+   * Give the function only the rights that you bind to these Kubernetes groups.
+   *
+   * @default - the function is a cluster admin
+   */
+  readonly kubernetesGroups?: string[];
+
+  /**
+   * A role that has access to the cluster, may describe it, and trusts the function's role.
+   *
+   * @default - the function's own role is given access
+   */
+  readonly assumeRole?: iam.IRole;
+
+  /**
+   * The VPC to run in.
+   *
+   * @default - the cluster's, if CDK knows it to have a private endpoint and private subnets; otherwise none
+   */
+  readonly vpc?: ec2.IVpc;
+
+  /**
+   * The subnets of `vpc` to run in.
+   *
+   * @default - its private subnets
+   */
+  readonly vpcSubnets?: ec2.SubnetSelection;
+
+  /**
+   * Security groups of `vpc` that the cluster admits on port 443.
+   *
+   * @default - the cluster security group
+   */
+  readonly securityGroups?: ec2.ISecurityGroup[];
+
+  /**
+   * The function's memory. Lambda hands out CPU in proportion.
+   *
+   * @default Size.mebibytes(1024)
+   */
+  readonly memory?: Size;
+
+  /**
+   * Further variables for the function, such as `HTTPS_PROXY`.
+   *
+   * @default - none
+   */
+  readonly environment?: Record<string, string>;
+
+  /**
+   * How long the function's logs are kept.
+   *
+   * @default logs.RetentionDays.ONE_MONTH
+   */
+  readonly logRetention?: logs.RetentionDays;
+}
+
+/** The eksapply function, with its access to one cluster. */
+export class Eksapply extends Construct implements iam.IGrantable {
+  /**
+   * Runs every manifest, chart, patch and value of `aws-eks` and `aws-eks-v2` in a scope on eksapply.
+   *
+   * Only CDK's kubectl handlers change, and no resource gets an event.
+   */
+  public static replaceKubectl(scope: IConstruct, options: ReplaceKubectlOptions = {}): void {
+    swapHandlers(scope, options.deleteData);
+    scope.node.addValidation({ validate: () => checkSwap(scope) });
+  }
+
+  public readonly cluster: interfaces.aws_eks.IClusterRef;
+
+  /** The role that the function assumes towards the cluster, if any. */
+  public readonly assumeRole?: iam.IRole;
+
+  /** The function. Whoever may invoke it has all of its rights. */
+  public readonly handler: lambda.IFunction;
+
+  /** The function's own role. */
+  public readonly role: iam.IRole;
+
+  public readonly grantPrincipal: iam.IPrincipal;
+
+  /** What a custom resource must depend on, so that it can reach the cluster from its Create to its Delete. */
+  public readonly ready: IDependable;
+
+  constructor(scope: Construct, id: string, props: EksapplyProps) {
+    super(scope, id);
+    const { cluster, assumeRole, kubernetesGroups } = props;
+    if (assumeRole && kubernetesGroups) {
+      throw new Error(`${this.node.path}: give assumeRole or kubernetesGroups: an assumed role brings its own access`);
+    }
+    const network = networkFor(this, cluster, props);
+    const logGroup = new logs.LogGroup(this, 'LogGroup', {
+      retention: props.logRetention ?? logs.RetentionDays.ONE_MONTH,
+      removalPolicy: RemovalPolicy.DESTROY,
+    });
+
+    const statements = [
+      new iam.PolicyStatement({
+        actions: ['logs:CreateLogStream', 'logs:PutLogEvents'],
+        resources: [logGroup.logGroupArn],
+      }),
+      ...(network.vpc ? networkInterfaceStatements(this) : []),
+    ];
+    this.role = new iam.Role(this, 'Role', {
+      assumedBy: new iam.ServicePrincipal('lambda.amazonaws.com'),
+      inlinePolicies: { eksapply: new iam.PolicyDocument({ statements }) },
+    });
+    // Apart from the role, since the trust policy of an assumed role refers back to it.
+    this.role.addToPrincipalPolicy(
+      assumeRole
+        ? new iam.PolicyStatement({ actions: ['sts:AssumeRole'], resources: [assumeRole.roleArn] })
+        : new iam.PolicyStatement({ actions: ['eks:DescribeCluster'], resources: [cluster.clusterRef.clusterArn] }),
+    );
+
+    const { zip, ...program } = packagedFunction();
+    this.handler = new lambda.Function(this, 'Function', {
+      ...program,
+      ...network,
+      description: 'Applies Kubernetes manifests to EKS',
+      code: lambda.Code.fromAsset(zip),
+      role: this.role,
+      timeout: Duration.minutes(15),
+      memorySize: props.memory?.toMebibytes() ?? 1024,
+      environment: { ...props.environment, CLUSTER_NAME: cluster.clusterRef.clusterName },
+      logGroup,
+      loggingFormat: lambda.LoggingFormat.JSON,
+    });
+
+    this.cluster = cluster;
+    this.assumeRole = assumeRole;
+    this.grantPrincipal = this.role;
+    this.ready = assumeRole ?? admit(this, cluster, this.role, kubernetesGroups);
+  }
+
+  /** Applies a folder of manifests, in this construct's stack. For another stack, use `new Bundle()`. */
+  public addBundle(id: string, options: BundleOptions): Bundle {
+    return new Bundle(this, id, { ...options, applier: this });
+  }
+}

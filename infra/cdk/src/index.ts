@@ -1,0 +1,3 @@
+export * from './bundle';
+export * from './eksapply';
+export * from './secret-replacement';

@@ -1,0 +1,233 @@
+import assert from 'node:assert/strict';
+import * as fs from 'node:fs';
+import * as path from 'node:path';
+import { test } from 'node:test';
+import {
+  aws_eks_v2 as eks,
+  aws_kms as kms,
+  aws_s3_assets as assets,
+  aws_secretsmanager as secretsmanager,
+  aws_ssm as ssm,
+  CfnParameter,
+  Duration,
+  NestedStack,
+  SecretValue,
+  Stack,
+  Stage,
+} from 'aws-cdk-lib';
+import { Template } from 'aws-cdk-lib/assertions';
+import { Bundle, BundleOptions, Eksapply, SecretReplacement } from 'eksapply-cdk';
+import { folder, grantedActions, newApp, only, statements, warnings } from './rig';
+
+const env = { account: '111122223333', region: 'us-east-1' };
+const manifests = folder({ 'web.yaml': '' });
+
+function newApplier(): Eksapply {
+  const app = newApp();
+  app.node.setContext('@aws-cdk/core:enablePartitionLiterals', true);
+  const stack = new Stack(app, 'Main', { env });
+  return new Eksapply(stack, 'Applier', {
+    cluster: eks.Cluster.fromClusterAttributes(stack, 'Cluster', { clusterName: 'main' }),
+  });
+}
+
+function addBundle(options: Partial<BundleOptions>): Bundle {
+  return newApplier().addBundle('Web', { path: manifests, ...options });
+}
+
+function propertiesOf(bundle: Bundle): Record<string, unknown> {
+  return only(Template.fromStack(Stack.of(bundle)), 'Custom::KubernetesManifest').Properties;
+}
+
+test('each option becomes its field', () => {
+  const applier = newApplier();
+  const stack = Stack.of(applier);
+  const bundle = applier.addBundle('Web', {
+    path: manifests,
+    replacements: {
+      IMAGE: `web:${new CfnParameter(stack, 'Tag').valueAsString}`,
+      '{{EMPTY}}': '',
+      'example/api:latest': 'example/api:2',
+    },
+    wait: Duration.minutes(5),
+    outputs: {
+      Host: { kind: 'Service', name: 'web', namespace: 'shop', apiVersion: 'v1', jsonPath: '.spec.clusterIP' },
+    },
+    namespace: 'shop',
+    kustomize: 'overlays/prod',
+    postHelm: true,
+    adopt: false,
+    maxPrune: 0,
+    deleteAdopted: true,
+    deleteData: true,
+    skipDeletionOnStackDelete: true,
+    failOnDeleteError: true,
+  });
+
+  const { ServiceToken, Url, ...fields } = propertiesOf(bundle);
+  assert.deepEqual(ServiceToken, stack.resolve(applier.handler.functionArn));
+  assert.match(Url as string, /^s3:\/\/cdk-.*\/[0-9a-f]{64}\.zip$/);
+  assert.deepEqual(fields, {
+    ServiceTimeout: '960',
+    ClusterName: 'main',
+    Region: 'us-east-1',
+    ImageReplacements: {
+      '{{IMAGE}}': { 'Fn::Join': ['', ['web:', { Ref: 'Tag' }]] },
+      '{{EMPTY}}': '',
+      'example/api:latest': 'example/api:2',
+    },
+    WaitSeconds: 300,
+    Outputs: {
+      Host: { Kind: 'Service', Name: 'web', Namespace: 'shop', ApiVersion: 'v1', JsonPath: '.spec.clusterIP' },
+    },
+    Namespace: 'shop',
+    Kustomize: 'overlays/prod',
+    PostHelm: true,
+    Adopt: false,
+    MaxPrune: 0,
+    DeleteAdopted: true,
+    DeleteData: true,
+    SkipDeletionOnStackDelete: true,
+    FailOnDeleteError: true,
+  });
+  assert.match(JSON.stringify(stack.resolve(bundle.output('Host'))), /Fn::GetAtt.*ApplierWeb.*"Host"/);
+  assert.throws(() => bundle.output('Port'), /has no output Port/);
+  assert.deepEqual(warnings(bundle), []);
+});
+
+for (const [minutes, timeout] of [
+  [30, '1860'],
+  [60, '3600'],
+] as const) {
+  test(`CloudFormation listens for as long as a wait of ${minutes} minutes`, () => {
+    const bundle = addBundle({ wait: Duration.minutes(minutes) });
+    assert.equal(propertiesOf(bundle).ServiceTimeout, timeout);
+    assert.deepEqual(warnings(bundle), ['eksapply:longWait']);
+  });
+}
+
+test('secrets go by reference, and each is granted alone', () => {
+  const applier = newApplier();
+  const stack = Stack.of(applier);
+  const arn = (service: string, resource: string, region = env.region) =>
+    `arn:aws:${service}:${region}:${env.account}:${resource}`;
+  const [secretKey, parameterKey] = ['a', 'b'].map((id) => kms.Key.fromKeyArn(stack, id, arn('kms', `key/${id}`)));
+  const { Secret } = secretsmanager;
+  const complete = Secret.fromSecretAttributes(stack, 'Complete', {
+    secretCompleteArn: arn('secretsmanager', 'secret:db-Ab12Cd'),
+    encryptionKey: secretKey,
+  });
+  const parameter = ssm.StringParameter.fromSecureStringParameterAttributes(stack, 'Token', {
+    parameterName: '/shop/token',
+    encryptionKey: parameterKey,
+  });
+  const bundle = applier.addBundle('Web', {
+    path: manifests,
+    secrets: {
+      A: SecretReplacement.fromSecretsManager(complete, 'password'),
+      B: SecretReplacement.fromSecretsManager(Secret.fromSecretNameV2(stack, 'Named', 'api-secret')),
+      C: SecretReplacement.fromSecretsManager(
+        Secret.fromSecretPartialArn(stack, 'Far', arn('secretsmanager', 'secret:far', 'eu-west-1')),
+      ),
+      D: SecretReplacement.fromSsmParameter(parameter),
+    },
+  });
+
+  assert.deepEqual(propertiesOf(bundle).SecretReplacements, {
+    '{{A}}': `secretsmanager:${arn('secretsmanager', 'secret:db-Ab12Cd')}#password`,
+    '{{B}}': 'secretsmanager:api-secret',
+    '{{C}}': `secretsmanager:${arn('secretsmanager', 'secret:far', 'eu-west-1')}`,
+    '{{D}}': `ssm:${arn('ssm', 'parameter/shop/token')}`,
+  });
+  const template = Template.fromStack(stack);
+  const granted = (action: string) => statements(template).filter((statement) => statement.Action === action);
+  const resources = (action: string) => granted(action).flatMap((statement) => statement.Resource);
+  assert.deepEqual(resources('secretsmanager:GetSecretValue'), [
+    arn('secretsmanager', 'secret:db-Ab12Cd'),
+    arn('secretsmanager', 'secret:api-secret-??????'),
+    arn('secretsmanager', 'secret:far-??????', 'eu-west-1'),
+  ]);
+  assert.deepEqual(resources('ssm:GetParameter'), [arn('ssm', 'parameter/shop/token')]);
+  assert.deepEqual(resources('kms:Decrypt'), [arn('kms', 'key/a'), arn('kms', 'key/b')]);
+  assert.deepEqual(granted('kms:Decrypt')[0]?.Condition, { Null: { 'kms:ViaService': 'false' } });
+  assert.match(String(only(template, 'Custom::KubernetesManifest').DependsOn), /ApplierWebPolicy/);
+});
+
+const elsewhere: Record<string, (home: Stack) => Stack> = {
+  another: (home) => new Stack(Stage.of(home), 'Team', { env }),
+  'a nested': (home) => new NestedStack(home, 'Team'),
+};
+
+for (const [name, newStack] of Object.entries(elsewhere)) {
+  test(`a bundle in ${name} stack takes its grants along`, () => {
+    const applier = newApplier();
+    const team = newStack(Stack.of(applier));
+    const secrets = { PASSWORD: SecretReplacement.fromSecretsManager(new secretsmanager.Secret(team, 'Password')) };
+    new Bundle(team, 'Web', { applier, path: manifests, secrets });
+    assert.deepEqual(grantedActions(Template.fromStack(team)), ['s3:GetObject', 'secretsmanager:GetSecretValue']);
+    assert(!grantedActions(Template.fromStack(Stack.of(applier))).includes('secretsmanager:GetSecretValue'));
+  });
+}
+
+test('the asset has the files behind links, and no hidden ones', () => {
+  const source = folder({
+    'web.yaml': '',
+    '.env': '',
+    '.git/config': '',
+    'charts/a/.helmignore': '',
+    'charts/a/.secret': '',
+    'charts/a/_helpers.tpl': '',
+  });
+  fs.symlinkSync(folder({ 'shared.yaml': '' }), path.join(source, 'linked'));
+  fs.symlinkSync('web.yaml', path.join(source, 'alias.yaml'));
+  const bundle = addBundle({ path: source });
+
+  const staged = path.join(Stage.of(bundle)!.outdir, (bundle.node.findChild('Asset') as assets.Asset).assetPath);
+  const files = fs
+    .readdirSync(staged, { recursive: true, encoding: 'utf8' })
+    .filter((file) => fs.lstatSync(path.join(staged, file)).isFile());
+  assert.deepEqual(files.toSorted(), [
+    'alias.yaml',
+    'charts/a/.helmignore',
+    'charts/a/_helpers.tpl',
+    'linked/shared.yaml',
+    'web.yaml',
+  ]);
+});
+
+test('a link that dangles fails, since its objects would be pruned', () => {
+  const source = folder({ 'web.yaml': '' });
+  fs.symlinkSync('gone.yaml', path.join(source, 'api.yaml'));
+  assert.throws(() => addBundle({ path: source }), /api\.yaml|gone\.yaml/);
+});
+
+test('a single file keeps its extension, in the grant too', () => {
+  const bundle = addBundle({ path: path.join(manifests, 'web.yaml') });
+  assert.match(propertiesOf(bundle).Url as string, /\.yaml$/);
+  assert.match(JSON.stringify(statements(Template.fromStack(Stack.of(bundle)))), /s3:GetObject.*\/\*\.yaml"/);
+});
+
+test('files of the other phase get a warning until a phase is chosen', () => {
+  const source = folder({ 'web.yaml': '', 'routes/post-helm-route.yaml': '' });
+  assert.deepEqual(warnings(addBundle({ path: source })), ['eksapply:postHelmFiles']);
+  assert.deepEqual(warnings(addBundle({ path: source, postHelm: false })), []);
+});
+
+const mistakes: [RegExp, Partial<BundleOptions>][] = [
+  [/path is empty/, { path: '' }],
+  [/cannot read the bundle: .* has no files/, { path: folder({ '.keep': '' }) }],
+  [/cannot read the bundle: .*missing/, { path: 'missing' }],
+  [/an hour at most/, { wait: Duration.minutes(61) }],
+  [/replacements has no value for CACHE/, { replacements: { CACHE: undefined as unknown as string } }],
+  [/replacements has \{\{IMAGE\}\} twice/, { replacements: { IMAGE: 'a', '{{IMAGE}}': 'b' } }],
+  [
+    /\{\{URL\}\} is a secret: give it under secrets/,
+    { replacements: { URL: `db://${SecretValue.secretsManager('db').unsafeUnwrap()}` } },
+  ],
+];
+
+for (const [advice, options] of mistakes) {
+  test(`a mistake gets the advice ${advice.source}`, () => {
+    assert.throws(() => propertiesOf(addBundle(options)), advice);
+  });
+}
