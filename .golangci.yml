@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [statemachine, upgrade]
+  build-tags: [cdkapp, statemachine, upgrade]
   allow-parallel-runners: true
 
 linters:

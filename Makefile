@@ -17,6 +17,7 @@ help:
 	@echo 'make check-api    compare the exported Go names with the release; needs git history'
 	@echo 'make bench        time the function beside kubectl and Flux; BENCH_FLAGS=-h lists the options'
 	@echo 'make package      build the zips to deploy'
+	@echo 'make cdk          build the npm package for CDK; docs/cdk.md lists its checks'
 	@echo 'make check-infra  check the templates and state machines'
 	@echo 'make tools        fetch or build the local cluster; demo, test and bench do so themselves'
 
@@ -36,7 +37,7 @@ test-upgrade: tools
 	go test -tags upgrade -count=1 -parallel 16 -run '^TestUpgrade' ./pkg/internal/e2e
 
 vet:
-	go vet -tags statemachine,upgrade ./...
+	go vet -tags cdkapp,statemachine,upgrade ./...
 	cd infra/tools && go vet ./...
 
 lint:

@@ -1,7 +1,15 @@
-import { Annotations, aws_iam as iam, aws_s3_assets as assets, CustomResource, Duration } from 'aws-cdk-lib';
+import {
+  Annotations,
+  aws_ecr as ecr,
+  aws_iam as iam,
+  aws_s3_assets as assets,
+  CustomResource,
+  Duration,
+} from 'aws-cdk-lib';
 import { Construct } from 'constructs';
 import { assetStatements, hasPostHelmFiles, uploadBundle } from './asset';
 import type { Eksapply } from './eksapply';
+import { pullStatements } from './grants';
 import { byToken, checkNoSecrets } from './replacements';
 import { SecretReplacement } from './secret-replacement';
 
@@ -41,6 +49,13 @@ export interface BundleOptions {
    * @default - none
    */
   readonly secrets?: Record<string, SecretReplacement>;
+
+  /**
+   * Private ECR repositories that the bundle's charts come from. The function is granted the right to pull them.
+   *
+   * @default - none
+   */
+  readonly chartRepositories?: ecr.IRepository[];
 
   /**
    * How long to wait for the objects to be ready and the outputs to have values. After that the stack rolls back.
@@ -147,7 +162,11 @@ export class Bundle extends Construct {
     // A policy of its own, since the role's stack cannot refer to a secret in a stack that depends on it.
     const policy = new iam.Policy(this, 'Policy', {
       roles: [applier.role],
-      statements: [...assetStatements(asset), ...[...secrets.values()].flatMap((secret) => secret.statements)],
+      statements: [
+        ...assetStatements(asset),
+        ...[...secrets.values()].flatMap((secret) => secret.statements),
+        ...pullStatements(props.chartRepositories),
+      ],
     });
 
     this.resource = new CustomResource(this, 'Resource', {

@@ -1,4 +1,4 @@
-import { aws_iam as iam, aws_kms as kms } from 'aws-cdk-lib';
+import { aws_ecr as ecr, aws_iam as iam, aws_kms as kms } from 'aws-cdk-lib';
 
 /** The right to read something, and to decrypt it if a customer managed key encrypts it. */
 export function readStatements(action: string, arn: string, key?: kms.IKey): iam.PolicyStatement[] {
@@ -9,4 +9,19 @@ export function readStatements(action: string, arn: string, key?: kms.IKey): iam
   // Only on the way through S3, Secrets Manager or SSM: the function never calls KMS itself.
   const conditions = { Null: { 'kms:ViaService': 'false' } };
   return [read, new iam.PolicyStatement({ actions: ['kms:Decrypt'], resources: [key.keyArn], conditions })];
+}
+
+/** The right to pull charts, and to list their tags for a range of versions. */
+export function pullStatements(repositories: ecr.IRepository[] = []): iam.PolicyStatement[] {
+  if (repositories.length === 0) {
+    return [];
+  }
+  return [
+    new iam.PolicyStatement({
+      actions: ['ecr:BatchGetImage', 'ecr:GetDownloadUrlForLayer', 'ecr:ListImages'],
+      resources: repositories.map((repository) => repository.repositoryArn),
+    }),
+    // A login names no repository, and opens only those that the role may read.
+    new iam.PolicyStatement({ actions: ['ecr:GetAuthorizationToken'], resources: ['*'] }),
+  ];
 }

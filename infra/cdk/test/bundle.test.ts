@@ -3,6 +3,8 @@ import * as fs from 'node:fs';
 import * as path from 'node:path';
 import { test } from 'node:test';
 import {
+  aws_ec2 as ec2,
+  aws_ecr as ecr,
   aws_eks_v2 as eks,
   aws_kms as kms,
   aws_s3_assets as assets,
@@ -151,6 +153,32 @@ test('secrets go by reference, and each is granted alone', () => {
   assert.deepEqual(resources('kms:Decrypt'), [arn('kms', 'key/a'), arn('kms', 'key/b')]);
   assert.deepEqual(granted('kms:Decrypt')[0]?.Condition, { Null: { 'kms:ViaService': 'false' } });
   assert.match(String(only(template, 'Custom::KubernetesManifest').DependsOn), /ApplierWebPolicy/);
+});
+
+test('the rights are those that template.yaml gives, and no others', () => {
+  const stack = new Stack(newApp(), 'Main', { env });
+  const cluster = eks.Cluster.fromClusterAttributes(stack, 'Cluster', {
+    clusterName: 'main',
+    clusterSecurityGroupId: 'sg-0123abcd',
+  });
+  const encryptionKey = new kms.Key(stack, 'Key');
+  new Eksapply(stack, 'Applier', { cluster, vpc: new ec2.Vpc(stack, 'Vpc') }).addBundle('Web', {
+    path: manifests,
+    chartRepositories: [new ecr.Repository(stack, 'Charts')],
+    secrets: {
+      A: SecretReplacement.fromSecretsManager(new secretsmanager.Secret(stack, 'Secret', { encryptionKey })),
+      B: SecretReplacement.fromSsmParameter(new ssm.StringParameter(stack, 'Parameter', { stringValue: 'a' })),
+    },
+  });
+
+  const sam = fs.readFileSync(path.join(__dirname, '../../../../template.yaml'), 'utf8');
+  const ofTheFunction = sam.slice(sam.indexOf('\n  FunctionRole:'), sam.indexOf('\n  TenantFunction:'));
+  const forOtherUses = /^(sts:|ecr-public:|ssm:PutParameter|s3:GetObjectVersion)/;
+  const actions = [...new Set(ofTheFunction.match(/(?<=[ "])(?!lambda:Source|kms:Via)[a-z][a-z0-9-]+:([A-Z]\w+|\*)/g))];
+  assert.deepEqual(
+    grantedActions(Template.fromStack(stack)),
+    actions.filter((action) => !forOtherUses.test(action)).toSorted(),
+  );
 });
 
 const elsewhere: Record<string, (home: Stack) => Stack> = {

@@ -161,14 +161,11 @@ const mistakes: [RegExp, (stack: Stack) => EksapplyProps][] = [
     /securityGroups that the cluster admits/,
     (stack) => ({ cluster: importCluster(stack), vpc: new ec2.Vpc(stack, 'Vpc') }),
   ],
-  [
-    /only aws-auth.*API_AND_CONFIG_MAP/,
-    (stack) => ({ cluster: clusterV1(new Stack(stack.node.root as Stack, 'Other')) }),
-  ],
+  [/only aws-auth.*API_AND_CONFIG_MAP/, (stack) => ({ cluster: clusterV1(new Stack(stack.node.root, 'Other')) })],
   [
     /another account or region: give assumeRole/,
     (stack) => ({
-      cluster: importCluster(new Stack(stack.node.root as Stack, 'Other', { env: { region: 'eu-west-1' } })),
+      cluster: importCluster(new Stack(stack.node.root, 'Other', { env: { region: 'eu-west-1' } })),
     }),
   ],
   [

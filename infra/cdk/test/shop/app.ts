@@ -64,7 +64,7 @@ const second: Flavour = {
 };
 
 function defineShop(stack: cdk.Stack, flavour: Flavour, revision: number): void {
-  const namespace = `shop-${flavour.name}`;
+  const namespace = 'shop';
   const configMap = (name: string, text: string) => ({
     apiVersion: 'v1',
     kind: 'ConfigMap',
