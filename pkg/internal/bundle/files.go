@@ -38,24 +38,47 @@ func lineOfText(text, part string) int {
 	return 1 + strings.Count(before, "\n")
 }
 
-// otherToolsFiles give away a folder whose manifests are not final.
-var otherToolsFiles = map[string]string{
-	"kustomization.yaml": "this is a Kustomize folder: apply the output of `kubectl kustomize` instead",
-	"kustomization.yml":  "this is a Kustomize folder: apply the output of `kubectl kustomize` instead",
-	"chart.yaml":         "this is a Helm chart: apply the output of `helm template` instead",
+// unchosenKustomization keeps two overlays from being applied together.
+func unchosenKustomization(files fs.FS, name string) error {
+	if !slices.Contains(kustomizationFiles, path.Base(name)) {
+		return faultAt(name, 1, "Kustomize would not find this file: name it kustomization.yaml")
+	}
+	return faultAt(name, 1, "the bundle has kustomizations, and none is chosen: give Kustomize, -k, or kustomize in applier.yaml; the choices are: %s", kustomizeChoices(files))
+}
+
+func strayChart(folder string) error {
+	remedy := "name it in a HelmRelease, as chart: ./" + folder + ", or move it out of the bundle"
+	if folder == "." {
+		remedy = "put it in a folder of a bundle, and name that in a HelmRelease"
+	}
+	return faultAt(path.Join(folder, chartFile), 1, "this is a Helm chart that no release installs: %s", remedy)
+}
+
+func isManifestName(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
 }
 
 func isSettings(name string) bool {
 	return strings.EqualFold(name, "applier.yaml") || strings.EqualFold(name, "applier.yml")
 }
 
-// listManifests returns the manifest files in path order. It judges sizes
-// before anything is read.
-func listManifests(files fs.FS) ([]string, error) {
+// listing is what a bundle holds, in path order.
+type listing struct {
+	// manifests include the values files, which only a release can tell from them.
+	manifests []string
+	// charts are folders, of which nothing is among the manifests.
+	charts []string
+}
+
+// listManifests judges sizes before anything is read.
+func listManifests(files fs.FS) (listing, error) {
+	if isChart(files, ".") {
+		return listing{}, strayChart(".")
+	}
 	var (
-		names []string
-		total int64
-		visit fs.WalkDirFunc
+		names, charts []string
+		total         int64
+		visit         fs.WalkDirFunc
 	)
 	visit = func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
@@ -64,6 +87,9 @@ func listManifests(files fs.FS) ([]string, error) {
 		base := strings.ToLower(entry.Name())
 		switch hidden := name != "." && strings.HasPrefix(base, "."); {
 		case hidden && entry.IsDir():
+			return fs.SkipDir
+		case entry.IsDir() && isChart(files, name):
+			charts = append(charts, name)
 			return fs.SkipDir
 		case hidden, entry.IsDir(), isSettings(name):
 			return nil
@@ -74,11 +100,11 @@ func listManifests(files fs.FS) ([]string, error) {
 			return unreadable(err)
 		case info.IsDir(): // a link; passing over it would prune what it holds
 			return fs.WalkDir(files, name, visit)
-		case otherToolsFiles[base] != "":
-			return faultAt(name, 1, "%s", otherToolsFiles[base])
+		case base == "kustomization.yaml" || base == "kustomization.yml" || entry.Name() == "Kustomization":
+			return unchosenKustomization(files, name)
 		case isSettings(base):
 			return faultAt(name, 1, "applier.yaml belongs at the root of the bundle")
-		case !slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(base)):
+		case !isManifestName(base):
 			return nil
 		case info.Size() > document.MaxBytes || info.Size() < 0:
 			return fileTooLarge(name)
@@ -91,7 +117,7 @@ func listManifests(files fs.FS) ([]string, error) {
 	}
 	err := fs.WalkDir(files, ".", visit)
 	slices.Sort(names)
-	return names, err
+	return listing{names, charts}, err
 }
 
 func readFile(files fs.FS, name string) ([]byte, error) {
