@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [cdkapp, statemachine, upgrade]
+  build-tags: [cdkapp, cdkhandler, statemachine, upgrade]
   allow-parallel-runners: true
 
 linters:

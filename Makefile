@@ -6,12 +6,13 @@ USER_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)
 endif
 export EKSAPPLY_CACHE ?= $(USER_CACHE)/eksapply
 
-.PHONY: help tools demo test test-upgrade vet lint check-api bench
+.PHONY: help tools demo test test-upgrade cdk-handler test-cdk-handler vet lint check-api bench
 
 help:
 	@echo 'make demo         run the function against a local cluster; needs no AWS account'
 	@echo 'make test         run every test, with the race detector'
 	@echo 'make test-upgrade carry on with sets that the released function made; needs git history'
+	@echo "make test-cdk-handler  send the same events to CDK's kubectl handler and to the function"
 	@echo 'make lint         run golangci-lint'
 	@echo 'make vet          run go vet'
 	@echo 'make check-api    compare the exported Go names with the release; needs git history'
@@ -36,8 +37,14 @@ test-upgrade: tools
 	@infra/release/function.sh
 	go test -tags upgrade -count=1 -parallel 16 -run '^TestUpgrade' ./pkg/internal/e2e
 
+cdk-handler: cdk-deps
+	@infra/tools/cdk-handler.sh
+
+test-cdk-handler: tools cdk-handler
+	go test -tags cdkhandler -count=1 -parallel 3 -timeout 30m ./pkg/internal/e2e/cdkhandler
+
 vet:
-	go vet -tags cdkapp,statemachine,upgrade ./...
+	go vet -tags cdkapp,cdkhandler,statemachine,upgrade ./...
 	cd infra/tools && go vet ./...
 
 lint:

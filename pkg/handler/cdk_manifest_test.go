@@ -60,7 +60,7 @@ func TestCDKCreateLeavesAStrangersObject(t *testing.T) {
 	r := newRig(t)
 	r.kubectl(configMap("a", "k: theirs, own: key"), "apply", "-f", "-")
 	otherStack := r.addManifest("B")
-	otherStack.stack = "$NS-other"
+	otherStack.Stack = "$NS-other"
 	otherStack.create(mapB)
 
 	for _, taken := range []string{mapA, mapB} {

@@ -1,7 +1,6 @@
 package handler_test
 
 import (
-	"crypto/rand"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -12,16 +11,16 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// A cdkResource is one of CDK's custom resources, with the part that CloudFormation and the Provider framework play.
+// A cdkResource is one of CDK's custom resources in the rig's stack.
 type cdkResource struct {
 	*rig
-	kind, stack, logicalID, physicalID string
-	// always are in every event. properties are those of the last Create or Update, even if it failed.
-	always, properties event
+	testbed.CDKResource
+	// always are the properties of every event.
+	always event
 }
 
 func (r *rig) cdkResource(kind, logicalID string, always ...event) *cdkResource {
-	return &cdkResource{rig: r, kind: kind, stack: "$NS", logicalID: logicalID, always: merged(event{"ClusterName": "$NS", "ServiceToken": "arn"}, merged(always...))}
+	return &cdkResource{r, testbed.CDKResource{Type: kind, Stack: "$NS", LogicalID: logicalID}, merged(event{"ClusterName": "$NS", "ServiceToken": "arn"}, merged(always...))}
 }
 
 // addManifest has a prune label, as by default.
@@ -45,25 +44,8 @@ func (c *cdkResource) of(documents ...string) event {
 	return event{"Manifest": asJSON(objects)}
 }
 
-// next returns the resource's next event.
 func (c *cdkResource) next(requestType string, properties ...event) event {
-	e := event{
-		"RequestType": requestType, "RequestId": rand.Text(), "ResourceType": "Custom::AWSCDK-EKS-" + c.kind, "ResponseURL": "...",
-		"StackId": "arn:aws:cloudformation:us-east-1:111122223333:stack/" + c.stack + "/1", "LogicalResourceId": c.logicalID,
-	}
-	if requestType == "Create" {
-		c.physicalID = e["RequestId"].(string)
-	} else {
-		e["PhysicalResourceId"] = c.physicalID
-	}
-	if requestType == "Update" {
-		e["OldResourceProperties"] = c.properties
-	}
-	if requestType != "Delete" {
-		c.properties = merged(c.always, merged(properties...))
-	}
-	e["ResourceProperties"] = c.properties
-	return e
+	return c.Next(requestType, merged(c.always, merged(properties...)))
 }
 
 // serves returns the Data of an event that must succeed.
@@ -71,7 +53,7 @@ func (c *cdkResource) serves(e event) any {
 	c.Helper()
 	result, failure := c.invoke(e)
 	if failure.Type != "" {
-		c.Fatalf("the %s of %s failed: %s", e["RequestType"], c.logicalID, failure.Message)
+		c.Fatalf("the %s of %s failed: %s", e["RequestType"], c.LogicalID, failure.Message)
 	}
 	if id, has := result["PhysicalResourceId"]; has {
 		c.Errorf("the physical id %v would have the resource replaced", id)
@@ -109,7 +91,7 @@ func (c *cdkResource) byKubectl(requestType string, documents ...string) {
 	} else if requestType == "Create" && c.always["Overwrite"] == nil {
 		args = []string{"create", "--save-config"}
 	}
-	c.kubectl(fmt.Sprintf(`{"apiVersion": "v1", "kind": "List", "items": %s}`, c.properties["Manifest"]), append(args, "-f", "-")...)
+	c.kubectl(fmt.Sprintf(`{"apiVersion": "v1", "kind": "List", "items": %s}`, c.Properties["Manifest"]), append(args, "-f", "-")...)
 }
 
 func (r *rig) kubectl(input string, args ...string) {

@@ -35,11 +35,11 @@ func TestCDKReasonFitsTheAnswer(t *testing.T) {
 		documents = append(documents, configMap(string(letter), `"`+strings.Repeat("é", 400)+`": v`))
 	}
 	c := r.addManifest(strings.Repeat("A", 40))
-	c.logicalID = strings.Repeat("A", 255)
+	c.LogicalID = strings.Repeat("A", 255)
 	e := c.next("Create", c.of(documents...))
 	reason := r.fails(e, object.InvalidInput, "ConfigMap $NS/a")
 	answer := asJSON(event{
-		"Status": "FAILED", "StackId": e["StackId"], "RequestId": e["RequestId"], "LogicalResourceId": c.logicalID,
+		"Status": "FAILED", "StackId": e["StackId"], "RequestId": e["RequestId"], "LogicalResourceId": c.LogicalID,
 		"PhysicalResourceId": "AWSCDK::CustomResourceProviderFramework::CREATE_FAILED",
 		"Reason":             reason + "\n\nLogs: /aws/lambda/" + strings.Repeat("f", 64) + "\n",
 	})
