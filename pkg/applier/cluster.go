@@ -2,11 +2,15 @@ package applier
 
 import (
 	"context"
+	"io"
 	"sync"
 	"time"
 
 	"k8s.io/client-go/rest"
 
+	"github.com/eksapply/eksapply/pkg/internal/chart"
+	"github.com/eksapply/eksapply/pkg/internal/deploy"
+	"github.com/eksapply/eksapply/pkg/internal/helm"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -20,14 +24,28 @@ type Options struct {
 	OnEntry func(object.Entry)
 	// OnWait hears what the work is waiting for.
 	OnWait func(what string)
+
+	// Cloud, if set, gives charts from S3 and logins for ECR. A *cloud.Account is one.
+	Cloud Cloud
+	// HelmWorker is the path of eksapply-helm. By default it is looked for beside the running program, and then on PATH.
+	HelmWorker string
+}
+
+// Cloud is what charts need of AWS.
+type Cloud interface {
+	// OpenObject begins to read an s3:// URL.
+	OpenObject(ctx context.Context, address string) (io.ReadCloser, error)
+	// RegistryLogin returns the credentials for a registry, or none if the host is not the cloud's.
+	RegistryLogin(ctx context.Context, host string) (username, password string, err error)
 }
 
 // Cluster is a connection to an API server. It is meant for one job: it keeps
 // what it learns of the server's kinds, load and faults.
 type Cluster struct {
-	client  *kube.Client
-	options Options
-	telling sync.Mutex
+	client   *kube.Client
+	releases *deploy.Engine
+	options  Options
+	telling  sync.Mutex
 }
 
 // Connect opens a connection, and makes sure that the server answers. Close it after use.
@@ -37,6 +55,7 @@ func Connect(ctx context.Context, config *rest.Config, options Options) (*Cluste
 	if c.client, err = kube.New(config, kube.Options{Grace: options.Grace, OnWait: c.waiting}); err != nil {
 		return nil, err
 	}
+	c.releases = &deploy.Engine{Client: c.client, Workers: helm.NewWorkers(c.client, options.HelmWorker), Charts: &chart.Fetcher{Cloud: options.Cloud}}
 	// One request goes first, so that all the others share its HTTP/2
 	// connection instead of each starting a TLS handshake.
 	if _, err := c.client.Lookup(ctx, kube.Secrets.Kind); err != nil {
@@ -47,7 +66,10 @@ func Connect(ctx context.Context, config *rest.Config, options Options) (*Cluste
 }
 
 // Close closes the connection.
-func (c *Cluster) Close() { c.client.Close() }
+func (c *Cluster) Close() {
+	c.client.Close()
+	c.releases.Charts.Close()
+}
 
 func (c *Cluster) waiting(what string) {
 	if c.options.OnWait != nil {

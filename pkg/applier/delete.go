@@ -34,5 +34,5 @@ func (c *Cluster) Delete(ctx context.Context, set Set, options DeleteOptions) (*
 	if set.Name == "" {
 		return &object.Report{}, object.InvalidInput.Errorf("no set to delete: name one, or give applier.yaml a name")
 	}
-	return prune.Deletion{Client: c.client, Set: inventory.Set(set), DeleteOptions: prune.DeleteOptions(options), Tell: c.tell}.Run(ctx)
+	return prune.Deletion{Client: c.client, Releases: c.releases, Set: inventory.Set(set), DeleteOptions: prune.DeleteOptions(options), Tell: c.tell}.Run(ctx)
 }

@@ -27,6 +27,11 @@ type Changes struct {
 	stepOf map[object.ID]*step
 	// governing are the steps of custom kinds that decide how new pods start.
 	governing []*step
+	// releases are the steps of HelmReleases, and chartOf has those of both phases.
+	releases []*step
+	chartOf  map[object.ID]*chart
+	// releaseOf and leaving name the release whose rendered chart holds an object, or drops it.
+	releaseOf, leaving map[object.ID]object.Ref
 	// declared are the deletions of applier.yaml, and pruned those of what has left the plan.
 	declared, pruned []*prune.Removal
 	// excess is why a real run would have been refused, in a dry one.
@@ -41,6 +46,8 @@ type step struct {
 	finding.Finding
 	target   converge.Target
 	standing ownership.Standing
+	// chart is nil unless the manifest is a HelmRelease.
+	chart *chart
 	// unread is why the survey could not see the object.
 	unread error
 	// unserved means that the cluster lacks the manifest's kind or version, which the plan's CRD brings.
@@ -95,7 +102,12 @@ func (c *Changes) warn(warnings ...string) {
 // Report returns the account of the run so far.
 func (c *Changes) Report() *object.Report {
 	report := *c.report
-	report.Objects, report.Removals = finding.Entries(c.steps), finding.Entries(slices.Concat(c.declared, c.pruned))
-	report.Warnings = slices.Concat(report.Warnings, finding.Warnings(c.steps), c.untriedWarnings(), finding.Warnings(c.pruned))
+	removals := prune.WithKeptMembers(c.declared)
+	for _, s := range c.releases {
+		removals = append(removals, s.chart.dropped...)
+	}
+	removals = append(removals, c.pruned...)
+	report.Objects, report.Removals = finding.Entries(c.steps), finding.Entries(removals)
+	report.Warnings = slices.Concat(report.Warnings, finding.Warnings(c.steps), c.untriedWarnings(), finding.Warnings(removals))
 	return &report
 }
