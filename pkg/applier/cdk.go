@@ -13,6 +13,6 @@ type CDKRequest struct{ cdk.Request }
 
 // ServeCDK does what CDK's kubectl handler would. The report is never nil.
 func (c *Cluster) ServeCDK(ctx context.Context, request CDKRequest) (*object.Report, error) {
-	engine := cdk.Engine{Pass: c.pass(&Plan{}, ApplyOptions{}), Deletion: prune.Deletion{Client: c.client, Tell: c.tell}}
+	engine := cdk.Engine{Pass: c.pass(&Plan{}, ApplyOptions{}), Deletion: prune.Deletion{Client: c.client, Releases: c.releases, Tell: c.tell}}
 	return engine.Serve(ctx, request.Request)
 }

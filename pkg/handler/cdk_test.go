@@ -53,6 +53,7 @@ func TestCDKRefusesBadEvents(t *testing.T) {
 	r.file("packaged.yaml", mapA)
 	value := event{"ObjectType": "cm", "ObjectName": "a", "JsonPath": ".data", "TimeoutSeconds": "1"}
 	patch := patchOf("cm/a", "merge", "{}", "{}")
+	chart := event{"Release": "web", "Chart": "web", "Repository": "http://127.0.0.1:1"}
 	for _, bad := range []struct {
 		kind       string
 		properties event
@@ -79,6 +80,15 @@ func TestCDKRefusesBadEvents(t *testing.T) {
 		{"KubernetesObjectValue", merged(value, event{"JsonPath": ".data["}), "JsonPath is malformed"},
 		{"KubernetesObjectValue", merged(value, event{"ObjectNamespace": "a/b"}), "lower-case letters"},
 		{"KubernetesObjectValue", merged(value, event{"ObjectName": nil}), "ObjectName is missing"},
+		{"HelmChart", event{"Chart": "web"}, "Release is missing"},
+		{"HelmChart", event{"Release": "web"}, "Chart is missing"},
+		{"HelmChart", merged(chart, event{"Release": "Web,a"}), "lower-case letters"},
+		{"HelmChart", merged(chart, event{"Values": "[]"}), "Values is not a JSON object"},
+		{"HelmChart", merged(chart, event{"Timeout": "300"}), "with its unit"},
+		{"HelmChart", merged(chart, event{"Wait": "1"}), "Wait must be true or false"},
+		{"HelmChart", merged(chart, event{"ChartAssetURL": "s3://a/b.zip"}), "remove one"},
+		{"HelmChart", event{"Release": "web", "ChartAssetURL": "b.zip"}, "must start with s3://"},
+		{"HelmChart", event{"Release": "web", "Chart": "./packaged.yaml"}, "spec.chart"},
 	} {
 		for _, requestType := range []string{"Create", "Update"} {
 			r.fails(r.cdkResource(bad.kind, "A").next(requestType, bad.properties), object.InvalidInput, bad.phrase)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/eksapply/eksapply/pkg/internal/cdk"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -22,6 +23,7 @@ type cdkType struct {
 
 var cdkTypes = map[string]cdkType{
 	"KubernetesResource":    {read: readManifest, deleteNeverFails: true},
+	"HelmChart":             {read: readChart, deleteNeverFails: true},
 	"KubernetesPatch":       {read: readPatch},
 	"KubernetesObjectValue": {read: readValue, onlyReads: true},
 }
@@ -93,6 +95,41 @@ func (p *cdkProperties) manifest() (manifest cdk.Manifest) {
 		p.faults = append(p.faults, err)
 	}
 	return manifest
+}
+
+func readChart(p *cdkProperties) cdk.Resource {
+	chart := p.release()
+	if p.deleting {
+		return chart
+	}
+	if p.old != nil {
+		chart.Before = new((&cdkProperties{given: p.old}).release())
+	}
+	p.read("Repository", &chart.Repository)
+	p.read("Version", &chart.Version)
+	p.read("Timeout", &chart.Timeout)
+	p.read("CreateNamespace", &chart.CreateNamespace)
+	p.read("Wait", &chart.Wait)
+	p.read("Atomic", &chart.Atomic)
+	p.read("SkipCrds", &chart.SkipCRDs)
+	if text := ""; p.read("Values", &text) && utiljson.Unmarshal([]byte(text), &chart.Values) != nil {
+		p.refuse("Values is not a JSON object: look for a token whose value has a quote or a line end, which CloudFormation does not escape")
+	}
+	switch hasName, hasAsset := p.read("Chart", &chart.Chart), p.read("ChartAssetURL", &chart.Chart); {
+	case hasAsset && (hasName || chart.Repository != "" || chart.Version != ""):
+		p.refuse("ChartAssetURL goes with no Chart, Repository or Version: remove one")
+	case hasAsset && !strings.HasPrefix(chart.Chart, "s3://"):
+		p.refuse("ChartAssetURL must start with s3://")
+	case !hasAsset && !hasName:
+		p.refuse("Chart is missing: give it or ChartAssetURL")
+	}
+	return chart
+}
+
+func (p *cdkProperties) release() (chart cdk.Chart) {
+	p.read("Namespace", &chart.Namespace)
+	p.require("Release", &chart.Release)
+	return chart
 }
 
 func readPatch(p *cdkProperties) cdk.Resource {

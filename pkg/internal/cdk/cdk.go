@@ -139,6 +139,14 @@ func (j job) dropRecord(ctx context.Context) error {
 	return err
 }
 
+// saveCaughtUp also notes the resource's Create, if CDK's handler served that.
+func (j job) saveCaughtUp(ctx context.Context, record *inventory.Stored) error {
+	if len(record.Requests) == 0 && j.Type != Create {
+		record.Complete(j.PhysicalID, j.PhysicalID, "")
+	}
+	return j.save(ctx, record)
+}
+
 // save writes a record that no pass is about to write. It returns inventory.ErrChanged if another run came first.
 func (j job) save(ctx context.Context, record *inventory.Stored) error {
 	lock, _, err := record.Lock(ctx, j.Pass.Client)

@@ -60,10 +60,7 @@ func (h history) catchUp(ctx context.Context) ([]*sighting, error) {
 			}
 		}
 		if slices.ContainsFunc(seen, func(s *sighting) bool { return s.heir != "" }) || !slices.Equal(before, record.Entries) {
-			if len(record.Requests) == 0 { // CDK's handler completed the Create
-				record.Complete(h.PhysicalID, h.PhysicalID, "")
-			}
-			if err = h.save(ctx, record); errors.Is(err, inventory.ErrChanged) {
+			if err = h.saveCaughtUp(ctx, record); errors.Is(err, inventory.ErrChanged) {
 				continue
 			}
 		}

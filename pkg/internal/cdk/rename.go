@@ -42,7 +42,8 @@ func (j job) bequeath(ctx context.Context, heir string, ids []object.ID) error {
 		}
 		for i, entry := range record.Entries {
 			if slices.Contains(ids, entry.ID()) && !entry.Unconfirmed {
-				entry.Role, entry.Origin, entry.Unmarked, entry.Inherited, entry.OnTrial = inventory.CoOwner, marks.Created, true, false, false
+				entry.Role, entry.Origin, entry.Unmarked = inventory.CoOwner, marks.Created, true
+				entry.Inherited, entry.OnTrial, entry.Found = false, false, 0
 				record.Entries[i] = entry
 				record.Note(entry.ID(), undo.Saved{})
 			}

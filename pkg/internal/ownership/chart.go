@@ -66,7 +66,7 @@ func Admit(a Arrival) Admission {
 		return Admission{TakesOver: true}
 	case other.Name != "" && !a.Orphaned:
 		return Admission{Refusal: "it belongs to " + other.String() + ": give it another name in the values, or uninstall that release"}
-	case !a.Orphaned && !isAdoptable(a.Live):
+	case !a.Orphaned && !IsAdoptable(a.Live):
 		return Admission{Refusal: "something else made it: delete it, or give it Helm's label and annotations for this release"}
 	case !a.Adopt:
 		return Admission{Refusal: "it is no release's and no set's: turn adopt on to take it over"}

@@ -33,6 +33,8 @@ func TestMain(m *testing.M) {
 	defer remove()
 	function, err = testbed.BuildFunction(dir)
 	check(err)
+	_, err = testbed.BuildHelmWorker(dir)
+	check(err)
 	cluster, err = testbed.Start(context.Background(), testbed.Options{Nodes: true})
 	check(err)
 	defer cluster.Stop()
