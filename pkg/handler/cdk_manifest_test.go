@@ -234,3 +234,11 @@ func TestCDKStockObjectsOutliveTheirResource(t *testing.T) {
 		}
 	}
 }
+
+func TestCDKUndoesACreateThatBroughtAKind(t *testing.T) {
+	r := newRig(t)
+	group := r.name + ".example.com"
+	r.addManifest("A").refuses("Create", object.InvalidInput, "Service $NS/bad", testbed.CRD(group, "Rule", true), manifest(group+"/v1", "Rule", "r", ""), invalidService)
+	r.mentions(r.log.String(), `"msg":"created","requestType":"Create","resource":"A","apiVersion":"`+group)
+	r.equal(r.names(group+"/v1", "Rule"), "")
+}
