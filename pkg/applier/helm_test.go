@@ -118,6 +118,7 @@ func TestHelmWaitsNameThePodAndItsReason(t *testing.T) {
 			bundle := released("web", c.spec, c.template)
 			_, err := s.try(bundle...)
 			s.wantError(err, object.NotReady, "HelmRelease NS/web", "NS/server", "server-", c.want)
+			t.Log(err)
 			_, err = s.waiting(0).validate(bundle...)
 			s.wantError(err, object.NotReady, "HelmRelease NS/web", c.want)
 		})
@@ -154,7 +155,7 @@ func TestHelmAfterHoldsToAndFromARelease(t *testing.T) {
 		[]string{configMap("follower"+annotated("eksapply.io/after: HelmRelease/late"), "")})...)
 	s.proxy.Reset()
 	s.must(s.delete(applier.DeleteOptions{}))
-	if got := slices.DeleteFunc(s.deletions(), func(name string) bool { return strings.Contains(name, ".") }); !slices.Equal(got, []string{"follower", "greeting", "server"}) {
+	if got := slices.DeleteFunc(strings.Fields(s.deletions()), func(name string) bool { return strings.Contains(name, ".") }); !slices.Equal(got, []string{"follower", "greeting", "server"}) {
 		t.Errorf("deleted in the order %q", got)
 	}
 }
