@@ -6,24 +6,44 @@ import { readStatements } from './grants';
 
 /** Makes an asset of a bundle: a folder, a zip of one, or a single file. */
 export function uploadBundle(scope: Construct, source: string): assets.Asset {
-  if (source.trim() === '') {
-    throw new Error(`${scope.node.path}: path is empty: give a folder of manifests`);
-  }
-  try {
-    if (visibleFiles(source).length === 0) {
-      throw new Error(`${path.resolve(source)} has no files`);
-    }
-  } catch (cause) {
-    throw new Error(`${scope.node.path}: cannot read the bundle: ${(cause as Error).message}`, { cause });
-  }
   return new assets.Asset(scope, 'Asset', {
     path: source,
     // The function refuses a zip with links in it.
     followSymlinks: SymlinkFollowMode.ALWAYS,
-    // What the function does not read, such as .git and .env, stays off S3.
-    exclude: ['.*', '!.helmignore'],
+    exclude: unreadFiles(source, listBundle(scope, source)),
     ignoreMode: IgnoreMode.GIT,
   });
+}
+
+function listBundle(scope: Construct, source: string): string[] {
+  if (source.trim() === '') {
+    throw new Error(`${scope.node.path}: path is empty: give a folder of manifests`);
+  }
+  let files: string[];
+  try {
+    files = visibleFiles(source);
+  } catch (cause) {
+    throw new Error(`${scope.node.path}: cannot read the bundle: ${(cause as Error).message}`, { cause });
+  }
+  if (files.length === 0) {
+    throw new Error(`${scope.node.path}: the bundle ${path.resolve(source)} has no files`);
+  }
+  return files;
+}
+
+const KUSTOMIZATION = /^kustomization(\.ya?ml)?$/i;
+const DOT_NAME = /(?<![\w.])\.\w[\w.-]*/g;
+
+/** Patterns that keep dot-files, such as .env, off S3: all but those of a chart, and those that a kustomization names. */
+function unreadFiles(source: string, files: string[]): string[] {
+  const ofCharts = files
+    .filter((file) => path.basename(file) === 'Chart.yaml')
+    .map((file) => path.relative(source, path.dirname(file)).split(path.sep).join('/'))
+    .map((folder) => path.posix.join('/', folder.replace(/[*?[\]]/g, '\\$&'), '**/.*'));
+  const named = files
+    .filter((file) => KUSTOMIZATION.test(path.basename(file)))
+    .flatMap((file) => fs.readFileSync(file, 'utf8').replace(/#.*/g, '').match(DOT_NAME) ?? []);
+  return ['.*', ...[...ofCharts, ...named].map((pattern) => `!${pattern}`), '.git'];
 }
 
 /**

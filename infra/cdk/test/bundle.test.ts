@@ -197,30 +197,38 @@ for (const [name, newStack] of Object.entries(elsewhere)) {
   });
 }
 
-test('the asset has the files behind links, and no hidden ones', () => {
-  const source = folder({
-    'web.yaml': '',
-    '.env': '',
-    '.git/config': '',
-    'charts/a/.helmignore': '',
-    'charts/a/.secret': '',
-    'charts/a/_helpers.tpl': '',
-  });
+function uploaded(source: string): string[] {
+  const bundle = addBundle({ path: source });
+  const staged = path.join(Stage.of(bundle)!.outdir, (bundle.node.findChild('Asset') as assets.Asset).assetPath);
+  const entries = fs.readdirSync(staged, { recursive: true, encoding: 'utf8' });
+  return entries.filter((entry) => fs.lstatSync(path.join(staged, entry)).isFile()).toSorted();
+}
+
+test('the asset has the files behind links', () => {
+  const source = folder({ 'web.yaml': '' });
   fs.symlinkSync(folder({ 'shared.yaml': '' }), path.join(source, 'linked'));
   fs.symlinkSync('web.yaml', path.join(source, 'alias.yaml'));
-  const bundle = addBundle({ path: source });
+  assert.deepEqual(uploaded(source), ['alias.yaml', 'linked/shared.yaml', 'web.yaml']);
+});
 
-  const staged = path.join(Stage.of(bundle)!.outdir, (bundle.node.findChild('Asset') as assets.Asset).assetPath);
-  const files = fs
-    .readdirSync(staged, { recursive: true, encoding: 'utf8' })
-    .filter((file) => fs.lstatSync(path.join(staged, file)).isFile());
-  assert.deepEqual(files.toSorted(), [
-    'alias.yaml',
-    'charts/a/.helmignore',
-    'charts/a/_helpers.tpl',
-    'linked/shared.yaml',
-    'web.yaml',
-  ]);
+test('the asset has only the dot-files of charts and kustomizations', () => {
+  const read = {
+    'base/.config/app.ini': '',
+    'base/.settings': '',
+    'base/kustomization.yaml':
+      'configMapGenerator: [{envs: [.settings], files: [a=./.config/app.ini, b.env]}] # not .env',
+    'charts/[web]/.helmignore': '',
+    'charts/[web]/Chart.yaml': '',
+    'charts/[web]/files/.bashrc': '',
+  };
+  const unread = {
+    '.env': '',
+    '.git/config': '',
+    'base/.env': '',
+    'charts/.cache/index.yaml': '',
+    'charts/[web]/.git/config': '',
+  };
+  assert.deepEqual(uploaded(folder({ ...read, ...unread })), Object.keys(read));
 });
 
 test('a link that dangles fails, since its objects would be pruned', () => {
@@ -243,7 +251,7 @@ test('files of the other phase get a warning until a phase is chosen', () => {
 
 const mistakes: [RegExp, Partial<BundleOptions>][] = [
   [/path is empty/, { path: '' }],
-  [/cannot read the bundle: .* has no files/, { path: folder({ '.keep': '' }) }],
+  [/the bundle .* has no files/, { path: folder({ '.keep': '' }) }],
   [/cannot read the bundle: .*missing/, { path: 'missing' }],
   [/an hour at most/, { wait: Duration.minutes(61) }],
   [/replacements has no value for CACHE/, { replacements: { CACHE: undefined as unknown as string } }],
