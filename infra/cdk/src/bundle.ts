@@ -5,6 +5,7 @@ import {
   aws_s3_assets as assets,
   CustomResource,
   Duration,
+  Names,
 } from 'aws-cdk-lib';
 import { Construct } from 'constructs';
 import { assetStatements, hasPostHelmFiles, uploadBundle } from './asset';
@@ -141,6 +142,7 @@ export interface BundleProps extends BundleOptions {
   readonly applier: Eksapply;
 }
 
+const MAX_POLICY_NAME_LENGTH = 128;
 const INVOCATION_SECONDS = 900;
 const MAX_SERVICE_TIMEOUT_SECONDS = 3600;
 
@@ -161,6 +163,8 @@ export class Bundle extends Construct {
     const asset = this.upload(props);
     // A policy of its own, since the role's stack cannot refer to a secret in a stack that depends on it.
     const policy = new iam.Policy(this, 'Policy', {
+      // The default is unique only within a stack, and all stacks share the role.
+      policyName: Names.uniqueId(this).slice(-MAX_POLICY_NAME_LENGTH),
       roles: [applier.role],
       statements: [
         ...assetStatements(asset),

@@ -155,7 +155,7 @@ export class Eksapply extends Construct implements iam.IGrantable {
       role: this.role,
       timeout: Duration.minutes(15),
       memorySize: props.memory?.toMebibytes() ?? 1024,
-      environment: { ...props.environment, CLUSTER_NAME: cluster.clusterRef.clusterName },
+      environment: { ...props.environment, CLUSTER_NAME: cluster.clusterRef.clusterName, REGION: cluster.env.region },
       logGroup,
       loggingFormat: lambda.LoggingFormat.JSON,
     });

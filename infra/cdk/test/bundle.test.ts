@@ -197,6 +197,16 @@ for (const [name, newStack] of Object.entries(elsewhere)) {
   });
 }
 
+test("bundles of one id in two stacks do not overwrite each other's policy", () => {
+  const applier = newApplier();
+  const stacks = ['Red', 'Blue'].map((name) => new Stack(Stage.of(applier), name, { env }));
+  for (const stack of stacks) {
+    new Bundle(stack, 'Web', { applier, path: manifests });
+  }
+  const [red, blue] = stacks.map((stack) => only(Template.fromStack(stack), 'AWS::IAM::Policy').Properties.PolicyName);
+  assert.notEqual(red, blue);
+});
+
 function uploaded(source: string): string[] {
   const bundle = addBundle({ path: source });
   const staged = path.join(Stage.of(bundle)!.outdir, (bundle.node.findChild('Asset') as assets.Asset).assetPath);

@@ -37,7 +37,7 @@ test('the function is a cluster admin, and may do little else', () => {
     Handler: 'bootstrap',
     Timeout: 900,
     MemorySize: 1024,
-    Environment: { Variables: Match.exact({ CLUSTER_NAME: 'main' }) },
+    Environment: { Variables: Match.exact({ CLUSTER_NAME: 'main', REGION: { Ref: 'AWS::Region' } }) },
     LoggingConfig: { LogFormat: 'JSON' },
     VpcConfig: Match.absent(),
   });

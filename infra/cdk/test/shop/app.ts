@@ -4,6 +4,7 @@ import * as path from 'node:path';
 import { KubectlV34Layer } from '@aws-cdk/lambda-layer-kubectl-v34';
 import * as cdk from 'aws-cdk-lib';
 import { aws_eks as eks, aws_eks_v2 as eksV2, aws_secretsmanager as secretsmanager, aws_ssm as ssm } from 'aws-cdk-lib';
+import recommendedFlags from 'aws-cdk-lib/recommended-feature-flags.json';
 import { Construct } from 'constructs';
 import { Eksapply, SecretReplacement } from 'eksapply-cdk';
 
@@ -12,6 +13,8 @@ interface Flavour {
   readonly name: string;
   readonly module: typeof eks;
   readonly deleteData: boolean;
+  /** None, as in an old app, or those that `cdk init` writes today. */
+  readonly featureFlags?: Record<string, unknown>;
   defineCluster(scope: Construct, revision: number): eks.Cluster;
   importCluster(scope: Construct): eks.ICluster;
 }
@@ -44,6 +47,7 @@ const second: Flavour = {
   name: 'aws-eks-v2',
   module: eksV2 as unknown as typeof eks,
   deleteData: true,
+  featureFlags: recommendedFlags,
   defineCluster: (scope) =>
     new eksV2.Cluster(scope, 'Cluster', {
       clusterName,
@@ -152,7 +156,10 @@ function useRepository(stack: cdk.Stack, repository: string): void {
 const [outdir, repository] = process.argv.slice(2) as [string, string];
 for (const flavour of [original, second]) {
   for (const revision of [1, 2, 3]) {
-    const app = new cdk.App({ outdir: path.join(outdir, flavour.name, String(revision)) });
+    const app = new cdk.App({
+      outdir: path.join(outdir, flavour.name, String(revision)),
+      context: flavour.featureFlags,
+    });
     Eksapply.replaceKubectl(app, { deleteData: flavour.deleteData });
     const stack = new cdk.Stack(app, 'Shop');
     defineShop(stack, flavour, revision);
