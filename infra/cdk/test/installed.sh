@@ -13,7 +13,7 @@ mkdir "$project/bin"
 for program in node npm sh; do
 	ln -s "$(command -v "$program")" "$project/bin/"
 done
-cp -R "$package/test/shop/greeter" "$package/test/shop/manifests" "$package/build/test/shop/app.js" "$project"
+cp -R "$package/test/shop/manifests" "$package/build/test/shop/app.js" "$project"
 (
 	cd "$package"
 	pinned=$(node -p 'const all = require("./package.json").devDependencies;

@@ -87,7 +87,7 @@ function defineShop(stack: cdk.Stack, flavour: Flavour, revision: number): void 
   const notes = cluster.addManifest(revision === 1 ? 'Notes' : 'RenamedNotes', configMap('notes', 'here'));
   const account = cluster.addServiceAccount('Worker', { name: 'worker', namespace });
   const chart = cluster.addHelmChart('Greeter', {
-    chartAsset: new cdk.aws_s3_assets.Asset(stack, 'GreeterChart', { path: 'greeter' }),
+    chartAsset: new cdk.aws_s3_assets.Asset(stack, 'GreeterChart', { path: 'manifests/greeter' }),
     release: 'greeter',
     namespace,
     values: { text: `hello ${revision}` },

@@ -23,7 +23,8 @@ func (s shop) revision(n int) facts {
 		"namespace":          "Active",
 		"ConfigMap settings": fmt.Sprint("{{TEXT}} ", n),
 		"ConfigMap notes":    "here",
-		"ConfigMap greeting": fmt.Sprint("hello ", n),
+		"ConfigMap greeter":  fmt.Sprint("hello ", n),
+		"ConfigMap banner":   fmt.Sprint("example/frontend:", n),
 		"ConfigMap link":     "the address of frontend",
 		"Service web":        "the address of web",
 		"Service frontend":   "the address of frontend",
@@ -34,7 +35,7 @@ func (s shop) revision(n int) facts {
 		"worker":             "a role",
 		"controller":         "--cluster-name=main",
 		"controller account": "a role",
-		"releases":           controller + " greeter",
+		"releases":           controller + " banner greeter",
 		"coredns":            fmt.Sprint(2 + n),
 		"aws-auth":           "",
 	}

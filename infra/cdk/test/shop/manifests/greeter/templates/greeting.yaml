@@ -1,6 +1,6 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: greeting
+  name: {{ .Release.Name }}
 data:
   text: {{ .Values.text | quote }}
