@@ -5,6 +5,7 @@ import (
 
 	"github.com/eksapply/eksapply/pkg/internal/converge"
 	"github.com/eksapply/eksapply/pkg/internal/finding"
+	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/prune"
 	"github.com/eksapply/eksapply/pkg/internal/windup"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -21,10 +22,11 @@ func (s *Settings) TeardownList() ([]object.Ref, error) {
 
 // Teardown deletes exactly these objects, in order and in the foreground, each
 // gone before the next, within 270 seconds in all. A missing object or kind is
-// success. The report is never nil.
+// success. A HelmRelease is uninstalled, and what holds data is kept. The report is never nil.
 func (c *Cluster) Teardown(ctx context.Context, refs []object.Ref, dryRun bool) (*object.Report, error) {
 	ctx, stop := windup.Before(ctx)
 	defer stop()
-	removals := prune.Job{Engine: &converge.Engine{Client: c.client, DryRun: dryRun}, Tell: c.tell}.Teardown(ctx, refs)
-	return &object.Report{Removals: finding.Entries(removals)}, object.Join(finding.Failures(removals)...)
+	engine := &converge.Engine{Client: c.client, DryRun: dryRun, Record: &inventory.Stored{Record: &inventory.Record{}}}
+	removals := prune.Job{Engine: engine, Releases: c.releases, Tell: c.tell}.Teardown(ctx, refs)
+	return &object.Report{Removals: finding.Entries(removals), Warnings: finding.Warnings(removals)}, object.Join(finding.Failures(removals)...)
 }

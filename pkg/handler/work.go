@@ -30,6 +30,7 @@ func (call *invocation) connect(ctx context.Context, r *request) (*applier.Clust
 	logged := map[string]bool{}
 	return applier.Connect(ctx, config, applier.Options{
 		Grace:   accessGrace,
+		Cloud:   account,
 		OnEntry: func(entry object.Entry) { call.logEntry(ctx, entry, r.dryRun) },
 		OnWait: func(what string) {
 			if !logged[what] {

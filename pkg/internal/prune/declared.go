@@ -51,6 +51,10 @@ func (j Job) DeleteDeclared(ctx context.Context, removals []*Removal) {
 }
 
 func (j Job) deleteNamed(ctx context.Context, r *Removal, policy metav1.DeletionPropagation) error {
+	if r.isRelease() {
+		j.judgeMembers(ctx, []*Removal{r}, []*Removal{r})
+		return j.uninstall(ctx, r, []*Removal{r})
+	}
 	if j.DryRun {
 		return nil
 	}
@@ -64,13 +68,14 @@ const teardownTime = 270 * time.Second
 func (j Job) Teardown(ctx context.Context, refs []object.Ref) (removals []*Removal) {
 	ctx, stop := context.WithTimeout(ctx, teardownTime)
 	defer stop()
+	j.Patience = teardownTime
 	for _, ref := range refs {
 		removals = append(removals, Removals(object.Entry{Ref: ref})...)
 		r := removals[len(removals)-1]
 		if Read(ctx, j.Client, []*Removal{r}); r.Outcome == object.Planned {
 			r.Outcome = object.Deleted
 			err := j.deleteNamed(ctx, r, metav1.DeletePropagationForeground)
-			if err == nil && !j.DryRun {
+			if err == nil && !j.DryRun && !r.isRelease() {
 				err = j.Client.AwaitGone(ctx, r.At, r.Live, teardownTime)
 			}
 			if err != nil {
@@ -81,5 +86,5 @@ func (j Job) Teardown(ctx context.Context, refs []object.Ref) (removals []*Remov
 			break
 		}
 	}
-	return removals
+	return WithKeptMembers(removals)
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/eksapply/eksapply/pkg/internal/converge"
+	"github.com/eksapply/eksapply/pkg/internal/deploy"
 	"github.com/eksapply/eksapply/pkg/internal/finding"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
@@ -23,9 +24,12 @@ import (
 type Job struct {
 	// Engine has the client, the record and its lock.
 	*converge.Engine
-	Policy ownership.Policy
+	Releases *deploy.Engine
+	Policy   ownership.Policy
 	// Staying are objects whose namespace or CRD must stay too.
 	Staying []object.ID
+	// Charted names the release whose chart is about to hold an object.
+	Charted map[object.ID]object.Ref
 	// Patience is how long an object's finalizers may take.
 	Patience time.Duration
 	Tell     func(object.Entry)
@@ -50,7 +54,7 @@ func (j Job) Run(ctx context.Context, entries []inventory.Entry) []*Removal {
 		}
 	}
 	j.settle(ctx, doomed(removals), removals)
-	j.deleteInOrder(ctx, removals)
+	j.deleteInOrder(ctx, removals, removals)
 
 	var finished []inventory.Entry
 	for _, r := range removals {
@@ -59,7 +63,7 @@ func (j Job) Run(ctx context.Context, entries []inventory.Entry) []*Removal {
 		}
 	}
 	j.Record.Drop(finished...)
-	return removals
+	return WithKeptMembers(removals)
 }
 
 // release comes before any look at other sets. So of two sets that let an object go at once, at least one deletes it.
@@ -77,7 +81,7 @@ func (j Job) settle(ctx context.Context, removals, all []*Removal) {
 	// The other set may have let go before it could see the mark.
 	j.judge(ctx, j.handOn(ctx, removals), all)
 	_ = parallel.Each(removals, func(r *Removal) error {
-		if r.Outcome == object.Kept && r.fate.Undo || r.Outcome == object.Absent && r.At.Plural != "" {
+		if r.Outcome == object.Kept && r.fate.Undo || r.Outcome == object.Absent && r.At.Plural != "" && !r.isMember() {
 			j.undo(ctx, r)
 		}
 		if r.Outcome != object.Planned {
@@ -90,7 +94,7 @@ func (j Job) settle(ctx context.Context, removals, all []*Removal) {
 // handOn marks the objects that only other sets' listings keep, and returns them undecided.
 func (j Job) handOn(ctx context.Context, removals []*Removal) []*Removal {
 	marked := slices.DeleteFunc(slices.Clone(removals), func(r *Removal) bool {
-		return j.DryRun || r.Outcome != object.Kept || !r.fate.HandOn || ownership.IsHandedOn(r.Live)
+		return j.DryRun || r.Outcome != object.Kept || !r.fate.HandOn || r.isRelease() || ownership.IsHandedOn(r.Live)
 	})
 	writer := kube.Writer{Client: j.Client, Manager: marks.Keeper}
 	_ = parallel.Each(marked, func(r *Removal) error {
@@ -105,7 +109,13 @@ func (j Job) handOn(ctx context.Context, removals []*Removal) []*Removal {
 }
 
 func (j Job) undo(ctx context.Context, r *Removal) {
-	result, err := j.Undo(ctx, r.At, r.Live, r.recorded)
+	undo := j.undoRelease
+	if !r.isRelease() {
+		undo = func(ctx context.Context, r *Removal) (converge.Result, error) {
+			return j.Undo(ctx, r.At, r.Live, r.recorded)
+		}
+	}
+	result, err := undo(ctx, r)
 	switch {
 	case err != nil:
 		r.Fail(fmt.Errorf("the set's changes could not be undone: %w", err))
@@ -119,15 +129,16 @@ func (j Job) undo(ctx context.Context, r *Removal) {
 }
 
 // deleteInOrder goes tier by tier, each gone before the next.
-func (j Job) deleteInOrder(ctx context.Context, all []*Removal) {
+func (j Job) deleteInOrder(ctx context.Context, removals, all []*Removal) {
 	var stuck *Removal
-	for i, tier := range order.DeletionTiers(doomed(all), func(r *Removal) (object.Ref, *kube.Live) { return r.Ref, r.Live }) {
+	for i, tier := range order.DeletionTiers(doomed(removals), func(r *Removal) (object.Ref, *kube.Live) { return r.Ref, r.Live }) {
 		if i > 0 && stuck == nil && !j.DryRun { // the tier before may have taken minutes
 			j.settle(ctx, tier, all)
 		}
-		j.deleteTier(ctx, doomed(tier), all, stuck)
+		j.deleteTier(ctx, slices.DeleteFunc(doomed(tier), (*Removal).isRelease), all, stuck)
+		j.uninstallInOrder(ctx, releasesAmong(doomed(tier)), all, stuck)
 		for _, r := range tier {
-			if stuck == nil && r.Outcome == object.Failed && (r.Live == nil || order.NeedsController(r.Live)) {
+			if stuck == nil && r.Outcome == object.Failed && (r.Live == nil || r.isRelease() || order.NeedsController(r.Live)) {
 				stuck = r
 			}
 		}
@@ -160,11 +171,8 @@ func (j Job) deleteTier(ctx context.Context, tier, all []*Removal, stuck *Remova
 }
 
 func (j Job) deleteOne(ctx context.Context, r *Removal, expected metav1.Preconditions, stuck *Removal) error {
-	if r.Blocked = stuck != nil; r.Blocked {
-		return stuck.Class.Errorf("not deleted while %s is left, whose controller may need it", stuck.Ref)
-	}
-	if j.DryRun {
-		return nil
+	if err := r.heldBy(stuck); err != nil || j.DryRun {
+		return err
 	}
 	if err := j.Client.Delete(ctx, r.At, expected, metav1.DeletePropagationBackground); err != nil {
 		return err

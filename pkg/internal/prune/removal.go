@@ -15,6 +15,7 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/order"
 	"github.com/eksapply/eksapply/pkg/internal/ownership"
 	"github.com/eksapply/eksapply/pkg/internal/parallel"
+	"github.com/eksapply/eksapply/pkg/internal/release"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -28,6 +29,11 @@ type Removal struct {
 	fate     ownership.Fate
 	// postponed means that it is kept for now, and stays in the record.
 	postponed bool
+
+	// state and members are a release's, and memberOf is the release of a chart's object.
+	state    *release.State
+	members  []*Removal
+	memberOf object.Ref
 }
 
 // Removals returns a removal for each entry of a report.
@@ -61,6 +67,14 @@ func doomed(removals []*Removal) []*Removal { return finding.Having(removals, ob
 
 func (r *Removal) keep(reason string) { r.Outcome, r.Cause = object.Kept, reason }
 
+// heldBy returns why the object is not deleted, if another has failed to go.
+func (r *Removal) heldBy(stuck *Removal) error {
+	if r.Blocked = stuck != nil; r.Blocked {
+		return stuck.Class.Errorf("not deleted while %s is left, whose controller may need it", stuck.Ref)
+	}
+	return nil
+}
+
 func (r *Removal) isContainer() bool {
 	return r.GroupKind() == kinds.Namespace || r.GroupKind() == kinds.CRD
 }
@@ -85,6 +99,8 @@ func (r *Removal) keepForResidents(residents []object.ID) {
 
 // Read finds the live objects. A missing object or kind is Absent.
 func Read(ctx context.Context, client *kube.Client, removals []*Removal) {
+	readReleases(ctx, client, releasesAmong(removals))
+	removals = slices.DeleteFunc(slices.Clone(removals), (*Removal).isRelease)
 	_ = parallel.Each(removals, func(r *Removal) error {
 		var err error
 		if r.At, err = client.Locate(ctx, r.Ref); errors.Is(err, kube.ErrNotServed) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/eksapply/eksapply/pkg/internal/converge"
+	"github.com/eksapply/eksapply/pkg/internal/deploy"
 	"github.com/eksapply/eksapply/pkg/internal/finding"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
@@ -29,8 +30,9 @@ type DeleteOptions struct {
 
 // Deletion is the deletion of a whole set.
 type Deletion struct {
-	Client *kube.Client
-	Set    inventory.Set
+	Client   *kube.Client
+	Releases *deploy.Engine
+	Set      inventory.Set
 	DeleteOptions
 	Tell func(object.Entry)
 }
@@ -126,5 +128,5 @@ func (d Deletion) empty(ctx context.Context, engine *converge.Engine) []*Removal
 	}
 	// A stack undoes a Create that succeeded by a Delete like any other.
 	policy := ownership.Policy{KeepAdopted: d.KeepAdopted, DeleteData: d.DeleteData, MayRollBack: d.Owner != "" && len(engine.Record.Requests) < 2}
-	return Job{Engine: engine, Policy: policy, Patience: 10 * time.Minute, Tell: d.Tell}.Run(ctx, entries)
+	return Job{Engine: engine, Releases: d.Releases, Policy: policy, Patience: 10 * time.Minute, Tell: d.Tell}.Run(ctx, entries)
 }

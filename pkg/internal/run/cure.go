@@ -8,6 +8,7 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/converge"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/release"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -97,6 +98,8 @@ func (c *Changes) liftsFor(s *step, refusal error) func(other object.Ref, create
 		switch {
 		case other.ID() == definition.CRD, ownGatekeeper, slices.ContainsFunc(candidates, func(l lifter) bool { return l.has(other, s) }):
 			return true
+		case release.Is(other): // a chart may bring anything
+			return fault.Obstacle != "" || fault.Allocated || errors.Is(refusal, converge.ErrMissing)
 		case denied: // policy engines take their rules from custom resources, and webhooks check that what is named exists
 			return !kinds.BuiltIn(other.GroupKind()) || created && fault.Obstacle == kube.ByWebhook
 		case fault.Allocated:
