@@ -62,6 +62,7 @@ check-api:
 	@infra/release/api.sh
 
 bench: tools
+	-@$(MAKE) --no-print-directory cdk-handler
 	@go run ./pkg/internal/testbed/bench $(BENCH_FLAGS)
 
 include infra/deploy.mk

@@ -245,6 +245,7 @@ func (a *AWS) serve(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		w.Header().Set("Content-Length", fmt.Sprint(len(answer)))
+		w.Header().Set("Last-Modified", time.Now().UTC().Format(http.TimeFormat)) // `aws s3 cp` needs one
 		_, _ = w.Write(answer)
 	})
 }

@@ -20,7 +20,7 @@ func (a *AWS) answer(service Service, c call) ([]byte, error) {
 	switch target := c.Header.Get("X-Amz-Target"); {
 	case service == EKS && c.Method == http.MethodGet && strings.HasPrefix(c.URL.Path, "/clusters/"):
 		return a.describeCluster(c)
-	case service == S3 && c.Method == http.MethodGet:
+	case service == S3 && (c.Method == http.MethodGet || c.Method == http.MethodHead):
 		return a.getObject(c)
 	case (service == ECR || service == ECRPublic) && strings.HasSuffix(target, ".GetAuthorizationToken"):
 		return a.getAuthorizationToken(service, c)

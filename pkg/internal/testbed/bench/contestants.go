@@ -55,23 +55,27 @@ type event struct {
 	WaitSeconds                 int `json:",omitempty"`
 }
 
-// invoke times a cold start: the emulator starts the function's process when the event arrives.
 func (r *rig) invoke(via route, dir string, e event) sample {
 	settings := filepath.Join(dir, "applier.yaml")
 	check(os.WriteFile(settings, fmt.Appendf(nil, "name: %s\n", filepath.Base(dir)), 0o644))
 	defer os.Remove(settings) // the others would take it for a manifest
 
+	e.ClusterName, e.Region = via.cluster, testbed.Region
+	return r.coldStart(append([]string{"MANIFESTS_DIR=" + dir}, r.env...), e)
+}
+
+// coldStart times an event: the emulator starts the function's process when it arrives.
+func (r *rig) coldStart(env []string, e any) sample {
 	ctx := context.Background()
-	f, err := testbed.StartFunction(ctx, r.function(), append([]string{"MANIFESTS_DIR=" + dir}, r.env...))
+	f, err := testbed.StartFunction(ctx, r.function(), env)
 	check(err)
 	defer f.Stop()
 
-	e.ClusterName, e.Region = via.cluster, testbed.Region
 	start := time.Now()
 	_, err = f.Invoke(ctx, e)
 	elapsed := time.Since(start)
 	if err != nil {
-		log.Fatalf("%s%s failed: %v", f.Logs(), e.Action, err)
+		log.Fatalf("%sthe function failed: %v", f.Logs(), err)
 	}
 	pid := childOf(f.EmulatorPID())
 	return sample{elapsed: elapsed, peakKiB: peakMemory(pid), own: processorTime(pid)}

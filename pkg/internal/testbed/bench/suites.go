@@ -15,6 +15,7 @@ var suites = map[string]func(p *programs, entries []string){
 	"apply":    applySuite,
 	"validate": validateSuite,
 	"crowded":  crowdedSuite,
+	"cdk":      cdkSuite,
 }
 
 // applySuite has each contestant create a bundle of its own, apply it again, and change its image.

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/eksapply/eksapply/pkg/internal/testbed"
+)
+
+// A cdkScenario is a resource of ten objects. properties returns those of one of its versions.
+type cdkScenario struct {
+	name, resourceType string
+	properties         func(dir, version string) map[string]any
+}
+
+// cdkSuite sends CDK's kubectl handler and the function the same Create and Update, each to a cold start.
+func cdkSuite(p *programs, _ []string) {
+	if _, err := testbed.Program("cdk-kubectl-handler"); err != nil {
+		fmt.Println("\nCDK's handler is not timed: `make cdk-handler` installs it, on Linux x86_64")
+		return
+	}
+	r := newRig(p, testbed.Options{NoControllers: !*controllers})
+	defer r.close()
+	_, err := testbed.BuildHelmWorker(filepath.Dir(r.function()))
+	check(err)
+
+	repository := testbed.NewChartRepository(testbed.ChartServerOptions{})
+	defer repository.Close()
+	for _, version := range []string{"1.0.0", "1.1.0"} {
+		dir := r.folder("chart")
+		check(testbed.Workload(dir, "{{ .Release.Namespace }}", 1, version))
+		repository.Add(testbed.NewChart("shop", version, map[string]string{"templates/app.yaml": onlyApp(dir)}))
+	}
+	distant := r.delay(repository.URL)
+	chartProperties := func(dir, version string) map[string]any {
+		return map[string]any{"Release": "shop", "Chart": "shop", "Repository": distant, "Version": version, "Namespace": filepath.Base(dir), "CreateNamespace": "true"}
+	}
+
+	handlers := map[string]func(*rig, map[string]any) sample{"function": functionServes, "CDK": cdkServes}
+	for range r.rounds() {
+		for _, scenario := range []cdkScenario{{"manifest", "KubernetesResource", manifestProperties}, {"chart", "HelmChart", chartProperties}} {
+			for _, name := range []string{"function", "CDK"} {
+				namespace := r.cluster.Namespace(fatal{})
+				dir, resource := r.folder(namespace), &testbed.CDKResource{Type: scenario.resourceType, Stack: namespace, LogicalID: "Shop"}
+				for _, step := range [][2]string{{"Create", "1.0.0"}, {"Update", "1.1.0"}} {
+					check(testbed.Workload(dir, namespace, 1, step[1]))
+					r.measure(scenario.name+", "+step[0], name, func(r *rig, via route, _ task) sample {
+						properties := scenario.properties(dir, step[1])
+						properties["ClusterName"] = via.cluster
+						return handlers[name](r, resource.Next(step[0], properties))
+					}, task{})
+					r.verify(dir)
+				}
+			}
+		}
+	}
+	r.print("One resource of ten objects, under CDK's Provider", "CDK")
+}
+
+func onlyApp(dir string) string {
+	text, err := os.ReadFile(filepath.Join(dir, "shop-0000.yaml"))
+	check(err)
+	return string(text)
+}
+
+func manifestProperties(dir, _ string) map[string]any {
+	label := "aws.cdk.eks/prune-" + filepath.Base(dir)
+	objects := testbed.Parse(fatal{}, onlyApp(dir))
+	for _, obj := range objects {
+		check(unstructured.SetNestedField(obj.Object, "", "metadata", "labels", label))
+	}
+	manifest, err := json.Marshal(objects)
+	check(err)
+	return map[string]any{"Manifest": string(manifest), "PruneLabel": label}
+}
+
+// cdkServes leaves Python its compiled modules from run to run, which Lambda's read-only layers would not.
+func cdkServes(r *rig, event map[string]any) sample {
+	start := time.Now()
+	_, process, err := testbed.CDKHandler("aws-eks-v2", r.env, event)
+	check(err)
+	return sample{elapsed: time.Since(start), own: process.UserTime() + process.SystemTime()}
+}
+
+func functionServes(r *rig, event map[string]any) sample { return r.coldStart(r.env, event) }
