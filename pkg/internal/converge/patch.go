@@ -32,7 +32,7 @@ func (a *attempt) tracksChanges() bool {
 }
 
 func (a *attempt) hasGuests() bool {
-	return slices.ContainsFunc(a.setsOn(a.Target), func(key string) bool { return !slices.Contains(a.Record.Keys(), key) })
+	return slices.ContainsFunc(a.SetsOn(a.ID(), a.Live), func(key string) bool { return !slices.Contains(a.Record.Keys(), key) })
 }
 
 // beginPatch adds to body the saved values that come back.
@@ -45,7 +45,7 @@ func (a *attempt) beginPatch(ctx context.Context, body *unstructured.Unstructure
 	}
 	a.stamp(body)
 	saved := a.Record.Saved(a.ID())
-	listings, err := a.others.Named(ctx, a.ID(), a.setsOn(a.Target))
+	listings, err := a.others.Named(ctx, a.ID(), a.SetsOn(a.ID(), a.Live))
 	if err != nil {
 		return nil, err
 	}
@@ -63,9 +63,9 @@ func (a *attempt) beginPatch(ctx context.Context, body *unstructured.Unstructure
 		}
 	}
 	switch {
-	case p.Owns && saved.Tracked: // it has taken the object over
-		p.Saved = nil
-	case !p.Owns && !saved.Tracked:
+	case p.Owns:
+		p.Saved = p.OfGuests(p.Saved)
+	case !saved.Tracked:
 		p.Saved = p.Untracked(a.Recorded.Name != "" && a.Recorded.Role == "")
 	}
 	for _, r := range p.Returns() {

@@ -42,6 +42,8 @@ type Manifest struct {
 	Body        func() map[string]any
 	Annotations marks.Annotations
 	Adopt       bool
+	// MayBeUndone marks a stack's request that completes a patch, and its rollback. An owner would lose all that the patch lacks.
+	MayBeUndone bool
 	// DropsTheRest means that the write removes what the last manifest named and this one does not, so it is complete.
 	DropsTheRest bool
 }
@@ -94,7 +96,7 @@ func Decide(f Facts, m Manifest) Standing {
 		s.Omits = f.omittedPart(m.Body())
 	}
 	switch {
-	case s.OwnerLeft && (s.Omits == "" || m.Adopt && !isPatch(f.Live, m)):
+	case s.OwnerLeft && (s.Omits == "" && !m.MayBeUndone || m.Adopt && !isPatch(f.Live, m)):
 		return f.asOwner(Standing{Origin: origin, TakesOver: true})
 	case s.Omits == "":
 		s.Role = CoOwner
