@@ -17,7 +17,7 @@ help:
 	@echo 'make lint         run golangci-lint'
 	@echo 'make vet          run go vet'
 	@echo 'make check-api    compare the exported Go names with the release; needs git history'
-	@echo 'make bench        time the function beside kubectl and Flux; BENCH_FLAGS=-h lists the options'
+	@echo 'make bench        time the function beside kubectl, Flux, helm and the handler of CDK; BENCH_FLAGS=-h lists the options'
 	@echo 'make package      build the zips to deploy'
 	@echo 'make cdk          build the npm package for CDK; docs/cdk.md lists its checks'
 	@echo 'make check-infra  check the templates and state machines'
@@ -62,6 +62,7 @@ check-api:
 	@infra/release/api.sh
 
 bench: tools
+	@! command -v micromamba >/dev/null || infra/tools/fetch.sh helm
 	-@$(MAKE) --no-print-directory cdk-handler
 	@go run ./pkg/internal/testbed/bench $(BENCH_FLAGS)
 

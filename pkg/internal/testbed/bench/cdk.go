@@ -31,14 +31,11 @@ func cdkSuite(p *programs, _ []string) {
 
 	repository := testbed.NewChartRepository(testbed.ChartServerOptions{})
 	defer repository.Close()
-	for _, version := range []string{"1.0.0", "1.1.0"} {
-		dir := r.folder("chart")
-		check(testbed.Workload(dir, "{{ .Release.Namespace }}", 1, version))
-		repository.Add(testbed.NewChart("shop", version, map[string]string{"templates/app.yaml": onlyApp(dir)}))
-	}
+	repository.Add(testbed.WorkloadChart("shop", "1.0.0"))
+	repository.Add(testbed.WorkloadChart("shop", "1.1.0"))
 	distant := r.delay(repository.URL)
 	chartProperties := func(dir, version string) map[string]any {
-		return map[string]any{"Release": "shop", "Chart": "shop", "Repository": distant, "Version": version, "Namespace": filepath.Base(dir), "CreateNamespace": "true"}
+		return map[string]any{"Release": chartName(0), "Chart": "shop", "Repository": distant, "Version": version, "Namespace": filepath.Base(dir), "CreateNamespace": "true"}
 	}
 
 	handlers := map[string]func(*rig, map[string]any) sample{"function": functionServes, "CDK": cdkServes}
@@ -62,15 +59,11 @@ func cdkSuite(p *programs, _ []string) {
 	r.print("One resource of ten objects, under CDK's Provider", "CDK")
 }
 
-func onlyApp(dir string) string {
-	text, err := os.ReadFile(filepath.Join(dir, "shop-0000.yaml"))
-	check(err)
-	return string(text)
-}
-
 func manifestProperties(dir, _ string) map[string]any {
 	label := "aws.cdk.eks/prune-" + filepath.Base(dir)
-	objects := testbed.Parse(fatal{}, onlyApp(dir))
+	text, err := os.ReadFile(filepath.Join(dir, chartName(0)+".yaml"))
+	check(err)
+	objects := testbed.Parse(fatal{}, string(text))
 	for _, obj := range objects {
 		check(unstructured.SetNestedField(obj.Object, "", "metadata", "labels", label))
 	}

@@ -71,6 +71,10 @@ func (r *rig) coldStart(env []string, e any) sample {
 	check(err)
 	defer f.Stop()
 
+	withWorkers := func() int { return 0 }
+	if r.counting { // the watching would slow a timed round
+		withWorkers = watchWorkers(f.EmulatorPID())
+	}
 	start := time.Now()
 	_, err = f.Invoke(ctx, e)
 	elapsed := time.Since(start)
@@ -78,5 +82,5 @@ func (r *rig) coldStart(env []string, e any) sample {
 		log.Fatalf("%sthe function failed: %v", f.Logs(), err)
 	}
 	pid := childOf(f.EmulatorPID())
-	return sample{elapsed: elapsed, peakKiB: peakMemory(pid), own: processorTime(pid)}
+	return sample{elapsed: elapsed, peakKiB: peakMemory(pid), withWorkersKiB: withWorkers(), own: processorTime(pid) + childrensTime(pid)}
 }

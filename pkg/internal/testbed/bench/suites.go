@@ -15,6 +15,7 @@ var suites = map[string]func(p *programs, entries []string){
 	"apply":    applySuite,
 	"validate": validateSuite,
 	"crowded":  crowdedSuite,
+	"charts":   chartsSuite,
 	"cdk":      cdkSuite,
 }
 
