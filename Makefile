@@ -6,18 +6,20 @@ USER_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)
 endif
 export EKSAPPLY_CACHE ?= $(USER_CACHE)/eksapply
 
-.PHONY: help tools demo test test-helm test-upgrade vet lint check-api bench
+.PHONY: help tools demo test test-helm test-upgrade cdk-handler test-cdk-handler vet lint check-api bench
 
 help:
 	@echo 'make demo         run the function against a local cluster; needs no AWS account'
 	@echo 'make test         run every test, with the race detector'
 	@echo 'make test-helm    hold releases against the helm 3 and 4 commands; needs micromamba'
 	@echo 'make test-upgrade carry on with sets that the released function made; needs git history'
+	@echo "make test-cdk-handler  send the same events to CDK's kubectl handler and to the function"
 	@echo 'make lint         run golangci-lint'
 	@echo 'make vet          run go vet'
 	@echo 'make check-api    compare the exported Go names with the release; needs git history'
-	@echo 'make bench        time the function beside kubectl, Flux and helm; BENCH_FLAGS=-h lists the options'
+	@echo 'make bench        time the function beside kubectl, Flux, helm and the handler of CDK; BENCH_FLAGS=-h lists the options'
 	@echo 'make package      build the zips to deploy'
+	@echo 'make cdk          build the npm package for CDK; docs/cdk.md lists its checks'
 	@echo 'make check-infra  check the templates and state machines'
 	@echo 'make tools        fetch or build the local cluster; demo, test and bench do so themselves'
 
@@ -40,8 +42,14 @@ test-upgrade: tools
 	@infra/release/function.sh
 	go test -tags upgrade -count=1 -parallel 16 -run '^TestUpgrade' ./pkg/internal/e2e
 
+cdk-handler: cdk-deps
+	@infra/tools/cdk-handler.sh
+
+test-cdk-handler: tools cdk-handler
+	go test -tags cdkhandler -count=1 -parallel 3 -timeout 30m ./pkg/internal/e2e/cdkhandler
+
 vet:
-	go vet -tags helmcommand,statemachine,upgrade ./...
+	go vet -tags cdkapp,cdkhandler,helmcommand,statemachine,upgrade ./...
 	cd infra/tools && go vet ./...
 
 lint:
@@ -55,6 +63,8 @@ check-api:
 
 bench: tools
 	@! command -v micromamba >/dev/null || infra/tools/fetch.sh helm
+	-@$(MAKE) --no-print-directory cdk-handler
 	@go run ./pkg/internal/testbed/bench $(BENCH_FLAGS)
 
 include infra/deploy.mk
+include infra/cdk.mk

@@ -163,3 +163,5 @@ require (
 	sigs.k8s.io/controller-runtime v0.25.2 // indirect
 	sigs.k8s.io/randfill v1.0.0 // indirect
 )
+
+ignore ./infra/cdk/node_modules

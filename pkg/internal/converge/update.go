@@ -26,7 +26,8 @@ func (e *Engine) Standing(ctx context.Context, t Target) (ownership.Standing, er
 }
 
 func (e *Engine) decide(ctx context.Context, t Target, others *inventory.Others) (ownership.Standing, error) {
-	manifest := ownership.Manifest{Body: sync.OnceValue(func() map[string]any { return t.Body().Object }), Annotations: t.Annotations, Adopt: e.Adopt}
+	body := sync.OnceValue(func() map[string]any { return t.Body().Object })
+	manifest := ownership.Manifest{Body: body, Annotations: t.Annotations, Adopt: e.Adopt, DropsTheRest: t.followsKubectl()}
 	manifest.MayBeUndone = e.ForStack && t.Recorded.Role == ownership.Patcher ||
 		t.Recorded.Role == ownership.CoOwner && e.wasAppliedBefore(t) && t.Recorded.Manifest != e.digest(t.Object)
 	among := func(listings []inventory.Listing) ownership.Standing {

@@ -16,6 +16,7 @@ var suites = map[string]func(p *programs, entries []string){
 	"validate": validateSuite,
 	"crowded":  crowdedSuite,
 	"charts":   chartsSuite,
+	"cdk":      cdkSuite,
 }
 
 // applySuite has each contestant create a bundle of its own, apply it again, and change its image.
