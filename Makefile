@@ -30,7 +30,10 @@ demo: tools
 	@go run ./pkg/internal/testbed/demo
 
 # Tests wait on the cluster more than they compute, and Go cannot see what a cached result depended on.
+# Compiling Helm takes minutes, and so comes first: beside the tests it would starve those that wait.
 test: tools
+	CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags lambda.norpc ./cmd/... ./lambda/...
+	go build -race ./...
 	go test -race -count=1 -parallel 8 -timeout 30m ./...
 
 test-helm: tools

@@ -25,7 +25,8 @@ func BuildTool(dir string) (string, error) {
 }
 
 func build(path, pkg string) (string, error) {
-	cmd := exec.Command("go", "build", "-tags=lambda.norpc", "-ldflags=-s -w", "-o", path, pkg)
+	// With the flags of a package, the two share what Go has compiled.
+	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-tags=lambda.norpc", "-ldflags=-s -w", "-o", path, pkg)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, output)
