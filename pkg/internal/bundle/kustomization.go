@@ -79,7 +79,7 @@ func referencesOf(doc document.Document, fields []pathField) (references []refer
 				for _, inner := range pluginReferences(written) {
 					references = append(references, reference{inner.path, inner.use, entry.Line()})
 				}
-			case written != "" && !(isInline && field.use == asPatch):
+			case written != "" && (!isInline || field.use != asPatch):
 				references = append(references, reference{written, field.use, entry.Line()})
 			}
 		}

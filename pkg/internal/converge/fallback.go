@@ -48,7 +48,7 @@ func (a *attempt) fallBack(ctx context.Context, refusal error) error {
 	case remedy == refuse:
 		return fmt.Errorf("%w; %s", refusal, advice)
 	case obstacle != nil:
-		return object.ClassOf(refusal).Errorf("%v; nothing was deleted, since it could not be created anew: %w", refusal, obstacle) //nolint:errorlint // the obstacle is what could yet be lifted
+		return object.ClassOf(refusal).Errorf("%v; nothing was deleted, since it could not be created anew: %w", refusal, obstacle) // only the obstacle could yet be lifted
 	case remedy == leave:
 		a.leave("%v; %s", refusal, advice)
 		return nil
