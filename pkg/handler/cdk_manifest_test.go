@@ -65,7 +65,7 @@ func TestCDKCreateLeavesAStrangersObject(t *testing.T) {
 
 	for _, taken := range []string{mapA, mapB} {
 		r.proxy.Reset()
-		r.addManifest("A").refuses("Create", object.ApplyFailed, "already exists", mapC, taken)
+		r.addManifest("A").refuses("Create", object.InvalidInput, "already exists", mapC, taken)
 		r.wroteNothing()
 	}
 

@@ -6,6 +6,7 @@ package cdk
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -77,6 +78,7 @@ func (j job) isOfSameStack(other inventory.Listing) bool {
 func (j job) apply(ctx context.Context, plan *bundle.Plan) (*object.Report, error) {
 	pass := j.Pass
 	pass.Plan, pass.Phase, pass.RequestID, pass.Owner = plan, object.Base, j.ID, j.PhysicalID
+	pass.RecordNeverMoves = true
 	applying := ctx
 	if deadline, limited := ctx.Deadline(); limited && j.Type == Create {
 		const timeToUndo = 45 * time.Second
@@ -86,6 +88,11 @@ func (j job) apply(ctx context.Context, plan *bundle.Plan) (*object.Report, erro
 	}
 	j.forgetKinds(plan)
 	changes, err := pass.Run(applying)
+	if errors.Is(err, errEarlierResource) {
+		if err = j.dropRecord(applying); err == nil {
+			changes, err = pass.Run(applying)
+		}
+	}
 	if err != nil && j.Type == Create {
 		j.forgetKinds(plan)
 		if fault := j.undoCreate(ctx); fault != nil {
@@ -121,8 +128,14 @@ func (j job) deletion() prune.Deletion {
 	return deletion
 }
 
-// readRecord also reports whether the request is due, and no repeat. It drops the record of an earlier
-// resource with the same logical id, which was retained, or deleted by CDK's handler.
+var errEarlierResource = object.InvalidInput.Errorf("the record is that of an earlier resource: deploy again")
+
+// isOfEarlierResource reports the record of a resource with the same logical id, which was retained, or deleted by CDK's handler.
+func (j job) isOfEarlierResource(record *inventory.Stored) bool {
+	return record.Owner != "" && record.Owner != j.PhysicalID
+}
+
+// readRecord drops the record of an earlier resource. It also reports whether the request is due, and no repeat.
 func (j job) readRecord(ctx context.Context) (_ *inventory.Stored, due bool, _ error) {
 	request := j.ID
 	if j.Type == Delete {
@@ -134,7 +147,7 @@ func (j job) readRecord(ctx context.Context) (_ *inventory.Stored, due bool, _ e
 			return nil, false, err
 		}
 		delivery, err := record.Delivery(ctx, j.Pass.Client, request)
-		if err != nil || delivery != inventory.Due || record.Owner == "" || record.Owner == j.PhysicalID {
+		if err != nil || delivery != inventory.Due || !j.isOfEarlierResource(record) {
 			return record, delivery == inventory.Due, err
 		}
 		if err := j.dropRecord(ctx); err != nil {

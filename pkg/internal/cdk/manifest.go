@@ -2,10 +2,10 @@ package cdk
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
-	"github.com/eksapply/eksapply/pkg/internal/finding"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
@@ -34,11 +34,10 @@ func (m Manifest) serve(ctx context.Context, j job) (*object.Report, error) {
 		return nil, err
 	}
 	if j.Type == Create {
-		err = m.checkVacant(ctx, j)
-	} else {
-		_, err = history{j, m, plan}.catchUp(ctx)
-	}
-	if err != nil {
+		j.Pass.CheckSurvey = func(ctx context.Context, record *inventory.Stored, existing map[object.Ref]*kube.Live) error {
+			return m.checkCreate(ctx, j, record, existing)
+		}
+	} else if _, err := (history{j, m, plan}).catchUp(ctx); err != nil {
 		return nil, err
 	}
 	return j.apply(ctx, plan)
@@ -60,37 +59,27 @@ func (m Manifest) delete(ctx context.Context, j job) (*object.Report, error) {
 	return report, object.Join(unseen, err)
 }
 
-// checkVacant fails a Create without Overwrite, before its first write, if an object is a stranger's.
-func (m Manifest) checkVacant(ctx context.Context, j job) error {
-	var refs []object.Ref
-	if !m.Overwrite {
-		refs = m.Objects.refs()
+// checkCreate fails a Create without Overwrite if an object is a stranger's.
+func (m Manifest) checkCreate(ctx context.Context, j job, record *inventory.Stored, existing map[object.Ref]*kube.Live) error {
+	if j.isOfEarlierResource(record) {
+		return errEarlierResource
 	}
-	var objects []*prune.Removal
-	var record *inventory.Stored
-	var due bool
-	err := parallel.Do(
-		func() error { objects = look(ctx, j.Pass.Client, refs); return nil },
-		func() (err error) { record, due, err = j.readRecord(ctx); return err },
-	)
-	if err != nil || !due {
-		return err
-	}
+	var faults []error
 	recorded, others := record.Index(), record.Others(j.Pass.Client)
-	for _, o := range objects {
-		if o.Live == nil {
+	for _, ref := range slices.SortedFunc(maps.Keys(existing), func(a, b object.Ref) int { return strings.Compare(a.String(), b.String()) }) {
+		if m.Overwrite || recorded[ref.ID()].Name != "" {
 			continue
 		}
-		listings, err := others.Named(ctx, o.ID(), ownership.SetsOn(o.Live))
-		switch {
-		case err != nil:
+		listings, err := others.Named(ctx, ref.ID(), ownership.SetsOn(existing[ref]))
+		if err != nil {
 			return err
-		case recorded[o.ID()].Name == "" && j.isStrangers(o.Live, inventory.Held(listings)):
-			o.Fail(object.ApplyFailed.Errorf("it already exists: delete it, choose another name, or set overwrite to apply the manifest over it"))
+		}
+		if j.isStrangers(existing[ref], inventory.Held(listings)) {
+			faults = append(faults, object.InvalidInput.Errorf("it already exists: delete it, choose another name, or set overwrite to apply the manifest over it [%s]", ref))
 		}
 	}
-	if err := object.Join(finding.Failures(objects)...); err != nil {
-		return object.ClassOf(err).Errorf("%w\nnothing was changed", err)
+	if len(faults) > 0 {
+		return object.InvalidInput.Errorf("%w\nnothing was changed", object.Join(faults...))
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 // followMove goes on with the record that the set has in another namespace, after its recordNamespace has changed.
 func (p Pass) followMove(ctx context.Context, c *Changes) error {
 	own := c.engine.Record
-	if own.Exists() || own.Set.Name == "" {
+	if own.Exists() || own.Set.Name == "" || p.RecordNeverMoves {
 		return nil
 	}
 	candidates := c.namesakes()

@@ -29,6 +29,11 @@ type Pass struct {
 	// Grace is how long a custom kind may take to be served.
 	Grace time.Duration
 
+	// RecordNeverMoves spares the search of other namespaces for a stack's record.
+	RecordNeverMoves bool
+	// CheckSurvey, if set, sees the record and the objects that exist. Its error ends the run before its first write.
+	CheckSurvey func(context.Context, *inventory.Stored, map[object.Ref]*kube.Live) error
+
 	ConfirmPrune func([]object.Entry) error
 	CheckOutputs func(*object.Report) error
 	Tell         func(object.Entry)
@@ -65,10 +70,31 @@ func (p Pass) Run(ctx context.Context) (*Changes, error) {
 
 // check finds what should stop the run before its first write.
 func (p Pass) check(ctx context.Context, c *Changes) error {
+	if err := p.checkSurvey(ctx, c); err != nil {
+		return err
+	}
 	if err := p.checkPrunes(ctx, c); err != nil {
 		return err
 	}
 	return p.preflight(ctx, c)
+}
+
+func (p Pass) checkSurvey(ctx context.Context, c *Changes) error {
+	if p.CheckSurvey == nil {
+		return nil
+	}
+	existing := map[object.Ref]*kube.Live{}
+	for _, s := range c.steps {
+		if s.unread != nil { // it may exist
+			p.fail(s, s.unread)
+		} else if s.target.Live != nil {
+			existing[s.Ref] = s.target.Live
+		}
+	}
+	if err := object.Join(c.failures()...); err != nil {
+		return err
+	}
+	return p.CheckSurvey(ctx, c.engine.Record, existing)
 }
 
 func (p Pass) carryOut(ctx context.Context, c *Changes) []error {
