@@ -44,8 +44,8 @@ func TestAnUnchangedRunWritesNothingAndANewTagOnlyItsWorkloads(t *testing.T) {
 
 	s.proxy.Reset()
 	s.apply(append(apps(8, "pause:2"), bundle[len(bundle)-3:]...)...)
-	if all, workloads := len(s.writes()), s.count(writesTo("deployments")); workloads != 8 || all != workloads+s.count(writesTo("secrets/eksapply.")) {
-		t.Errorf("want writes to eight Deployments and the record, got %v", s.writes())
+	if all, workloads := len(s.writes()), s.count(writesTo("deployments")); workloads != 16 || s.count(isDryRun) != 8 || all != workloads+s.count(writesTo("secrets/eksapply.")) {
+		t.Errorf("want a dry run and a write for eight Deployments, and the record, got %v", s.writes())
 	}
 }
 

@@ -181,7 +181,7 @@ func TestTheHolderOfANodePortIsNamed(t *testing.T) {
 	}
 	s.apply(service("old"))
 	_, err := s.try(service("new"))
-	s.wantError(err, object.ApplyFailed, "Service NS/old has it", "legacy")
+	s.wantError(err, object.InvalidInput, "Service NS/old has it", "legacy")
 	s.apply(service("new"), file("applier.yaml", "legacy: [{apiVersion: v1, kind: Service, namespace: NS, name: old}]"))
 	s.wantField("Service/new", ".spec.ports[0].nodePort", "30007")
 }

@@ -192,7 +192,8 @@ func TestNothingIsOverwrittenBeforeItIsSaved(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
-			s.given("eks", manifest("Secret/s", "data: {k: "+base64.StdEncoding.EncodeToString([]byte(c.value))+"}"))
+			s.given("eks", manifest("Secret/s"))
+			s.patch("eks", "Secret/s", `{"data": {"k": "`+base64.StdEncoding.EncodeToString([]byte(c.value))+`"}}`) // in a manifest, NS among its letters would be replaced
 			before := s.field("Secret/s", ".data.k")
 			s.spoil(always, c.fault, func(r testbed.Request) bool { return strings.Contains(string(r.Body), `{"saved":"`) })
 			_, err := s.try(manifest("Secret/s", "stringData: {k: ours}"))

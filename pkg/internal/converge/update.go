@@ -124,6 +124,7 @@ func (a *attempt) desired() *unstructured.Unstructured {
 func (a *attempt) mended(body *unstructured.Unstructured) *unstructured.Unstructured {
 	a.dropForeign(body)
 	dropNulls(body.Object, "", a.refusedNulls)
+	dropFields(body.Object, "", a.unknownFields, func(any) bool { return true })
 	a.markTemplate(body)
 	return body
 }

@@ -3,6 +3,7 @@ package prune
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -110,6 +111,10 @@ func (j Job) withResidentsOf(ctx context.Context, residents []object.ID) ([]obje
 	}
 	for _, state := range release.Read(ctx, j.Client, refs...) {
 		members, _, err := state.Members(ctx, j.Client)
+		for tries := 1; errors.Is(err, release.ErrRemoved) && tries < 10; tries++ { // another set is uninstalling it
+			state = release.Read(ctx, j.Client, state.Ref)[0]
+			members, _, err = state.Members(ctx, j.Client)
+		}
 		if err = cmp.Or(state.Err, err); err != nil && !kube.IsForbidden(err) {
 			return nil, err
 		}

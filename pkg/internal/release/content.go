@@ -47,6 +47,9 @@ func HasHook(hooks []helm.Hook, event string) bool {
 	return slices.ContainsFunc(hooks, func(hook helm.Hook) bool { return slices.Contains(hook.Events, event) })
 }
 
+// ErrRemoved is a revision that went between its listing and its reading.
+var ErrRemoved = errors.New("someone has just removed it from the release: run again")
+
 // Content reads the revision.
 func (r Revision) Content(ctx context.Context, client *kube.Client) (content Content, err error) {
 	err = r.decode(ctx, client, &content)
@@ -59,7 +62,7 @@ func (r Revision) decode(ctx context.Context, client *kube.Client, into any) err
 		return err
 	}
 	if secret == nil {
-		return object.Unavailable.Errorf("someone has just removed revision %d of the release: run again", r.Number)
+		return object.Unavailable.Errorf("revision %d: %w", r.Number, ErrRemoved)
 	}
 	// Helm's base64 lies inside the Secret's own.
 	var text io.Reader = strings.NewReader(secret.Text("data", "release"))

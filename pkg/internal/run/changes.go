@@ -52,9 +52,8 @@ type step struct {
 	unread error
 	// unserved means that the cluster lacks the manifest's kind or version, which the plan's CRD brings.
 	unserved bool
-	// refusal and foreseenSame are what the pre-flight found.
-	refusal      error
-	foreseenSame bool
+	// trial is what the server said to the write as a dry run.
+	trial trial
 
 	// entry is what the record is to say of the object.
 	entry inventory.Entry

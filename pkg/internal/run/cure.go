@@ -111,5 +111,7 @@ func (c *Changes) liftsFor(s *step, refusal error) func(other object.Ref, create
 }
 
 func (s *step) isChanging() bool {
-	return s.Outcome == object.Planned && !s.foreseenSame || s.Outcome.IsChange()
+	// Without a record every object is planned. Only the trial tells which of them change.
+	foreseenSame := s.trial.refusal == nil && s.trial.Outcome == object.Unchanged
+	return s.Outcome == object.Planned && !foreseenSame || s.Outcome.IsChange()
 }

@@ -29,6 +29,11 @@ func (p Pass) applyTiers(ctx context.Context, c *Changes, steps []*step) {
 		for _, s := range tier {
 			p.prepare(ctx, c, s, anyFailed)
 		}
+		if p.DryRun { // whether a refusal counts depends on the other steps, so these are settled one by one
+			for _, s := range p.tryAll(ctx, c, tier) {
+				p.applyStep(ctx, c, s)
+			}
+		}
 		_ = parallel.Each(tier, func(s *step) error {
 			if s.Outcome == object.Planned {
 				p.applyStep(ctx, c, s)
@@ -73,7 +78,7 @@ func (p Pass) applyStep(ctx context.Context, c *Changes, s *step) {
 	}
 	result, err := converge.Result{}, s.unread
 	if p.DryRun {
-		result, err = p.foretell(ctx, c, s)
+		result, err = p.foretell(c, s)
 	} else if err == nil {
 		result, err = c.engine.Converge(ctx, s.target)
 	}

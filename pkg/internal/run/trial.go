@@ -36,21 +36,26 @@ func (p Pass) try(ctx context.Context, c *Changes, s *step) trial {
 	return trial{result, err}
 }
 
+// tryAll gives a trial to each planned step that is no release, and returns those.
+func (p Pass) tryAll(ctx context.Context, c *Changes, steps []*step) []*step {
+	planned := slices.DeleteFunc(finding.Having(steps, object.Planned), func(s *step) bool { return s.chart != nil })
+	_ = parallel.Each(planned, func(s *step) error {
+		if s.trial = p.try(ctx, c, s); !p.DryRun {
+			s.trial.After = nil // a large bundle's objects would add up
+		}
+		return nil
+	})
+	return planned
+}
+
 // preflight finds, before anything that exists is changed or deleted, each refusal that nothing in the run could lift.
 func (p Pass) preflight(ctx context.Context, c *Changes) error {
 	p.checkNamespaces(ctx, c)
 	if p.tryReleases(ctx, c); !p.DryRun && p.isWorthTrying(c) {
-		planned := slices.DeleteFunc(c.planned(), func(s *step) bool { return s.chart != nil })
-		_ = parallel.Each(planned, func(s *step) error {
-			tried := p.try(ctx, c, s)
-			// Without a record every object is planned. Only the trial tells which of them change.
-			s.refusal, s.foreseenSame = tried.refusal, tried.refusal == nil && tried.Outcome == object.Unchanged
-			return nil
-		})
-		for _, s := range planned {
+		for _, s := range p.tryAll(ctx, c, c.steps) {
 			// The real write waits for a server that does not answer, and says so if it never does.
-			if s.refusal != nil && object.ClassOf(s.refusal) != object.Unavailable && p.cure(c, s, s.refusal) == "" {
-				p.fail(s, s.refusal)
+			if refusal := s.trial.refusal; refusal != nil && object.ClassOf(refusal) != object.Unavailable && p.cure(c, s, refusal) == "" {
+				p.fail(s, refusal)
 			}
 		}
 	}
@@ -74,8 +79,8 @@ func (p Pass) isWorthTrying(c *Changes) bool {
 }
 
 // foretell settles a step of a dry run by its trial.
-func (p Pass) foretell(ctx context.Context, c *Changes, s *step) (converge.Result, error) {
-	tried := p.try(ctx, c, s)
+func (p Pass) foretell(c *Changes, s *step) (converge.Result, error) {
+	tried := s.trial
 	if tried.refusal == nil {
 		return tried.Result, nil
 	}
