@@ -41,7 +41,7 @@ func chartsSuite(p *programs, _ []string) {
 	installers := map[string]func(platform) contestant{"function": withFunction, "helm": withHelm}
 	for round := range r.rounds() {
 		for _, name := range entries {
-			namespace := fmt.Sprintf("%s-%d", name, round)
+			namespace := fmt.Sprintf("charts-%s-%d", name, round) // the apply suite has the plain name for its folder
 			for _, step := range []step{{"first install", "1.0.0"}, {"unchanged", "1.0.0"}, {"new versions", "1.1.0"}} {
 				wanted := platform{distant, namespace, step.version}
 				r.measure(step.scenario, name, installers[name](wanted), task{dir: r.folder(namespace)})

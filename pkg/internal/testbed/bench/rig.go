@@ -156,7 +156,7 @@ func (r *rig) verify(dir string) (count int) {
 				}
 			}
 			if got := live[c][want.GetName()]; got == nil || !slices.Equal(images(got), images(want)) {
-				log.Fatalf("%s: %s %s was not applied", filepath.Base(dir), c.kind, want.GetName())
+				log.Fatalf("%s %s/%s was not applied with the images %v", c.kind, c.namespace, want.GetName(), images(want))
 			}
 			count++
 		}
