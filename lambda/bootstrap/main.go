@@ -21,8 +21,6 @@ func main() {
 	slog.SetLogLoggerLevel(slog.LevelError)           // the runtime prints a failed invocation through package log
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler)) // client-go would log what our errors say better
 
-	// A run is short and its heap small, so collecting half as often is cheap.
-	debug.SetGCPercent(200)
 	// Running out of memory is the one failure that cannot be answered, so the collector works harder before it.
 	if megabytes, err := strconv.ParseInt(os.Getenv("AWS_LAMBDA_FUNCTION_MEMORY_SIZE"), 10, 64); err == nil {
 		debug.SetMemoryLimit(megabytes << 20 * 3 / 4)
