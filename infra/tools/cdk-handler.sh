@@ -28,7 +28,9 @@ if [ ! -x "$home/run" ]; then
 	done
 	cp cdk-handler.py "$home"
 	printf '#!/bin/sh\nexec "%s" "%s" "$@"\n' "$python/bin/python" "$home/awscli/aws" >"$home/bin/aws"
-	printf '#!/bin/sh\nPATH="%s" exec "%s" "%s" "$@"\n' "$home/bin:$home/kubectl:$home/helm" "$python/bin/python" "$home/cdk-handler.py" >"$home/run"
+	# The layers stay as CDK ships them. Tests keep what Python compiles in a folder of its own.
+	printf '#!/bin/sh\n[ -n "$PYTHONDONTWRITEBYTECODE" ] || export PYTHONPYCACHEPREFIX="%s"\n' "$home/compiled" >"$home/run"
+	printf 'PATH="%s" exec "%s" "%s" "$@"\n' "$home/bin:$home/kubectl:$home/helm" "$python/bin/python" "$home/cdk-handler.py" >>"$home/run"
 	chmod +x "$home/kubectl/kubectl" "$home/helm/helm" "$home/bin/aws" "$home/run"
 fi
 mkdir -p "$cache/bin"

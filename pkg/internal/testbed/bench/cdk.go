@@ -72,10 +72,14 @@ func manifestProperties(dir, _ string) map[string]any {
 	return map[string]any{"Manifest": string(manifest), "PruneLabel": label}
 }
 
-// cdkServes leaves Python its compiled modules from run to run, which Lambda's read-only layers would not.
+// cdkServes keeps the layers read-only, as Lambda does. The AWS CLI's comes compiled for an earlier Python, and so is compiled by every call.
 func cdkServes(r *rig, event map[string]any) sample {
+	env := r.env
+	if !*cdkCaches {
+		env = append([]string{"PYTHONDONTWRITEBYTECODE=1"}, env...)
+	}
 	start := time.Now()
-	_, process, err := testbed.CDKHandler("aws-eks-v2", r.env, event)
+	_, process, err := testbed.CDKHandler("aws-eks-v2", env, event)
 	check(err)
 	return sample{elapsed: time.Since(start), own: process.UserTime() + process.SystemTime()}
 }

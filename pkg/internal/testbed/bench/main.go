@@ -24,6 +24,7 @@ var (
 	entryList   = flag.String("contestants", "function,kubectl,flux,floor", "who takes part in the apply suite")
 	generator   = flag.String("generator", "", "a `program` that writes the bundle when run as PROGRAM DIR APPS TAG, into a namespace named after DIR")
 	prebuilt    = flag.String("function", "", "a function `binary` to use in place of building lambda/bootstrap")
+	cdkCaches   = flag.Bool("cdk-caches", false, "let CDK's handler keep Python's compiled modules between runs, which Lambda does not")
 	verbose     = flag.Bool("v", false, "list every request")
 )
 
