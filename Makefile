@@ -22,6 +22,7 @@ help:
 	@echo 'make cdk          build the npm package for CDK; docs/cdk.md lists its checks'
 	@echo 'make check-infra  check the templates and state machines'
 	@echo 'make tools        fetch or build the local cluster; demo, test and bench do so themselves'
+	@echo 'EKSAPPLY_KUBERNETES=1.30 chooses the version of that cluster, for any target'
 
 tools:
 	@infra/tools/fetch.sh cluster

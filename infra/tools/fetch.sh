@@ -1,10 +1,12 @@
 #!/bin/sh
 # fetch.sh cluster|helm|lint|apidiff: get the programs that the tests or a check need into $EKSAPPLY_CACHE/bin.
+# With EKSAPPLY_KUBERNETES=1.30, that version's control plane goes into a folder of its own beside bin.
 set -eu
 cd "$(dirname "$0")"
 
 cache=${EKSAPPLY_CACHE:?run this through make, which names the cache}
-conda_kubernetes=1.34.3
+bin=$cache/bin
+default_kubernetes=1.34.3
 golangci_lint=v2.15.0
 apidiff=v0.0.0-20261211212107-2c960c75c82f
 cluster="etcd kube-apiserver kube-controller-manager kube-scheduler kubectl"
@@ -19,7 +21,7 @@ holds() {
 link() {
 	dir=$(cd "$1" && pwd) && shift
 	for program; do
-		[ "$(readlink "$cache/bin/$program")" = "$dir/$program" ] || ln -sf "$dir/$program" "$cache/bin/$program"
+		[ "$(readlink "$bin/$program")" = "$dir/$program" ] || ln -sf "$dir/$program" "$bin/$program"
 	done
 }
 
@@ -52,13 +54,14 @@ from_assets() {
 	link "$KUBEBUILDER_ASSETS" $cluster
 }
 
+# from_conda VERSION
 from_conda() {
-	prefix=$cache/conda-$conda_kubernetes
+	prefix=$cache/conda-$1
 	if ! holds "$prefix/bin" $cluster; then
 		command -v micromamba >/dev/null || return 1
-		echo "installing Kubernetes $conda_kubernetes from conda-forge"
+		echo "installing Kubernetes $1 from conda-forge"
 		micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-			etcd "kubernetes-server=$conda_kubernetes" "kubernetes-client=$conda_kubernetes" || return 1
+			etcd "kubernetes-server=$1" "kubernetes-client=$1" || return 1
 	fi
 	link "$prefix/bin" $cluster
 }
@@ -68,13 +71,13 @@ helm_from_conda() {
 	prefix=$cache/conda-helm-$2
 	holds "$prefix/bin" helm ||
 		micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "kubernetes-helm=$2"
-	ln -sf "$prefix/bin/helm" "$cache/bin/$1"
+	ln -sf "$prefix/bin/helm" "$bin/$1"
 }
 
 from_source() {
 	version=$(go list -m -f '{{.Version}}' k8s.io/kubernetes)
 	minor=$(echo "$version" | cut -d. -f2)
-	holds "$cache/bin" $cluster || echo "building Kubernetes $version: about ten minutes on two cores, once"
+	holds "$bin" $cluster || echo "building Kubernetes $version: about ten minutes on two cores, once"
 	# Without these the programs call themselves v0.0.0.
 	stamp=
 	for package in k8s.io/component-base/version k8s.io/client-go/pkg/version; do
@@ -84,12 +87,30 @@ from_source() {
 	for name in ${cluster#etcd}; do build "$name" "k8s.io/kubernetes/cmd/$name" "$stamp"; done
 }
 
-mkdir -p "$cache/bin"
+# of_version VERSION builds the one that go.mod pins, which is newer than conda-forge's, and installs any other.
+of_version() {
+	case $1 in
+	*[!0-9.]* | *..*) echo "EKSAPPLY_KUBERNETES is '$1': give a version such as 1.30 or 1.30.3" >&2 && exit 2 ;;
+	esac
+	bin=$cache/kubernetes-$1
+	mkdir -p "$bin"
+	pinned=$(go list -m -f '{{.Version}}' k8s.io/kubernetes)
+	case $pinned in
+	"v$1" | "v$1".*) from_source ;;
+	*) from_conda "$1" || { echo "Kubernetes $1 needs micromamba, and that version on conda-forge; $pinned is built from source" >&2 && exit 1; } ;;
+	esac
+}
+
+mkdir -p "$bin"
 case ${1-} in
 cluster)
-	from_assets || from_conda || from_source
 	build kwok sigs.k8s.io/kwok/cmd/kwok
 	build aws-lambda-rie github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie
+	if [ -n "${EKSAPPLY_KUBERNETES-}" ]; then
+		of_version "$EKSAPPLY_KUBERNETES"
+	else
+		from_assets || from_conda $default_kubernetes || from_source
+	fi
 	;;
 helm)
 	helm_from_conda helm3 3.15.1

@@ -16,6 +16,7 @@ import (
 )
 
 // Program returns the path of a program that `make tools` put in the cache.
+// EKSAPPLY_KUBERNETES chooses another version of the control plane, and of kubectl.
 func Program(name string) (string, error) {
 	cache := os.Getenv("EKSAPPLY_CACHE")
 	if cache == "" {
@@ -25,7 +26,11 @@ func Program(name string) (string, error) {
 		}
 		cache = filepath.Join(user, "eksapply")
 	}
-	path, err := exec.LookPath(filepath.Join(cache, "bin", name))
+	folder := "bin"
+	if version := os.Getenv("EKSAPPLY_KUBERNETES"); version != "" && (name == "etcd" || strings.HasPrefix(name, "kube")) {
+		folder = "kubernetes-" + version
+	}
+	path, err := exec.LookPath(filepath.Join(cache, folder, name))
 	if err != nil {
 		return "", fmt.Errorf("%s is missing, run `make tools`: %w", name, err)
 	}
