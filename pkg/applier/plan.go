@@ -24,6 +24,8 @@ type Bundle struct {
 	// Text is one YAML or JSON file, used when Files is nil. TextName names it in messages.
 	Text     []byte
 	TextName string
+	// Parts, if there are any, take the place of Files and Text.
+	Parts []Part
 
 	// Replacements are made literally, before parsing.
 	Replacements map[string]string
@@ -81,7 +83,7 @@ type Plan struct {
 
 // NewPlan plans a bundle without a cluster. It reports every fault that it finds as one InvalidInput.
 func NewPlan(b Bundle) (*Plan, error) {
-	settings, err := bundle.ReadSettings(b.Files)
+	settings, err := b.settings()
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +97,7 @@ func NewPlan(b Bundle) (*Plan, error) {
 		settings.Adopt = *b.Adopt
 	}
 	plan, err := bundle.Load(bundle.Source{
-		Files: b.Files, Text: b.Text, TextName: b.TextName,
+		Files: b.Files, Text: b.Text, TextName: b.TextName, Parts: b.parts(),
 		Replacements: b.Replacements, Secrets: b.Secrets, Namespace: b.Namespace, Settings: settings,
 	})
 	if err != nil {

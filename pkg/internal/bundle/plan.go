@@ -23,6 +23,8 @@ type Source struct {
 	Files    fs.FS
 	Text     []byte
 	TextName string
+	// Parts, if there are any, take the place of Files and Text.
+	Parts []Part
 
 	Replacements map[string]string
 	Secrets      map[string]string
@@ -73,7 +75,7 @@ func Load(source Source) (*Plan, error) {
 		carried:  budget{files: source.Files},
 		charts:   map[string]localChart{},
 	}
-	if err := l.loadAll(); err != nil {
+	if err := l.loadParts(); err != nil {
 		return nil, err
 	}
 	plan := l.plan
