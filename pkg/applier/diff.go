@@ -3,6 +3,7 @@ package applier
 import (
 	"context"
 
+	"github.com/eksapply/eksapply/pkg/internal/run"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -17,9 +18,12 @@ type Change struct {
 // change. What would be deleted is in the report, which is never nil.
 func (c *Cluster) Diff(ctx context.Context, plan *Plan, phase object.Phase) ([]Change, *object.Report, error) {
 	changes, err := c.pass(plan, ApplyOptions{Phase: phase, DryRun: true}).Run(ctx)
-	var shown []Change
+	return previewsOf(changes), changes.Report(), err
+}
+
+func previewsOf(changes *run.Changes) (shown []Change) {
 	for _, preview := range changes.Previews() {
 		shown = append(shown, Change(preview))
 	}
-	return shown, changes.Report(), err
+	return shown
 }

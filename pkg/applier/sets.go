@@ -22,13 +22,22 @@ type SetInfo struct {
 // is an error, returned beside the other sets.
 func (c *Cluster) Sets(ctx context.Context, recordNamespace string) ([]SetInfo, error) {
 	records, err := inventory.List(ctx, c.client, recordNamespace)
+	return infosOf(records), err
+}
+
+func infosOf(records []*inventory.Stored) []SetInfo {
 	sets := make([]SetInfo, len(records))
 	for i, record := range records {
-		sets[i] = SetInfo{Set: Set(record.Set), Locked: record.Locked()}
-		for _, entry := range record.Entries {
-			sets[i].Objects = append(sets[i].Objects, object.Entry{Ref: entry.Ref, Phase: entry.Phase, UID: entry.UID})
-		}
+		sets[i] = infoOf(record)
 	}
 	slices.SortStableFunc(sets, func(a, b SetInfo) int { return cmp.Compare(a.Name, b.Name) })
-	return sets, err
+	return sets
+}
+
+func infoOf(record *inventory.Stored) SetInfo {
+	set := SetInfo{Set: Set(record.Set), Locked: record.Locked()}
+	for _, entry := range record.Entries {
+		set.Objects = append(set.Objects, object.Entry{Ref: entry.Ref, Phase: entry.Phase, UID: entry.UID})
+	}
+	return set
 }
