@@ -39,6 +39,9 @@ func applyCommand() *cobra.Command {
 			}
 			var report *object.Report
 			err = cluster.use(command.Context(), sizeOf(plan, bundle.phase()), func(c *applier.Cluster) (err error) {
+				if plan, err = bundle.resolve(command.Context(), c, plan, cluster.progress); err != nil {
+					return err
+				}
 				report, err = c.Apply(command.Context(), plan, options)
 				return err
 			})

@@ -1,11 +1,9 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -25,10 +23,14 @@ type bundleFlags struct {
 	valueFiles            []string
 	values, secrets       []string
 	postHelm              bool
+
+	// loaded is what plan has read, since standard input can be read only once.
+	loaded               applier.Bundle
+	namesRecordNamespace bool
 }
 
 func (b *bundleFlags) addPath(command *cobra.Command) {
-	command.Flags().StringArrayVarP(&b.paths, "filename", "f", nil, "the bundle: a folder, a file, or - for standard input")
+	command.Flags().StringArrayVarP(&b.paths, "filename", "f", nil, "a `SOURCE` of the bundle: a folder, a file, an https:// or s3:// URL, or - for standard input; may be repeated")
 	command.Flags().StringVarP(&b.kustomize, "kustomize", "k", "", "the `FOLDER` of the bundle to build with Kustomize; without -f, the bundle is the current folder")
 }
 
@@ -36,8 +38,8 @@ func (b *bundleFlags) add(command *cobra.Command) {
 	b.addPath(command)
 	flags := command.Flags()
 	flags.StringVarP(&b.namespace, "namespace", "n", "default", "for namespaced objects that name none")
-	flags.StringVar(&b.name, "name", "", "the set to record into; overrides applier.yaml")
-	flags.StringVar(&b.recordNamespace, "record-namespace", "kube-system", "where the set's record is, if applier.yaml does not say")
+	flags.StringVar(&b.name, "name", "", "the set to record into, or a stack's as STACK/LOGICALID; overrides applier.yaml")
+	flags.StringVar(&b.recordNamespace, "record-namespace", defaultRecordNamespace, "where the set's record is, if applier.yaml does not say")
 	flags.StringArrayVar(&b.values, "set", nil, "a replacement, as `KEY=VALUE`; KEY in capitals stands for {{KEY}}")
 	flags.StringArrayVar(&b.valueFiles, "values", nil, "a YAML or JSON `FILE` of replacements; --set wins")
 	flags.StringArrayVar(&b.secrets, "secret", nil, "a secret replacement, as `KEY=REF`: secretsmanager:ID, secretsmanager:ID#KEY or ssm:NAME")
@@ -59,7 +61,7 @@ func (b *bundleFlags) phase() object.Phase {
 }
 
 func (b *bundleFlags) plan(command *cobra.Command) (*applier.Plan, error) {
-	bundle, err := b.open()
+	bundle, err := b.open(command.Context())
 	if err != nil {
 		return nil, err
 	}
@@ -83,6 +85,7 @@ func (b *bundleFlags) plan(command *cobra.Command) (*applier.Plan, error) {
 	if bundle.Secrets, err = b.readSecrets(command); err != nil {
 		return nil, err
 	}
+	b.loaded, b.namesRecordNamespace = bundle, command.Flags().Changed("record-namespace")
 	return applier.NewPlan(bundle)
 }
 
@@ -98,41 +101,20 @@ func (b *bundleFlags) readSecrets(command *cobra.Command) (map[string]string, er
 	return account.Secrets(command.Context(), references)
 }
 
-func (b *bundleFlags) open() (applier.Bundle, error) {
+func (b *bundleFlags) open(ctx context.Context) (applier.Bundle, error) {
 	if len(b.paths) == 0 && b.kustomize != "" {
 		if !filepath.IsLocal(b.kustomize) {
 			return applier.Bundle{}, errors.New("-k names a folder of the bundle: give the folder that holds it and its bases as -f, and the path from there as -k")
 		}
 		b.paths = []string{"."}
 	}
-	// Taking only the last of several would prune the others' objects.
-	if len(b.paths) != 1 {
-		return applier.Bundle{}, errors.New("give -f once: a folder, a file, or - for standard input")
-	}
-	input, name := os.Stdin, "stdin"
-	if path := b.paths[0]; path != "-" {
-		info, err := os.Stat(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			return applier.Bundle{}, fmt.Errorf("-f: there is no file or folder %q", path)
-		}
-		if err == nil && info.IsDir() {
-			return applier.Bundle{Files: os.DirFS(path)}, nil
-		}
-		if input, err = os.Open(path); err != nil {
-			return applier.Bundle{}, fmt.Errorf("-f: %w", err)
-		}
-		defer input.Close()
-		name = filepath.Base(path)
-	}
-	const pastTheLimit = 16<<20 + 1 // planning names the limit
-	text, err := io.ReadAll(io.LimitReader(input, pastTheLimit))
-	return applier.Bundle{Text: text, TextName: name}, err
+	return openSources(ctx, b.paths)
 }
 
-func (b *bundleFlags) settings() (*applier.Settings, error) {
-	bundle, err := b.open()
+func (b *bundleFlags) settings(ctx context.Context) (*applier.Settings, error) {
+	bundle, err := b.open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return applier.ReadSettings(bundle.Files)
+	return bundle.Settings()
 }

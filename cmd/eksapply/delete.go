@@ -23,7 +23,7 @@ func deleteCommand() *cobra.Command {
 		confirmed, deleteAdopted bool
 	)
 	command := &cobra.Command{
-		Use:   "delete NAME",
+		Use:   "delete NAME|STACK/LOGICALID",
 		Short: "Delete a set's objects and its record",
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 1 && set.Name == "" {
@@ -31,10 +31,15 @@ func deleteCommand() *cobra.Command {
 			} else if len(args) > 0 || set.Name == "" {
 				return errors.New("name one set to delete; `eksapply sets` lists them")
 			}
-			options.AnyNamespace, options.KeepAdopted = set.Namespace == "", !deleteAdopted
+			options.KeepAdopted = !deleteAdopted
 			ctx := command.Context()
 			run := func(options applier.DeleteOptions) (report *object.Report, err error) {
 				err = cluster.use(ctx, 0, func(c *applier.Cluster) error {
+					found, err := c.FindSet(ctx, set)
+					if err != nil {
+						return err
+					}
+					set = found.Set // so that what is deleted is what was shown
 					report, err = c.Delete(ctx, set, options)
 					return err
 				})
@@ -48,7 +53,7 @@ func deleteCommand() *cobra.Command {
 			}
 			if err == nil && !options.DryRun {
 				if !confirmed {
-					if err := confirm(ctx, set.Name, report); err != nil {
+					if err := confirm(ctx, set.ShortName(), report); err != nil {
 						return err
 					}
 				}
@@ -61,7 +66,7 @@ func deleteCommand() *cobra.Command {
 	asJSON.add(command)
 	flags := command.Flags()
 	flags.StringVar(&set.Name, "name", "", "the set, in place of the argument")
-	flags.StringVar(&set.Namespace, "record-namespace", "", "where the set's record is, if several namespaces have one of that name")
+	addRecordNamespace(command, &set)
 	flags.BoolVarP(&confirmed, "yes", "y", false, "do not ask")
 	flags.BoolVar(&options.KeepObjects, "keep-objects", false, "remove only the record")
 	flags.BoolVar(&deleteAdopted, "delete-adopted", true, "also delete the objects that were there before the set, and that it took over")

@@ -25,6 +25,10 @@ func printWarnings(warnings ...string) {
 	}
 }
 
+func printNote(text string) {
+	fmt.Fprintln(os.Stderr, styleFor(os.Stderr).paint(faint, "note:"), printable(text))
+}
+
 // printOutcome prints a report, or with -o json its result, and passes the run's error on.
 func printOutcome(report *object.Report, err error, asJSON jsonFlag, dryRun bool, result func() json.RawMessage) error {
 	if report == nil {
@@ -32,19 +36,26 @@ func printOutcome(report *object.Report, err error, asJSON jsonFlag, dryRun bool
 	}
 	printWarnings(slices.Concat(report.Warnings, report.CredentialWarnings)...)
 	if !asJSON {
-		printEntries(slices.Concat(report.Objects, report.Restarts, report.Removals), dryRun)
-		return err
+		fmt.Print(entryLines(slices.Concat(report.Objects, report.Restarts, report.Removals), dryRun, styleFor(os.Stdout)))
 	}
-	if err != nil {
-		return err
+	if err != nil || !asJSON {
+		return byObject(err, report)
 	}
 	return printJSON(result())
 }
 
-// printEntries gives a line to each entry that is news, and counts them all.
-func printEntries(entries []object.Entry, dryRun bool) {
-	style := styleFor(os.Stdout)
-	var outcomes []object.Outcome
+// verbs are for the outcomes that a dry run only foretells.
+var verbs = map[object.Outcome]string{
+	object.Created: "create", object.Updated: "update", object.Replaced: "replace", object.Recreated: "recreate",
+	object.Restarted: "restart", object.Deleted: "delete", object.Kept: "keep", object.Failed: "fail",
+}
+
+// entryLines gives a line to each entry that is news, and counts them all.
+func entryLines(entries []object.Entry, dryRun bool, style style) string {
+	var (
+		text     strings.Builder
+		outcomes []object.Outcome
+	)
 	for _, entry := range entries {
 		if entry.Outcome == object.Planned { // the run ended before it came to that
 			continue
@@ -52,22 +63,35 @@ func printEntries(entries []object.Entry, dryRun bool) {
 		if !slices.Contains(outcomes, entry.Outcome) {
 			outcomes = append(outcomes, entry.Outcome)
 		}
-		if entry.Outcome == object.Unchanged || entry.Outcome == object.Ready || entry.Outcome == object.Absent {
+		if verbs[entry.Outcome] == "" {
 			continue
 		}
-		line := style.paint(outcomeColours[entry.Outcome], fmt.Sprintf("%-9s", entry.Outcome)) + " " + printable(entry.String())
-		if entry.Cause != "" && entry.Outcome != object.Failed { // the error has those
-			line += style.paint(faint, "  ("+printable(entry.Cause)+")")
+		label := fmt.Sprintf("%-9s", entry.Outcome)
+		if dryRun {
+			label = fmt.Sprintf("would %-8s", verbs[entry.Outcome])
 		}
-		fmt.Println(line)
+		text.WriteString(style.paint(outcomeColours[entry.Outcome], label) + " " + printable(entry.String()))
+		if entry.Cause != "" && entry.Outcome != object.Failed { // the error has those
+			text.WriteString(style.paint(faint, "  ("+printable(entry.Cause)+")"))
+		}
+		text.WriteString("\n")
+	}
+	if len(outcomes) == 0 {
+		return ""
 	}
 	var counts []string
 	for _, outcome := range outcomes {
-		counts = append(counts, fmt.Sprintf("%d %s", len(object.Having(entries, outcome)), outcome))
+		label := string(outcome)
+		if dryRun && outcome == object.Failed {
+			label = "would fail"
+		} else if dryRun && verbs[outcome] != "" {
+			label = "would be " + label
+		}
+		counts = append(counts, fmt.Sprintf("%d %s", len(object.Having(entries, outcome)), label))
 	}
-	if summary := strings.Join(counts, ", "); summary != "" && dryRun {
-		fmt.Println(style.paint(bold, summary+" (dry run)"))
-	} else if summary != "" {
-		fmt.Println(style.paint(bold, summary))
+	summary := strings.Join(counts, ", ")
+	if dryRun {
+		summary += " (dry run)"
 	}
+	return text.String() + style.paint(bold, summary) + "\n"
 }

@@ -61,6 +61,12 @@ func (p *progress) pause() (resume func()) {
 	return p.mutex.Unlock
 }
 
+// note says something without tearing the live line.
+func (p *progress) note(text string) {
+	defer p.pause()()
+	printNote(text)
+}
+
 func (p *progress) stop() {
 	close(p.stopped)
 	p.drawer.Wait()

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -26,14 +27,10 @@ func setsCommand() *cobra.Command {
 				sets, err = c.Sets(command.Context(), recordNamespace)
 				return err
 			})
-			if len(names) > 0 {
-				sets = slices.DeleteFunc(sets, func(set applier.SetInfo) bool { return !slices.Contains(names, set.Name) })
-			}
+			sets, missing := named(sets, names)
 			switch {
-			case len(sets) == 0 && err != nil:
-				return err
-			case len(sets) == 0 && len(names) > 0:
-				return fmt.Errorf("there is no set %q", names[0])
+			case len(sets) == 0 && cmp.Or(err, missing) != nil:
+				return cmp.Or(err, missing)
 			case bool(asJSON):
 				return errors.Join(printJSON(listedSets(sets)), err)
 			case len(sets) == 0:
@@ -45,8 +42,21 @@ func setsCommand() *cobra.Command {
 	}
 	cluster.add(command)
 	asJSON.add(command)
-	command.Flags().StringVar(&recordNamespace, "record-namespace", "kube-system", "where to look if you may not list Secrets everywhere")
+	command.Flags().StringVar(&recordNamespace, "record-namespace", defaultRecordNamespace, "where to look if you may not list Secrets everywhere")
 	return command
+}
+
+// named keeps the sets that the names stand for, or all if there is no name. The error is that of the first name without a set.
+func named(sets []applier.SetInfo, names []string) (_ []applier.SetInfo, missing error) {
+	wanted := map[applier.Set]bool{}
+	for _, name := range names {
+		matches, err := applier.MatchSets(applier.Set{Name: name}, sets)
+		missing = cmp.Or(missing, err)
+		for _, set := range matches {
+			wanted[set.Set] = true
+		}
+	}
+	return slices.DeleteFunc(sets, func(set applier.SetInfo) bool { return len(names) > 0 && !wanted[set.Set] }), missing
 }
 
 type listedSet struct {
@@ -71,10 +81,13 @@ func printSets(sets []applier.SetInfo) {
 	style := styleFor(os.Stdout)
 	for _, set := range sets {
 		note := "record in " + set.Namespace
+		if set.IsStacks() {
+			note = set.ShortName() + ", " + note
+		}
 		if set.Locked {
 			note += ", a run is writing to it"
 		}
-		fmt.Println(style.paint(bold, printable(set.Name)), style.paint(faint, "("+note+")"))
+		fmt.Println(style.paint(bold, printable(set.Name)), style.paint(faint, "("+printable(note)+")"))
 		for _, entry := range set.Objects {
 			fmt.Printf("  %-9s  %s\n", printable(string(entry.Phase)), printable(entry.String()))
 		}

@@ -24,7 +24,7 @@ func teardownCommand() *cobra.Command {
 		Use:   "teardown -f BUNDLE",
 		Short: "Delete the teardown list of applier.yaml, each object gone before the next",
 		RunE: func(command *cobra.Command, _ []string) error {
-			settings, err := bundle.settings()
+			settings, err := bundle.settings(command.Context())
 			if err != nil {
 				return err
 			}

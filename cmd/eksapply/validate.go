@@ -28,6 +28,9 @@ func validateCommand() *cobra.Command {
 			}
 			var report *object.Report
 			err = cluster.use(command.Context(), 0, func(c *applier.Cluster) (err error) {
+				if plan, err = bundle.resolve(command.Context(), c, plan, cluster.progress); err != nil {
+					return err
+				}
 				report, err = c.Validate(command.Context(), plan, time.Duration(wait))
 				return err
 			})

@@ -88,8 +88,8 @@ func TestTheToolFromPlanToDelete(t *testing.T) {
 	const before, after = " -f shop -n NS --set TAG=1 --set CACHE=on", " -f shop -n NS --set TAG=2"
 	s.prints(0, "plan"+after, "base phase: 2 to apply", "web.yaml:3", "cache.yaml", "no value for {{CACHE}}", "prune  ConfigMap NS/cache", "post-helm phase: 1")
 	s.prints(0, "rbac"+before, "kind: RoleBinding", "- route")
-	s.prints(0, "apply --dry-run=server"+before, "3 created (dry run)")
-	if s.prints(0, "apply --dry-run"+before, "3 created (dry run)"); s.exists("web") {
+	s.prints(0, "apply --dry-run=server"+before, "3 would be created (dry run)")
+	if s.prints(0, "apply --dry-run"+before, "would create   ConfigMap NS/web"); s.exists("web") {
 		t.Error("a dry run wrote")
 	}
 	s.prints(0, "apply"+before, "created   ConfigMap NS/web")
@@ -169,9 +169,9 @@ func TestAMistakeGetsOneLine(t *testing.T) {
 	for line, says := range map[string]string{
 		"aply":                                      `unknown command "aply"`,
 		"apply --force":                             "unknown flag: --force",
-		"apply":                                     "give -f once",
+		"apply":                                     "give the bundle with -f",
 		"apply ok.yaml":                             "give the bundle with -f",
-		"apply -f ok.yaml -f ok.yaml":               "give -f once",
+		"apply -f ok.yaml -f ok.yaml":               "ok.yaml is given twice",
 		"apply -f nowhere":                          `no file or folder "nowhere"`,
 		"apply -f empty":                            "no manifest",
 		"apply -f broken.yaml":                      "broken.yaml:1",

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/eksapply/eksapply/pkg/applier"
+	"github.com/eksapply/eksapply/pkg/cloud"
+)
+
+// openSources returns the bundle that the values of -f make.
+func openSources(ctx context.Context, sources []string) (applier.Bundle, error) {
+	var parts []applier.Part
+	for i, source := range sources {
+		if slices.ContainsFunc(sources[:i], func(earlier string) bool { return filepath.Clean(earlier) == filepath.Clean(source) }) {
+			return applier.Bundle{}, fmt.Errorf("-f: %s is given twice", nameOfSource(source))
+		}
+		part, err := openSource(ctx, source)
+		if err != nil {
+			return applier.Bundle{}, fmt.Errorf("-f: %w", err)
+		}
+		part.Name = nameOfSource(source)
+		parts = append(parts, part)
+	}
+	switch len(parts) {
+	case 0:
+		return applier.Bundle{}, errors.New("give the bundle with -f: a folder, a file, a URL, or - for standard input")
+	case 1:
+		return applier.Bundle{Files: parts[0].Files, Text: parts[0].Text, TextName: path.Base(parts[0].Name)}, nil
+	default:
+		return applier.Bundle{Parts: parts}, nil
+	}
+}
+
+func openSource(ctx context.Context, source string) (applier.Part, error) {
+	if source == "-" {
+		return readText(os.Stdin)
+	}
+	switch info, err := os.Stat(source); {
+	case err != nil && isURL(source):
+		return download(ctx, source)
+	case errors.Is(err, fs.ErrNotExist):
+		return applier.Part{}, fmt.Errorf("there is no file or folder %q", source)
+	case err == nil && info.IsDir():
+		return applier.Part{Files: os.DirFS(source)}, nil
+	}
+	file, err := os.Open(source)
+	if err != nil {
+		return applier.Part{}, err
+	}
+	defer file.Close()
+	return readText(file)
+}
+
+func readText(input io.Reader) (applier.Part, error) {
+	const pastTheLimit = 16<<20 + 1 // planning names the limit
+	text, err := io.ReadAll(io.LimitReader(input, pastTheLimit))
+	return applier.Part{Text: text}, err
+}
+
+func isURL(source string) bool { return strings.Contains(source, "://") }
+
+func download(ctx context.Context, address string) (_ applier.Part, err error) {
+	account := &cloud.Account{} // HTTPS needs no AWS configuration, so a broken one must not stop it
+	if strings.HasPrefix(address, "s3://") {
+		if account, err = cloud.Load(ctx); err != nil {
+			return applier.Part{}, err
+		}
+	}
+	fetched, err := account.Fetch(ctx, address)
+	return applier.Part{Files: fetched.Files, Text: fetched.Text}, err
+}
+
+// nameOfSource leaves out the parts of a URL that may grant access.
+func nameOfSource(source string) string {
+	switch {
+	case source == "-":
+		return "stdin"
+	case !isURL(source):
+		return filepath.ToSlash(filepath.Clean(source))
+	}
+	if parsed, err := url.Parse(source); err == nil && parsed.Scheme != "s3" {
+		return parsed.Scheme + "://" + parsed.Host + parsed.Path
+	}
+	name, _, _ := strings.Cut(source, "?")
+	return name
+}
