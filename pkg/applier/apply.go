@@ -21,6 +21,9 @@ type ApplyOptions struct {
 	Wait time.Duration
 	// Outputs are read from live objects into Report.Outputs.
 	Outputs map[string]Output
+	// MemorySize, if set, is that of a Lambda function, in MiB. A plan that needs more is refused
+	// before the first write, unless a stack's request may be a rollback.
+	MemorySize int
 
 	// CheckOutputs, if set, sees the report once it has the outputs. Its error fails the run before anything is pruned.
 	CheckOutputs func(*object.Report) error
@@ -67,7 +70,7 @@ func (c *Cluster) Apply(ctx context.Context, plan *Plan, options ApplyOptions) (
 func (c *Cluster) pass(plan *Plan, options ApplyOptions) run.Pass {
 	return run.Pass{
 		Client: c.client, Releases: c.releases, Plan: plan.plan, Phase: cmp.Or(options.Phase, object.Base), DryRun: options.DryRun, Wait: options.Wait,
-		RequestID: options.RequestID, Owner: options.Owner, Grace: c.options.Grace,
+		RequestID: options.RequestID, Owner: options.Owner, Grace: c.options.Grace, MemorySize: options.MemorySize,
 		ConfirmPrune: options.ConfirmPrune, CheckOutputs: options.CheckOutputs, Tell: c.tell,
 	}
 }

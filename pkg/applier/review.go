@@ -30,7 +30,7 @@ func (c *Cluster) Review(ctx context.Context, plan *Plan, phase object.Phase) (R
 		}
 		options.RequestID, options.Owner = rand.Text(), owner
 	}
-	changes, err := c.pass(plan, options).Run(ctx)
+	changes, err := c.preview(ctx, plan, options)
 	review := Review{Changes: previewsOf(changes), Report: changes.Report()}
 	if changes.StartsASet() {
 		sets, _ := c.visibleSets(ctx, plan.Set().Namespace) // they only help

@@ -128,6 +128,7 @@ func (call *invocation) applyStackResource(ctx context.Context, properties, old 
 		return cluster.Apply(ctx, plan, applier.ApplyOptions{
 			Phase: r.phase(), Wait: r.wait, Outputs: r.outputs, RequestID: answer.RequestID, Owner: answer.PhysicalResourceID,
 			CheckOutputs: func(report *object.Report) error { return answer.checkOutputs(report, r.phase()) },
+			MemorySize:   call.config.MemorySize,
 		})
 	})
 	if err != nil && r.manifest.asObjects {

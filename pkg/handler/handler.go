@@ -37,18 +37,21 @@ type Config struct {
 	DeleteData bool
 	// AllowedActions, if not empty, are the only requests that are served.
 	AllowedActions []string
+	// MemorySize, if set, is the function's in MiB. A bundle that needs more is refused.
+	MemorySize int
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 }
 
 // ConfigFromEnv reads MANIFESTS_DIR, CLUSTER_NAME, REGION, PROJECT_NAME,
-// RESPONSE_MODE, ALLOWED_ACTIONS and EKSAPPLY_DELETE_DATA.
+// RESPONSE_MODE, ALLOWED_ACTIONS, EKSAPPLY_DELETE_DATA and AWS_LAMBDA_FUNCTION_MEMORY_SIZE.
 func ConfigFromEnv() Config {
 	config := Config{
 		ClusterName:    os.Getenv("CLUSTER_NAME"),
 		Region:         cmp.Or(os.Getenv("REGION"), os.Getenv("AWS_REGION")),
 		BehindProvider: strings.EqualFold(os.Getenv("RESPONSE_MODE"), "provider"),
 		DeleteData:     strings.EqualFold(os.Getenv("EKSAPPLY_DELETE_DATA"), "true"),
+		MemorySize:     memorySize(),
 	}
 	if project, region := os.Getenv("PROJECT_NAME"), os.Getenv("REGION"); project != "" && region != "" {
 		config.StatusPrefix = "/" + project + "/addons/" + region

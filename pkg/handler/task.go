@@ -78,7 +78,7 @@ func (call *invocation) apply(ctx context.Context, r *request) (ending, error) {
 	report, err := call.withPlan(ctx, r, func(cluster *applier.Cluster, plan *applier.Plan) (*object.Report, error) {
 		return cluster.Apply(ctx, plan, applier.ApplyOptions{
 			Phase: r.phase(), DryRun: r.dryRun, Wait: r.wait, Outputs: r.outputs,
-			CheckOutputs: outputsFitAResult,
+			CheckOutputs: outputsFitAResult, MemorySize: call.config.MemorySize,
 		})
 	})
 	if err != nil {

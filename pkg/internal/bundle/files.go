@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"io/fs"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/eksapply/eksapply/pkg/internal/document"
+	"github.com/eksapply/eksapply/pkg/internal/memory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -31,6 +33,17 @@ func (f *file) line(number int) int {
 		return number
 	}
 	return int(f.lines[min(number, len(f.lines))-1])
+}
+
+// shelve keeps the text of a planned file while there is room. Without it, a failure names the line of its object and not of its field.
+func (p *Plan) shelve(f *file, objects []*Object) {
+	if p.SourceBytes += len(f.text); p.SourceBytes <= memory.Share(memory.Size()) {
+		return
+	}
+	f.text = ""
+	for _, o := range objects {
+		o.bookmark = document.Bookmark{}
+	}
 }
 
 func lineOfText(text, part string) int {
@@ -126,14 +139,17 @@ func readFile(files fs.FS, name string) ([]byte, error) {
 		return nil, unreadable(err)
 	}
 	defer f.Close()
-	raw, err := io.ReadAll(io.LimitReader(f, document.MaxBytes+1))
-	if err != nil {
+	var raw bytes.Buffer
+	if info, err := f.Stat(); err == nil { // a buffer that grew as it filled would take twice the size
+		raw.Grow(int(min(max(info.Size(), 0), document.MaxBytes)) + bytes.MinRead)
+	}
+	if _, err := raw.ReadFrom(io.LimitReader(f, document.MaxBytes+1)); err != nil {
 		return nil, faultAt(name, 0, "cannot read the file: %v", err)
 	}
-	if len(raw) > document.MaxBytes {
+	if raw.Len() > document.MaxBytes {
 		return nil, fileTooLarge(name)
 	}
-	return raw, nil
+	return raw.Bytes(), nil
 }
 
 func faultAt(file string, line int, format string, args ...any) error {

@@ -51,26 +51,36 @@ func hiddenPasswords(objects []*Object) (hidden []mask.Secret) {
 
 // hiddenData returns the values of the Secrets, shortest first, as far as they fit.
 func hiddenData(objects []*Object) (hidden []mask.Secret) {
-	var values []string
+	var (
+		values []string
+		total  int
+	)
 	public := map[string]bool{} // every report shows these
 	for _, o := range objects {
 		public[o.Name], public[o.Namespace] = true, true
 		var secret struct{ Data map[string][]byte }
 		if o.GroupKind() == kinds.Secret && json.Unmarshal(o.JSON, &secret) == nil {
 			for _, value := range secret.Data {
-				values = append(values, string(value))
+				values, total = append(values, string(value)), total+len(value)
 			}
 		}
-	}
-	slices.SortFunc(values, func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b)) })
-	room := maxMaskedDataBytes
-	for _, value := range slices.Compact(values) {
-		if room -= len(value); room < 0 {
-			break
+		if total > maxMaskedDataBytes { // or all the Secrets would be held twice
+			values, total = shortestThatFit(values), 0
 		}
+	}
+	for _, value := range shortestThatFit(values) {
 		if word := strings.TrimSpace(value); !public[word] && !ordinary.MatchString(word) {
 			hidden = append(hidden, mask.Secret{Value: value, Piece: dataPiece})
 		}
 	}
 	return hidden
+}
+
+func shortestThatFit(values []string) []string {
+	slices.SortFunc(values, func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b)) })
+	room := maxMaskedDataBytes
+	return slices.DeleteFunc(slices.Compact(values), func(value string) bool {
+		room -= len(value)
+		return room < 0
+	})
 }

@@ -130,7 +130,10 @@ func (l *loader) loadFile(written writtenFile) (err error) {
 	if file.text, file.lines, err = l.replacer.replace(text); err != nil {
 		return l.fail(file, object.Ref{}, err)
 	}
-	return l.loadObjects(file, phase)
+	first := len(l.plan.Objects)
+	err = l.loadObjects(file, phase)
+	l.plan.shelve(file, l.plan.Objects[first:])
+	return err
 }
 
 func (l *loader) loadObjects(file *file, phase object.Phase) error {

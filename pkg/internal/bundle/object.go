@@ -73,10 +73,10 @@ func (o *Object) Entry(outcome object.Outcome) object.Entry {
 // LineOf returns the line of a field, given its path as the API server spells it.
 // It parses the document again: only a failure needs it, and nodes are large.
 func (o *Object) LineOf(field string) int {
-	if o.bookmark == (document.Bookmark{}) { // a generator made it
-		return o.Line
+	if doc, opens := o.bookmark.Open(); opens {
+		return o.file.line(doc.LineOf(field))
 	}
-	return o.file.line(o.bookmark.Open().LineOf(field))
+	return o.Line // a generator made it, or memory is short
 }
 
 func (o *Object) fault(format string, args ...any) error {

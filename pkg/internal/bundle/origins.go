@@ -18,10 +18,10 @@ type origin struct {
 }
 
 func (o origin) lineOf(field string) int {
-	if o.bookmark == (document.Bookmark{}) {
-		return o.line
+	if doc, opens := o.bookmark.Open(); opens {
+		return doc.LineOf(field)
 	}
-	return o.bookmark.Open().LineOf(field)
+	return o.line
 }
 
 // origins are keyed by kind.

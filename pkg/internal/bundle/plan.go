@@ -48,6 +48,8 @@ type Plan struct {
 	Blank    []string
 	Deferred []string
 	Warnings []string
+	// SourceBytes is the size of the planned files, after their replacements.
+	SourceBytes int
 
 	// hooks are in the bundle, but not among Objects.
 	hooks       []*Object

@@ -82,6 +82,7 @@ func (r *replacer) replace(text string) (replaced string, lines []int32, err err
 		return text, nil, nil
 	}
 	out := boundedText{room: document.MaxBytes}
+	out.text.Grow(len(text) + len(text)/16)
 	if _, err := r.values.WriteString(&out, text); err != nil {
 		return "", nil, err
 	}
@@ -144,11 +145,14 @@ type boundedText struct {
 	room int
 }
 
-func (b *boundedText) Write(part []byte) (int, error) {
+func (b *boundedText) Write(part []byte) (int, error) { return b.WriteString(string(part)) }
+
+// WriteString spares the replacer a copy of each part.
+func (b *boundedText) WriteString(part string) (int, error) {
 	if b.room -= len(part); b.room < 0 {
 		return 0, outgrown()
 	}
-	return b.text.Write(part)
+	return b.text.WriteString(part)
 }
 
 func outgrown() error {

@@ -157,7 +157,7 @@ func (a *attempt) read(ctx context.Context) error {
 	}
 	// A set that has come to the object since would pass for one that has left.
 	if live == nil || a.Live == nil || live.ResourceVersion != a.Live.ResourceVersion {
-		a.others = a.Record.Others(a.Client)
+		a.others = a.Record.Others(a.Client, a.ID())
 	}
 	a.Live = live
 	return nil

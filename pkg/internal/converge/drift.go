@@ -82,7 +82,7 @@ func (e *Engine) liveHash(o *bundle.Object, live *kube.Live) string {
 	}
 	for _, entry := range live.ManagedFields {
 		if entry.Manager == marks.OwnerManager || entry.Manager == marks.GuestManager(e.Record.Set.Key()) {
-			covered = append(covered, entry.FieldsV1)
+			covered = append(covered, fieldset.Unpacked(entry)[0].FieldsV1)
 		}
 	}
 	encoded, _ := json.Marshal(covered) // it came from JSON

@@ -57,10 +57,10 @@ func (a *attempt) fallBack(ctx context.Context, refusal error) error {
 	}
 }
 
-func (a *attempt) isGoingBack() bool { return a.bringsBack || a.wasAppliedBefore(a.Target) }
+func (a *attempt) isGoingBack() bool { return a.bringsBack || a.WasAppliedBefore(a.Target) }
 
-// wasAppliedBefore reports whether a stack asks for one of the last two manifests that it applied.
-func (e *Engine) wasAppliedBefore(t Target) bool {
+// WasAppliedBefore reports whether a stack asks for one of the last two manifests that it applied.
+func (e *Engine) WasAppliedBefore(t Target) bool {
 	applied := t.Recorded.Applied()
 	return e.ForStack && slices.Contains(applied[:], e.digest(t.Object))
 }

@@ -62,7 +62,7 @@ func (a *attempt) beforeRecreating(state *unstructured.Unstructured) undo.Saved 
 	// To bring a Job back would run it again, and what holds data would come back empty.
 	if (a.standing.Role == ownership.CoOwner || a.Recorded.Name == "") && a.GroupKind() != kinds.Job && ownership.Data(a.Live, "") == "" {
 		saved.Former, _ = json.Marshal(Content(a.Live)) // it came from JSON
-		saved.FormerManagers = a.Live.ManagedFields
+		saved.FormerManagers = fieldset.Unpacked(a.Live.ManagedFields...)
 	}
 	if len(state.Object) > 0 || saved.Former != nil || a.standing.Origin != marks.Created {
 		marked := state.DeepCopy()

@@ -22,7 +22,7 @@ import (
 func (e *Engine) Undo(ctx context.Context, at kube.Address, live *kube.Live, entry inventory.Entry) (Result, error) {
 	saved := e.Record.Saved(entry.ID())
 	o := &bundle.Object{Ref: at.Ref()}
-	a := &attempt{Engine: e, Target: Target{Object: o, At: at.Withheld(entry.Secret), Live: live, Recorded: entry}, others: e.Record.Others(e.Client)}
+	a := &attempt{Engine: e, Target: Target{Object: o, At: at.Withheld(entry.Secret), Live: live, Recorded: entry}, others: e.Record.Others(e.Client, o.ID())}
 	wanted, err := a.isFormerWanted(ctx, saved)
 	switch recreating := live == nil || live.Terminating(); {
 	case err != nil:
@@ -60,7 +60,7 @@ func (a *attempt) dropIfAbandoned(ctx context.Context, saved undo.Saved) error {
 	if a.DryRun || a.result.Unmet || back == nil || back.Marks().Off(marks.Prune) || ownership.Data(back, "") != "" {
 		return nil
 	}
-	a.others = a.Record.Others(a.Client)
+	a.others = a.Record.Others(a.Client, a.ID())
 	if wanted, err := a.isFormerWanted(ctx, saved); wanted || err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ func (e *Engine) decide(ctx context.Context, t Target, others *inventory.Others)
 	body := sync.OnceValue(func() map[string]any { return t.Body().Object })
 	manifest := ownership.Manifest{Body: body, Annotations: t.Annotations, Adopt: e.Adopt, DropsTheRest: t.followsKubectl()}
 	manifest.MayBeUndone = e.ForStack && t.Recorded.Role == ownership.Patcher ||
-		t.Recorded.Role == ownership.CoOwner && e.wasAppliedBefore(t) && t.Recorded.Manifest != e.digest(t.Object)
+		t.Recorded.Role == ownership.CoOwner && e.WasAppliedBefore(t) && t.Recorded.Manifest != e.digest(t.Object)
 	among := func(listings []inventory.Listing) ownership.Standing {
 		return ownership.Decide(ownership.Facts{Keys: e.Record.Keys(), Live: t.Live, Recorded: t.Recorded, Others: inventory.Held(listings)}, manifest)
 	}

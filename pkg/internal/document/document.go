@@ -3,10 +3,12 @@
 package document
 
 import (
+	"bytes"
 	"fmt"
 	"iter"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding"
@@ -30,7 +32,11 @@ func errorAt(line int, format string, args ...any) *Error {
 
 // Text decodes a file that is UTF-8, or UTF-16 with a byte-order mark. Every line end becomes "\n".
 func Text(raw []byte) (string, error) {
-	decoded, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), raw)
+	var err error
+	decoded := raw
+	if !utf8.Valid(raw) || bytes.HasPrefix(raw, []byte("\ufeff")) { // else decoding would only copy it
+		decoded, _, err = transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), raw)
+	}
 	text := strings.ReplaceAll(strings.ReplaceAll(string(decoded), "\r\n", "\n"), "\r", "\n")
 	if before, _, found := strings.Cut(text, "\x00"); found {
 		return "", errorAt(1+strings.Count(before, "\n"), "the text has NUL bytes, as UTF-16 without a byte-order mark does: save the file as UTF-8")

@@ -183,7 +183,8 @@ func TestBookmarksOpenTheirDocuments(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		lines = append(lines, document.Bookmark().Open().Line())
+		again, _ := document.Bookmark().Open()
+		lines = append(lines, again.Line())
 	}
 	if diff := cmp.Diff([]int{1, 6, 7, 9, 10}, lines); diff != "" {
 		t.Error(diff)

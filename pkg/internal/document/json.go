@@ -33,9 +33,9 @@ func checkJSON(text string) *Error {
 	}
 }
 
-// parseJSON reads valid JSON into YAML's nodes, so that both share one decoder.
-func parseJSON(text string) (roots []*yaml.Node, fault *Error) {
-	parser := jsonParser{text: text, tokens: json.NewDecoder(strings.NewReader(text)), line: 1}
+// parseJSON reads valid JSON, from a source of that text, into YAML's nodes, so that both share one decoder.
+func parseJSON(text string, source io.Reader) (roots []*yaml.Node, fault *Error) {
+	parser := jsonParser{text: text, tokens: json.NewDecoder(source), line: 1}
 	parser.tokens.UseNumber()
 	for parser.tokens.More() {
 		root, err := parser.value()

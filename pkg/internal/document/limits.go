@@ -1,5 +1,7 @@
 package document
 
+import "github.com/eksapply/eksapply/pkg/internal/memory"
+
 const (
 	// MaxDepth is how deep mappings and lists may nest.
 	MaxDepth = 100
@@ -21,6 +23,11 @@ func pastLimit(line int, format string, args ...any) *Error {
 
 func tooDeep(line int) *Error {
 	return pastLimit(line, "nesting is deeper than the limit of %d levels", MaxDepth)
+}
+
+func outOfMemory() *Error {
+	return pastLimit(1, "reading this far takes all of the function's MemorySize of %d, so nothing was changed: raise it to %d, or split a long List into documents",
+		memory.Size()/memory.MiB, max(memory.Ample, 2*memory.Size())/memory.MiB)
 }
 
 // checkDensity refuses, before it is parsed, a document that would exhaust memory.

@@ -1,12 +1,15 @@
 package document
 
 import (
+	"io"
 	"iter"
 	"strings"
 	"sync"
 	"weak"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/eksapply/eksapply/pkg/internal/memory"
 )
 
 // A section is the text between two document boundaries. As in kubectl, each
@@ -85,17 +88,26 @@ func (s *section) parse() ([]*yaml.Node, *Error) {
 	if fault := checkDensity(s.text); fault != nil {
 		return nil, fault
 	}
+	source := &memory.Guard{Source: strings.NewReader(s.text)}
+	roots, fault := s.parseFrom(source, s.mustBeJSON || content[0] == '{' || content[0] == '[')
+	if source.Stopped {
+		return nil, outOfMemory()
+	}
+	return roots, fault
+}
+
+func (s *section) parseFrom(source io.Reader, mayBeJSON bool) ([]*yaml.Node, *Error) {
 	// JSON is nearly YAML, but its tabs and surrogate pairs are not.
-	if s.mustBeJSON || content[0] == '{' || content[0] == '[' {
+	if mayBeJSON {
 		fault := checkJSON(s.text)
 		if fault == nil {
-			return parseJSON(s.text)
+			return parseJSON(s.text, source)
 		}
 		if s.mustBeJSON {
 			return nil, fault
 		}
 	}
-	roots, err := parseYAML(s.text)
+	roots, err := parseYAML(source)
 	if err != nil {
 		return nil, syntaxError(s.text, err)
 	}
@@ -118,8 +130,11 @@ type Bookmark struct {
 // Bookmark returns the document's place in its text.
 func (d Document) Bookmark() Bookmark { return d.bookmark }
 
-// Open parses the document again.
-func (b Bookmark) Open() Document {
+// Open parses the document again. That fails for the zero bookmark, and when the memory is full.
+func (b Bookmark) Open() (_ Document, opens bool) {
+	if b.section == nil {
+		return Document{}, false
+	}
 	b.section.mutex.Lock()
 	defer b.section.mutex.Unlock()
 	documents := b.section.parsed.Value()
@@ -127,11 +142,14 @@ func (b Bookmark) Open() Document {
 		documents = new([]Document)
 		for document, err := range b.section.documents() {
 			if err != nil {
-				break // it follows the bookmark, which was made from this same text
+				break // it follows the bookmark, which was made from this same text, unless the memory is full
 			}
 			*documents = append(*documents, document)
 		}
 		b.section.parsed = weak.Make(documents)
 	}
-	return (*documents)[b.position]
+	if b.position >= len(*documents) {
+		return Document{}, false
+	}
+	return (*documents)[b.position], true
 }

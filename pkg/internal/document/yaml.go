@@ -12,8 +12,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-func parseYAML(text string) (roots []*yaml.Node, err error) {
-	decoder := yaml.NewDecoder(strings.NewReader(text))
+func parseYAML(source io.Reader) (roots []*yaml.Node, err error) {
+	decoder := yaml.NewDecoder(source)
 	for {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -70,7 +70,7 @@ func faultyLine(text string, err error, named int) (number int, content string) 
 	}
 	lines := slices.Collect(strings.Lines(text))
 	last := sort.Search(len(lines)-1, func(i int) bool {
-		_, partErr := parseYAML(strings.Join(lines[:i+1], ""))
+		_, partErr := parseYAML(strings.NewReader(strings.Join(lines[:i+1], "")))
 		return partErr != nil && partErr.Error() == err.Error()
 	})
 	return last + 1, lines[last]

@@ -29,7 +29,7 @@ type Owners []Owner
 // Parse returns the owners of an object's fields.
 func Parse(entries []metav1.ManagedFieldsEntry) Owners {
 	owners := make(Owners, len(entries))
-	for i, entry := range entries {
+	for i, entry := range Unpacked(entries...) {
 		owners[i] = Owner{Manager{entry.Manager, entry.Operation, entry.APIVersion, entry.Subresource}, entry.Time, &fieldpath.Set{}}
 		if entry.FieldsV1 != nil {
 			_ = owners[i].Fields.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())) // the server stores only entries that it can read
@@ -45,12 +45,8 @@ func (os Owners) Entries() (entries []metav1.ManagedFieldsEntry) {
 			continue
 		}
 		encoded, _ := o.Fields.ToJSON() // writes to memory
-		entry := metav1.ManagedFieldsEntry{
-			Manager: o.Name, Operation: o.Operation, APIVersion: o.APIVersion, Subresource: o.Subresource,
-			Time: o.Time, FieldsType: "FieldsV1", FieldsV1: &metav1.FieldsV1{},
-		}
-		entry.FieldsV1.SetRawBytes(encoded)
-		entries = append(entries, entry)
+		entry := metav1.ManagedFieldsEntry{Manager: o.Name, Operation: o.Operation, APIVersion: o.APIVersion, Subresource: o.Subresource, Time: o.Time}
+		entries = append(entries, withFields(entry, plainType, encoded))
 	}
 	return entries
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/memory"
 	"github.com/eksapply/eksapply/pkg/internal/parallel"
 	"github.com/eksapply/eksapply/pkg/internal/ready"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -18,16 +19,17 @@ import (
 // look judges each object once, with a request for each kind and namespace.
 func (w *wait) look(ctx context.Context, cs Checks) {
 	cs = w.locate(ctx, cs)
-	addresses := make([]kube.Address, len(cs))
+	addresses, bulks := make([]kube.Address, len(cs)), make([]memory.Bulk, len(cs))
 	for i, check := range cs {
-		addresses[i] = check.at
+		addresses[i], bulks[i] = check.at, memory.BulkOf(check.manifest.JSON)
+		check.live = nil // or each object would be held twice
 	}
 	var (
 		readings  []kube.Reading
 		endpoints map[string]endpointSlices
 	)
 	_ = parallel.Do(
-		func() error { readings = w.Client.Read(ctx, addresses, ready.NeedsStatus); return nil },
+		func() error { readings = w.Client.ReadLike(ctx, addresses, bulks, ready.NeedsStatus); return nil },
 		func() error { endpoints = w.readEndpoints(ctx, cs.where(needsEndpoints)); return nil },
 	)
 	for i, check := range cs {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/ready"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -18,7 +19,7 @@ const firstWordPatience = 10 * time.Second
 // awaitFirstWords holds back the new custom resources whose controllers have yet to speak.
 func (w *wait) awaitFirstWords(ctx context.Context, cs Checks) {
 	for _, check := range cs {
-		if check.Outcome != object.Ready || !check.isJudged() || !ready.Silent(check.live.Object()) {
+		if check.Outcome != object.Ready || !check.isJudged() || kinds.BuiltIn(check.GroupKind()) || !ready.Silent(check.live.Object()) {
 			continue
 		}
 		// The server's clock may be ahead of ours.

@@ -70,7 +70,7 @@ func (h Checker) judgeCertificates(ctx context.Context, cs Checks) {
 	var certificates Checks
 	var secrets []kube.Address
 	for _, check := range cs {
-		if check.Outcome != object.Ready || !check.isJudged() {
+		if check.Outcome != object.Ready || !check.isJudged() || kinds.BuiltIn(check.GroupKind()) {
 			continue
 		}
 		if name, isCertificate := ready.CertificateSecretName(check.live.Object()); isCertificate && name != "" {

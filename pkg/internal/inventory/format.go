@@ -55,19 +55,15 @@ func pack(value any) []byte {
 // open opens a record's Secret. What it cannot vouch for it refuses: a
 // record misread as empty would orphan objects, or free those of another set.
 func open(secret *kube.Live) (*Stored, error) {
-	field := func(name string) []byte {
-		value, _ := base64.StdEncoding.DecodeString(secret.Text("data", name)) // the server stores only valid base64
-		return value
-	}
 	name := secret.Namespace + "/" + secret.Name
-	version, _ := strconv.Atoi(string(field(versionKey)))
+	version, _ := strconv.Atoi(string(valueOf(secret, versionKey)))
 	if version > formatVersion {
 		return nil, object.InvalidInput.Errorf(
 			"the record in Secret %s has format %d, and this eksapply reads up to %d: upgrade eksapply; nothing was deleted", name, version, formatVersion)
 	}
 	record := &Record{}
 	stored := &Stored{Record: record, secret: secret}
-	err := cmp.Or(unpack(field(recordKey), record), stored.saved.unpack(field(savedKey), record.Index()))
+	err := cmp.Or(unpack(valueOf(secret, recordKey), record), stored.saved.unpack(valueOf(secret, savedKey), record.Index()))
 	if slices.ContainsFunc(record.Entries, func(e Entry) bool { return e.APIVersion == "" || e.Kind == "" || e.Name == "" }) {
 		err = errors.New("an entry names no object")
 	}
@@ -85,12 +81,35 @@ func open(secret *kube.Live) (*Stored, error) {
 	return stored, nil
 }
 
-func unpack(packed []byte, into any) error {
+// mayList is false only if no string in the record is one of the names. That is much quicker than opening it.
+func mayList(secret *kube.Live, names map[string]bool) bool {
+	text, err := unzip(valueOf(secret, recordKey))
+	if err != nil || bytes.IndexByte(text, '\\') >= 0 { // an escape could spell a name
+		return true
+	}
+	for part := range bytes.SplitSeq(text, []byte(`"`)) {
+		if names[string(part)] {
+			return true
+		}
+	}
+	return false
+}
+
+func valueOf(secret *kube.Live, key string) []byte {
+	value, _ := base64.StdEncoding.DecodeString(secret.Text("data", key)) // the server stores only valid base64
+	return value
+}
+
+func unzip(packed []byte) ([]byte, error) {
 	unzipper, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	text, err := io.ReadAll(io.LimitReader(unzipper, maxUnpackedBytes))
+	return io.ReadAll(io.LimitReader(unzipper, maxUnpackedBytes))
+}
+
+func unpack(packed []byte, into any) error {
+	text, err := unzip(packed)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/undo"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -28,29 +29,53 @@ type Listing struct {
 type Others struct {
 	client *kube.Client
 	own    *Stored
+	// about are the objects whose listings are kept. The rest of each record is let go as it is read.
+	about map[object.ID]bool
 
 	byKey      sync.Map // key -> func() (listings, error)
 	once       sync.Once
 	neighbours map[string]listings
 	err        error
+	// whole answers for the objects that this view is not about.
+	whole *Others
 }
 
 // listings returns one set's listing of an object.
 type listings func(object.ID) (_ Listing, lists bool)
 
-// Others returns a fresh view of the other sets.
-func (s *Stored) Others(client *kube.Client) *Others { return &Others{client: client, own: s} }
+// Others returns a fresh view of the other sets, whose memory follows the objects that it is about.
+// It answers for any other too, but then holds the records of the sets that are named, and scans anew for All.
+func (s *Stored) Others(client *kube.Client, about ...object.ID) *Others {
+	whole := &Others{client: client, own: s}
+	if len(about) == 0 {
+		return whole
+	}
+	o := &Others{client: client, own: s, about: make(map[object.ID]bool, len(about)), whole: whole}
+	for _, id := range about {
+		o.about[id] = true
+	}
+	return o
+}
 
-func (s *Stored) listings() listings {
-	entries, saved, key, name := s.Index(), s.saved.byID, s.Set.Key(), s.Set.Name
+func (o *Others) listingsOf(s *Stored) listings {
+	kept := map[object.ID]Listing{}
+	key := s.Set.Key()
+	for _, entry := range s.Entries {
+		if id := entry.ID(); o.about == nil || o.about[id] {
+			kept[id] = Listing{Entry: entry, Key: key, Set: s.Set.Name, Saved: s.saved.byID[id]}
+		}
+	}
 	return func(id object.ID) (Listing, bool) {
-		entry, lists := entries[id]
-		return Listing{Entry: entry, Key: key, Set: name, Saved: saved[id]}, lists
+		listing, lists := kept[id]
+		return listing, lists
 	}
 }
 
 // Named returns the listings of an object by the sets with these keys, released ones included.
 func (o *Others) Named(ctx context.Context, id object.ID, keys []string) (found []Listing, _ error) {
+	if o.whole != nil && !o.about[id] {
+		return o.whole.Named(ctx, id, keys)
+	}
 	for _, key := range keys {
 		if slices.Contains(o.own.Keys(), key) {
 			continue
@@ -86,17 +111,24 @@ func (o *Others) read(ctx context.Context, key string) (listings, error) {
 	if damage != nil {
 		return always(Listing{Key: key, Damage: damage}, true), nil
 	}
-	return stored.listings(), nil
+	return o.listingsOf(stored), nil
 }
 
 // All is Named together with the sets whose records lie beside the own one. Those may
 // be about to write to the object, or have written to its predecessor.
 func (o *Others) All(ctx context.Context, id object.ID, keys []string) ([]Listing, error) {
+	if !o.about[id] {
+		return o.own.Others(o.client, id).All(ctx, id, keys)
+	}
 	o.once.Do(func() {
 		o.neighbours = map[string]listings{}
-		_, o.err = scan(ctx, o.client, o.own.Set.Address().Namespace, "", func(stored *Stored) {
+		names := map[string]bool{}
+		for id := range o.about {
+			names[id.Name] = true
+		}
+		_, o.err = scan(ctx, o.client, search{namespace: o.own.Set.Address().Namespace, names: names}, func(stored *Stored) {
 			if !slices.Contains(o.own.Keys(), stored.Set.Key()) {
-				o.neighbours[stored.Set.Key()] = stored.listings()
+				o.neighbours[stored.Set.Key()] = o.listingsOf(stored)
 			}
 		})
 	})
@@ -115,12 +147,21 @@ func Held(listings []Listing) []Listing {
 	return slices.DeleteFunc(slices.Clone(listings), func(l Listing) bool { return l.Released })
 }
 
-// Objects returns all that the other sets of the cluster hold on to.
-func (o *Others) Objects(ctx context.Context) (ids []object.ID, _ error) {
+// Residents returns, of all that the other sets of the cluster hold on to, one object for each
+// kind in each namespace, and every release. That shows which namespaces and CRDs they need.
+func (o *Others) Residents(ctx context.Context) (ids []object.ID, _ error) {
+	seen := map[object.ID]bool{}
 	_, err := scanAll(ctx, o.client, o.own.Set.Namespace, func(stored *Stored) {
+		if slices.Contains(o.own.Keys(), stored.Set.Key()) {
+			return
+		}
 		for _, entry := range stored.Entries {
-			if !entry.Released && !slices.Contains(o.own.Keys(), stored.Set.Key()) {
-				ids = append(ids, entry.ID())
+			sort := entry.ID()
+			if entry.GroupKind() != kinds.HelmRelease {
+				sort.Name = ""
+			}
+			if !entry.Released && !seen[sort] {
+				seen[sort], ids = true, append(ids, entry.ID())
 			}
 		}
 	})

@@ -95,16 +95,27 @@ func List(ctx context.Context, client *kube.Client, namespace string) (records [
 }
 
 func scanAll(ctx context.Context, client *kube.Client, fallback string, visit func(*Stored)) (damaged []error, err error) {
-	if damaged, err = scan(ctx, client, "", "", visit); kube.IsForbidden(err) {
-		return scan(ctx, client, cmp.Or(fallback, DefaultNamespace), "", visit)
+	if damaged, err = scan(ctx, client, search{}, visit); kube.IsForbidden(err) {
+		return scan(ctx, client, search{namespace: cmp.Or(fallback, DefaultNamespace)}, visit)
 	}
 	return damaged, err
 }
 
-// scan opens the records of a namespace, or of all, a page at a time. A Secret that only has their label is none.
-func scan(ctx context.Context, client *kube.Client, namespace, fields string, visit func(*Stored)) (damaged []error, err error) {
-	err = client.Pages(ctx, kube.Secrets.At(namespace, ""), kube.Query{Labels: recordLabel, Fields: fields, PageSize: 50}, func(page kube.Page) bool {
-		for _, secret := range page.Items {
+// A search narrows a scan. Its zero value finds every record.
+type search struct {
+	namespace, fields string
+	// names, if set, pass over the records that surely list no object of these names.
+	names map[string]bool
+}
+
+// scan opens records a page at a time. A Secret that only has their label is none.
+func scan(ctx context.Context, client *kube.Client, s search, visit func(*Stored)) (damaged []error, err error) {
+	query := kube.Query{Labels: recordLabel, Fields: s.fields, PageSize: 20} // each may have 1 MiB
+	err = client.Pages(ctx, kube.Secrets.At(s.namespace, ""), query, func(page kube.Page) bool {
+		for i, secret := range page.Items {
+			if page.Items[i] = nil; s.names != nil && !mayList(secret, s.names) {
+				continue
+			}
 			if stored, err := open(secret); err == nil {
 				visit(stored)
 			} else if strings.HasPrefix(secret.Name, marks.RecordPrefix) && secret.Text("type") == recordLabel {
@@ -120,7 +131,7 @@ func scan(ctx context.Context, client *kube.Client, namespace, fields string, vi
 // was given unless there is just one, or without the right to look.
 func Find(ctx context.Context, client *kube.Client, set Set) (Set, error) {
 	var found []Set
-	_, err := scan(ctx, client, "", "metadata.name="+secretName(set.Name), func(stored *Stored) { found = append(found, stored.Set) })
+	_, err := scan(ctx, client, search{fields: "metadata.name=" + secretName(set.Name)}, func(stored *Stored) { found = append(found, stored.Set) })
 	switch {
 	case len(found) == 1:
 		return found[0], err

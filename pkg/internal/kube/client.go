@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"github.com/eksapply/eksapply/pkg/internal/memory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -34,6 +35,9 @@ type Client struct {
 	options Options
 	since   time.Time
 	slots   *throttle
+	// reading bounds the answers that Read has in flight, and weighed is the weight of all that it has returned.
+	reading memory.Gate
+	weighed atomic.Int64
 
 	groups sync.Map // schema.GroupVersion -> *groupLookup
 	masks  masks
@@ -59,7 +63,7 @@ func New(config *rest.Config, options Options) (*Client, error) {
 	if err != nil {
 		return nil, object.InvalidInput.Errorf("cannot use the cluster's address or credentials: %w", err)
 	}
-	return &Client{rest: client, options: options, since: time.Now(), slots: newThrottle()}, nil
+	return &Client{rest: client, options: options, since: time.Now(), slots: newThrottle(), reading: memory.NewGate()}, nil
 }
 
 // Close closes the client's connections.

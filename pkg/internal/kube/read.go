@@ -4,18 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
-
-	"github.com/eksapply/eksapply/pkg/internal/kinds"
-	"github.com/eksapply/eksapply/pkg/internal/parallel"
 )
 
 const (
@@ -110,71 +104,4 @@ func (c *Client) List(ctx context.Context, of Address, query Query) (items []*Li
 		return true
 	})
 	return items, err
-}
-
-// Reading is the result of reading one object. Live is nil if it does not exist.
-type Reading struct {
-	Live *Live
-	Err  error
-}
-
-const (
-	// With fewer objects than this, a list saves too little to risk a crowded namespace.
-	fewestListed = 4
-	// One request costs about as much as this many listed items.
-	itemsPerRequest = 20
-)
-
-// Read returns a reading for each address, in few requests: one list for a
-// kind in a namespace, and single reads where that is cheaper or the only way
-// allowed. whole says of which kinds more than the metadata is needed.
-func (c *Client) Read(ctx context.Context, addresses []Address, whole func(schema.GroupKind) bool) []Reading {
-	groups := map[Address][]int{}
-	for i, at := range addresses {
-		groups[at.Collection()] = append(groups[at.Collection()], i)
-	}
-	readings := make([]Reading, len(addresses))
-	_ = parallel.Each(slices.Collect(maps.Keys(groups)), func(collection Address) error {
-		wanted, isWhole := groups[collection], whole(collection.Kind.GroupKind())
-		// Others' CRDs can be megabytes each.
-		if len(wanted) >= fewestListed && (!isWhole || collection.Kind.GroupKind() != kinds.CRD) {
-			wanted = c.readByList(ctx, addresses, wanted, isWhole, readings)
-		}
-		return parallel.Each(wanted, func(i int) error {
-			readings[i].Live, readings[i].Err = c.get(ctx, addresses[i], isWhole)
-			return nil
-		})
-	})
-	return readings
-}
-
-// readByList fills in readings, and returns the indexes that it could not settle.
-func (c *Client) readByList(ctx context.Context, addresses []Address, wanted []int, whole bool, readings []Reading) (unsettled []int) {
-	missing := map[string][]int{}
-	for _, i := range wanted {
-		missing[addresses[i].Name] = append(missing[addresses[i].Name], i)
-	}
-	complete := false
-	query := Query{MetadataOnly: !whole, PageSize: 2*len(wanted) + 50}
-	err := c.Pages(ctx, addresses[wanted[0]].Collection(), query, func(page Page) bool {
-		for _, live := range page.Items {
-			for _, i := range missing[live.Name] {
-				readings[i].Live = live
-			}
-			delete(missing, live.Name)
-		}
-		complete = !page.More
-		return page.Remaining > 0 && page.Remaining <= itemsPerRequest*len(missing)
-	})
-	if complete {
-		return nil
-	}
-	unsettled = slices.Concat(slices.Collect(maps.Values(missing))...)
-	if err == nil || IsForbidden(err) {
-		return unsettled
-	}
-	for _, i := range unsettled {
-		readings[i].Err = err
-	}
-	return nil
 }

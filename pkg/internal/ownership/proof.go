@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/eksapply/eksapply/pkg/internal/fieldset"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
@@ -51,7 +52,7 @@ var originField = []byte(`"f:` + marks.Origin + `"`)
 
 // ownsOrigin does not parse the entry, since every run asks it of every object.
 func ownsOrigin(entry metav1.ManagedFieldsEntry) bool {
-	return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), originField)
+	return entry.FieldsV1 != nil && bytes.Contains(fieldset.Unpacked(entry)[0].FieldsV1.GetRawBytes(), originField)
 }
 
 // holder is "" for an object that a bundle with no name made.

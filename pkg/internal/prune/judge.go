@@ -16,7 +16,11 @@ import (
 // all are the removals of the whole job.
 func (j Job) judge(ctx context.Context, removals, all []*Removal) {
 	Read(ctx, j.Client, removals)
-	others, data := j.Record.Others(j.Client), converge.NewDataFinder(j.Client)
+	var leaving []object.ID
+	for _, r := range doomed(removals) {
+		leaving = append(leaving, r.ID())
+	}
+	others, data := j.Record.Others(j.Client, leaving...), converge.NewDataFinder(j.Client)
 	_ = parallel.Each(doomed(removals), func(r *Removal) (err error) {
 		r.fate, err = j.fateOf(ctx, r, others, data)
 		isPatch := r.recorded.Role == ownership.Patcher && r.fate.Reason != "" // which has its own reason, and may be undone
@@ -65,7 +69,7 @@ func (j Job) keepHomes(ctx context.Context, homes, all []*Removal, others *inven
 	if len(homes) == 0 {
 		return
 	}
-	theirs, err := others.Objects(ctx)
+	theirs, err := others.Residents(ctx)
 	residents, unjudged := slices.Concat(j.Staying, slices.Collect(maps.Keys(j.Charted)), theirs, []object.ID{j.Record.Set.Address().Ref().ID()}), j.Record.Index()
 	for _, r := range withMembers(all) {
 		if delete(unjudged, r.recorded.ID()); r.Outcome == object.Kept {

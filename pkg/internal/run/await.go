@@ -27,6 +27,7 @@ func (p Pass) awaitReady(ctx context.Context, c *Changes, until time.Time) []err
 	for _, s := range c.steps {
 		if !s.isLeftRunning() {
 			steps, objects = append(steps, s), append(objects, s.target.Object)
+			s.target.Live = nil // the wait reads it again
 		}
 	}
 	checks := health.Checker{Client: p.Client, Plan: c.plan}.Await(ctx, objects, until)

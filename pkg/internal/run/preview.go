@@ -21,7 +21,7 @@ type Preview struct {
 	Before, After string
 }
 
-// Previews returns the objects that a dry run would change, as YAML with secret values masked.
+// Previews returns the objects that a dry run would change, as YAML with secret values masked. It needs Pass.Previews.
 func (c *Changes) Previews() (previews []Preview) {
 	for _, s := range c.steps {
 		if !s.Outcome.IsChange() {

@@ -22,8 +22,12 @@ type Pass struct {
 	Plan     *bundle.Plan
 	Phase    object.Phase
 	DryRun   bool
+	// Previews makes a dry run keep each object as it is and as it would be, for Changes.Previews.
+	Previews bool
 	Wait     time.Duration
 	Outputs  health.Outputs
+	// MemorySize, in MiB, is what the plan must fit, if it is set.
+	MemorySize int
 
 	RequestID, Owner string
 	// Grace is how long a custom kind may take to be served.

@@ -7,8 +7,8 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/converge"
 	"github.com/eksapply/eksapply/pkg/internal/finding"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/memory"
 	"github.com/eksapply/eksapply/pkg/internal/order"
-	"github.com/eksapply/eksapply/pkg/internal/parallel"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -34,14 +34,21 @@ func (p Pass) applyTiers(ctx context.Context, c *Changes, steps []*step) {
 				p.applyStep(ctx, c, s)
 			}
 		}
-		_ = parallel.Each(tier, func(s *step) error {
+		memory.Each(tier, (*step).weight, func(s *step) {
 			if s.Outcome == object.Planned {
 				p.applyStep(ctx, c, s)
 			}
 			p.Tell(s.Entry)
-			return nil
 		})
 	}
+}
+
+// weight is the memory that the step's write takes. A release's is in its worker.
+func (s *step) weight() int {
+	if s.Outcome != object.Planned || s.chart != nil {
+		return 0
+	}
+	return memory.BulkOf(s.target.JSON).Work()
 }
 
 // prepare brings a step up to date with the tiers before it.

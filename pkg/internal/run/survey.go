@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -12,6 +13,7 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/memory"
 	"github.com/eksapply/eksapply/pkg/internal/order"
 	"github.com/eksapply/eksapply/pkg/internal/parallel"
 	"github.com/eksapply/eksapply/pkg/internal/prune"
@@ -40,6 +42,9 @@ func (p Pass) survey(ctx context.Context) (*Changes, error) {
 		return c, err
 	}
 	if c.plan, err = placed(p.Plan, resources); err != nil {
+		return c, err
+	}
+	if err := p.checkMemory(ctx, c); err != nil {
 		return c, err
 	}
 	_ = parallel.Do(
@@ -81,13 +86,17 @@ func (p Pass) useRecord(ctx context.Context, c *Changes, record *inventory.Store
 
 func (p Pass) readSteps(ctx context.Context, c *Changes, resources map[schema.GroupVersionKind]kube.Resource) {
 	objects := c.plan.In(p.Phase)
-	var addresses []kube.Address
+	var (
+		addresses []kube.Address
+		bulks     []memory.Bulk
+	)
 	for _, o := range objects {
 		if o.Release == nil {
 			addresses = append(addresses, resources[o.GroupVersionKind()].At(o.Namespace, o.Name))
+			bulks = append(bulks, memory.BulkOf(o.JSON))
 		}
 	}
-	readings := p.Client.Read(ctx, addresses, func(kind schema.GroupKind) bool { return p.DryRun || converge.NeedsContent(kind) })
+	readings := p.Client.ReadLike(ctx, addresses, bulks, func(kind schema.GroupKind) bool { return p.Previews || converge.NeedsContent(kind) })
 	c.steps, c.stepOf = make([]*step, len(objects)), make(map[object.ID]*step, len(objects))
 	for i, o := range objects {
 		s := &step{target: converge.Target{Object: o}, chart: c.chartOf[o.ID()]}
@@ -126,6 +135,7 @@ func (p Pass) readUnderOldVersion(ctx context.Context, c *Changes, s *step) {
 
 func (p Pass) sortSteps(ctx context.Context, c *Changes) {
 	recorded := c.engine.Record.Index()
+	c.engine.Others = c.engine.Record.Others(p.Client, slices.Collect(maps.Keys(c.stepOf))...)
 	for _, s := range c.steps {
 		s.entry = recorded[s.ID()]
 		s.target.Recorded = s.entry

@@ -9,7 +9,7 @@ import (
 
 	"github.com/eksapply/eksapply/pkg/internal/converge"
 	"github.com/eksapply/eksapply/pkg/internal/finding"
-	"github.com/eksapply/eksapply/pkg/internal/parallel"
+	"github.com/eksapply/eksapply/pkg/internal/memory"
 	"github.com/eksapply/eksapply/pkg/internal/prune"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -39,11 +39,10 @@ func (p Pass) try(ctx context.Context, c *Changes, s *step) trial {
 // tryAll gives a trial to each planned step that is no release, and returns those.
 func (p Pass) tryAll(ctx context.Context, c *Changes, steps []*step) []*step {
 	planned := slices.DeleteFunc(finding.Having(steps, object.Planned), func(s *step) bool { return s.chart != nil })
-	_ = parallel.Each(planned, func(s *step) error {
-		if s.trial = p.try(ctx, c, s); !p.DryRun {
-			s.trial.After = nil // a large bundle's objects would add up
+	memory.Each(planned, (*step).weight, func(s *step) {
+		if s.trial = p.try(ctx, c, s); !p.Previews {
+			s.trial.After = s.trial.After.Version() // a large bundle's objects would add up
 		}
-		return nil
 	})
 	return planned
 }
