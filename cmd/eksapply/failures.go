@@ -39,7 +39,10 @@ func byObject(err error, report *object.Report) error {
 
 	heading := counted(len(failed), "object") + " failed:"
 	if object.ClassOf(err) == object.NotReady && len(object.Having(report.Removals, object.Failed)) == 0 {
-		heading = counted(len(failed), "object") + " not ready:"
+		heading = counted(len(failed), "object") + " are not ready:"
+		if len(failed) == 1 {
+			heading = "1 object is not ready:"
+		}
 	}
 	lines := []string{heading}
 	for _, entry := range failed {
