@@ -70,7 +70,7 @@ func (f *reviewed) review(ctx context.Context, c *applier.Cluster, bundle *bundl
 	isBase := func(entry object.Entry) bool { return entry.Phase == object.Base }
 	if set != nil && !namesPhase && len(set.Objects) > 0 && !slices.ContainsFunc(set.Objects, isBase) {
 		f.phase = object.PostHelm
-		f.notes = append(f.notes, "this is the post-Helm phase, since the set holds no other")
+		f.notes = append(f.notes, "this is the post-Helm phase, since the set holds no other; apply needs --post-helm")
 	}
 	f.set = plan.Set()
 	f.Review, err = c.Review(ctx, plan, f.phase)

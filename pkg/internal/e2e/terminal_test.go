@@ -27,7 +27,7 @@ func (s shell) inTerminal(exitCode int, line, answer string) string {
 }
 
 func TestApplyAsksBeforeItPrunesMoreThanTenObjects(t *testing.T) {
-	configMaps := func(count int) string {
+	numbered := func(count int) string {
 		var text strings.Builder
 		for i := range count {
 			fmt.Fprintf(&text, "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: c%d}}\n", i)
@@ -49,7 +49,7 @@ func TestApplyAsksBeforeItPrunesMoreThanTenObjects(t *testing.T) {
 		"in a pipe":        {line: "one.yaml", inPipe: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newShell(t, map[string]string{"twelve.yaml": configMaps(12), "two.yaml": configMaps(2), "one.yaml": configMaps(1)})
+			s := newShell(t, map[string]string{"twelve.yaml": numbered(12), "two.yaml": numbered(2), "one.yaml": numbered(1)})
 			s.run(0, apply+"twelve.yaml")
 			if c.inPipe {
 				s.run(c.exitCode, apply+c.line)
