@@ -1,0 +1,2 @@
+size: 1Gi
+storageClass: gp2
