@@ -3,6 +3,7 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/smithy-go"
 
 	"github.com/eksapply/eksapply/pkg/internal/download"
@@ -26,10 +28,31 @@ type Account struct {
 }
 
 // Load takes credentials, region and endpoints from the environment, as any AWS tool does.
-func Load(ctx context.Context) (*Account, error) {
-	loaded, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(awshttp.NewBuildableClient()))
+func Load(ctx context.Context) (*Account, error) { return LoadWithMFA(ctx, nil) }
+
+// LoadWithMFA is Load for a person. If the profile assumes a role with mfa_serial, it asks for that
+// device's code before it returns, and again only when the session has ended.
+func LoadWithMFA(ctx context.Context, askCode func(device string) (string, error)) (*Account, error) {
+	var device string
+	withCode := func(o *stscreds.AssumeRoleOptions) {
+		if o.SerialNumber != nil && askCode != nil {
+			device = *o.SerialNumber
+			o.TokenProvider = func() (string, error) { return askCode(*o.SerialNumber) }
+			o.Duration = cmp.Or(o.Duration, time.Hour) // as in the AWS CLI; the SDK's 15 minutes may end within a wait
+		}
+	}
+	loaded, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(awshttp.NewBuildableClient()), config.WithAssumeRoleCredentialOptions(withCode))
 	if err != nil {
 		return nil, object.InvalidInput.Errorf("cannot load the AWS configuration: %w", err)
+	}
+	// Later, the typing would count against some call's time limit.
+	if device != "" {
+		if _, err := loaded.Credentials.Retrieve(ctx); err != nil {
+			if refusal, answered := errors.AsType[smithy.APIError](err); answered {
+				err = fmt.Errorf("check the code, which works only once, and that the profile may assume its role: %s", refusal.ErrorMessage())
+			}
+			return nil, object.InvalidInput.Errorf("cannot sign in with %s: %w", device, err)
+		}
 	}
 	return &Account{config: loaded}, nil
 }
@@ -58,8 +81,12 @@ func describe(err error, action, subject string) error {
 	}
 	message := strings.TrimSuffix(fmt.Sprintf("%s failed for %s: %s: %s", action, subject, refusal.ErrorCode(), refusal.ErrorMessage()), ": ")
 	switch {
+	case strings.Contains(refusal.ErrorCode(), "AccessDenied") && subject == "*":
+		return object.ApplyFailed.Errorf("grant %s on * to this role: %s", action, refusal.ErrorMessage())
 	case strings.Contains(refusal.ErrorCode(), "AccessDenied"):
-		return object.ApplyFailed.Errorf("grant %s on %s to this role: %s", action, subject, refusal.ErrorMessage())
+		// A policy lists names, and S3 admits that a key is missing only to those who may list the bucket.
+		return object.ApplyFailed.Errorf("grant %s on %s to this role, or check the name, since AWS refuses a wrong one in the same words: %s",
+			action, subject, refusal.ErrorMessage())
 	case strings.Contains(refusal.ErrorCode(), "NotFound"), strings.HasPrefix(refusal.ErrorCode(), "NoSuch"):
 		return object.InvalidInput.Errorf("%s; check the name, the account and the region", strings.TrimSuffix(message, "."))
 	case retry.NewStandard().IsErrorRetryable(err):

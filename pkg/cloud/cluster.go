@@ -70,12 +70,21 @@ func (a *Account) RESTConfig(ctx context.Context, cluster Cluster) (*rest.Config
 	if err != nil {
 		return nil, object.Unavailable.Errorf("EKS gave a certificate for cluster %s that is not base64", cluster.Name)
 	}
-	tokens := transport.NewCachedTokenSource(tokenSource{cluster: cluster.Name, config: regional})
+	tokens := transport.NewCachedTokenSource(tokenSource{cluster: signedName(described, cluster.Name), config: regional})
 	return &rest.Config{
 		Host:            aws.ToString(described.Endpoint),
 		TLSClientConfig: rest.TLSClientConfig{CAData: authority},
 		WrapTransport:   transport.ResettableTokenSourceWrapTransport(tokens),
 	}, nil
+}
+
+// signedName is what a cluster expects in a token. A local one on Outposts wants its id,
+// unless it is of the later kind, which has instances of its own for etcd.
+func signedName(described *types.Cluster, name string) string {
+	if outpost := described.OutpostConfig; outpost != nil && outpost.EtcdInstanceType == nil {
+		return cmp.Or(aws.ToString(described.Id), name)
+	}
+	return name
 }
 
 func awaitEndpoint(ctx context.Context, client *eks.Client, name, region string) (*types.Cluster, error) {

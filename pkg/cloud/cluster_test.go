@@ -86,6 +86,16 @@ func TestTheClusterAcceptsTheToken(t *testing.T) {
 	}
 }
 
+func TestAClusterOnOutpostsAcceptsTheToken(t *testing.T) {
+	for _, etcdInstanceType := range []string{"", "m5d.large"} {
+		account, standIn := setUp(t)
+		standIn.PutOnOutpost(testbed.Region, "shop", etcdInstanceType)
+		if status, _ := connect(t, account, Cluster{Name: "shop"})(); status != http.StatusOK {
+			t.Errorf("with etcd on %q: got %d", etcdInstanceType, status)
+		}
+	}
+}
+
 func TestARoleIsWhoTheClusterSees(t *testing.T) {
 	account, standIn := setUp(t)
 	const role = "arn:aws:iam::111122223333:role/deployer"
@@ -219,6 +229,8 @@ func TestFailuresNameTheRight(t *testing.T) {
 	} {
 		standIn.Break(test.service, test.service.Refusal(http.StatusForbidden, "AccessDeniedException", "no"))
 		wantError(t, test.call(), object.ApplyFailed, "grant "+test.right+" on ")
+		// A policy names what it allows, so a mistyped name is refused before anyone looks for it.
+		wantError(t, test.call(), object.ApplyFailed, "or check the name")
 		standIn.Break(test.service, test.service.Refusal(http.StatusServiceUnavailable, "ServiceUnavailable", "later"))
 		wantError(t, test.call(), object.Unavailable, test.right+" failed")
 		standIn.Break(test.service, testbed.Fault{Drop: true})

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/eksapply/eksapply/pkg/internal/download"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -124,7 +125,10 @@ func put(ctx context.Context, address string, body []byte) error {
 		return errors.New("the ResponseURL is malformed")
 	}
 	request.Close = true // a kept connection would not survive a freeze
-	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := http.Client{
+		Transport:     download.WithCABundle(http.DefaultTransport),
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 	reply, err := client.Do(request)
 	if inURL, ok := errors.AsType[*url.Error](err); ok {
 		return inURL.Err // whoever has the URL can forge the answer

@@ -40,7 +40,7 @@ var errBadRedirect = errors.New("it redirects away from HTTPS, or more than ten 
 // NewClient returns a client that stays on HTTPS once it is there, and gives
 // credentials only to the server that it was first sent to.
 func NewClient(transport http.RoundTripper) *http.Client {
-	return &http.Client{Transport: transport, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+	return &http.Client{Transport: WithCABundle(transport), CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		next.Header.Del("Referer") // it would carry the query to another host
 		if !SameServer(next.URL, via[0].URL) {
 			next.Header.Del("Authorization") // Go would trust subdomains and other ports
@@ -101,8 +101,10 @@ func Failure(shown string, err error) error {
 		}
 		return class.Errorf("cannot download %s: %w", shown, status)
 	}
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	if untrusted || errors.Is(err, errBadRedirect) || errors.Is(err, http.ErrSchemeMismatch) {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return object.InvalidInput.Errorf("cannot download %s: %v; for a private CA, name its PEM file in AWS_CA_BUNDLE", shown, Cause(err))
+	}
+	if errors.Is(err, errBadRedirect) || errors.Is(err, http.ErrSchemeMismatch) {
 		class = object.InvalidInput
 	}
 	return class.Errorf("cannot download %s: %v", shown, Cause(err))

@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"encoding/xml"
 	"errors"
@@ -47,6 +48,12 @@ type eksCluster struct {
 	CA       struct {
 		Data []byte `json:"data,omitempty"`
 	} `json:"certificateAuthority"`
+	ID      string   `json:"id,omitempty"`
+	Outpost *outpost `json:"outpostConfig,omitempty"`
+}
+
+type outpost struct {
+	EtcdInstanceType string `json:"etcdInstanceType,omitempty"`
 }
 
 // AddCluster makes EKS describe an active cluster with the endpoint and CA of config.
@@ -67,6 +74,15 @@ func (a *AWS) SetClusterStatus(region, name, status string) {
 	a.clusters[clusterID{region, name}] = cluster
 }
 
+// PutOnOutpost makes a cluster a local one. Unless it has instances for etcd, tokens must then be signed for its id.
+func (a *AWS) PutOnOutpost(region, name, etcdInstanceType string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	cluster := a.clusters[clusterID{region, name}]
+	cluster.ID, cluster.Outpost = rand.Text(), &outpost{etcdInstanceType}
+	a.clusters[clusterID{region, name}] = cluster
+}
+
 // RemoveCluster makes EKS forget a cluster.
 func (a *AWS) RemoveCluster(region, name string) {
 	a.mu.Lock()
@@ -74,11 +90,16 @@ func (a *AWS) RemoveCluster(region, name string) {
 	delete(a.clusters, clusterID{region, name})
 }
 
+// clustersIn returns the names that tokens may be signed for.
 func (a *AWS) clustersIn(region string) (names []string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for id := range a.clusters {
-		if id.region == region {
+	for id, cluster := range a.clusters {
+		switch {
+		case id.region != region:
+		case cluster.Outpost != nil && cluster.Outpost.EtcdInstanceType == "":
+			names = append(names, cluster.ID)
+		default:
 			names = append(names, id.name)
 		}
 	}
@@ -200,6 +221,9 @@ var (
 	sessionName = regexp.MustCompile(`^[\w+=,.@-]{2,64}$`)
 )
 
+// MFACode is the one code that STS accepts, for any device.
+const MFACode = "123456"
+
 // assumeRole hands out credentials that the cluster knows by the role's ARN, with no rights of their own.
 func (a *AWS) assumeRole(c call) ([]byte, error) {
 	form, err := url.ParseQuery(string(c.body))
@@ -210,6 +234,8 @@ func (a *AWS) assumeRole(c call) ([]byte, error) {
 		return nil, fmt.Errorf("there is no stand-in for STS %s", form.Get("Action"))
 	case !roleARN.MatchString(form.Get("RoleArn")) || !sessionName.MatchString(form.Get("RoleSessionName")):
 		return nil, refusal{http.StatusBadRequest, "ValidationError", "the role's ARN or the session's name is malformed"}
+	case form.Has("SerialNumber") && form.Get("TokenCode") != MFACode:
+		return nil, refusal{http.StatusForbidden, "AccessDenied", "the MFA code is wrong"}
 	}
 	role := a.newPrincipal(user{Name: form.Get("RoleArn")})
 	type credentials struct {
