@@ -1,19 +1,51 @@
 package main
 
 import (
+	"bufio"
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"os"
 	"strings"
 	"sync"
 
 	"github.com/eksapply/eksapply/pkg/cloud"
 )
 
+var signedIn struct {
+	once    sync.Once
+	account *cloud.Account
+	err     error
+}
+
+// loadAccount gives the cluster, secrets and charts one account, since an MFA code works only once.
+func loadAccount(ctx context.Context) (*cloud.Account, error) {
+	signedIn.once.Do(func() { signedIn.account, signedIn.err = cloud.LoadWithMFA(ctx, askMFACode) })
+	return signedIn.account, signedIn.err
+}
+
+// askMFACode opens the terminal itself: standard input may hold the manifests.
+func askMFACode(device string) (string, error) {
+	keyboard, err := os.OpenFile(keyboardDevice, os.O_RDWR, 0)
+	if err != nil {
+		return "", errors.New("there is no terminal to ask for the code: set the variables that `aws configure export-credentials --format env` prints")
+	}
+	defer keyboard.Close()
+	fmt.Fprintf(os.Stderr, "MFA code for %s: ", printable(device))
+	code, _ := bufio.NewReader(keyboard).ReadString('\n') // STS refuses an empty one
+	return strings.TrimSpace(code), nil
+}
+
 // lazyAccount loads the AWS configuration only for a chart in S3 or ECR, so that a broken one spoils no other run.
 type lazyAccount func() (*cloud.Account, error)
 
-func newLazyAccount(ctx context.Context) lazyAccount {
-	return sync.OnceValues(func() (*cloud.Account, error) { return cloud.Load(ctx) })
+func newLazyAccount(ctx context.Context, shown *progress) lazyAccount {
+	return sync.OnceValues(func() (*cloud.Account, error) {
+		resume := shown.pause() // it would draw over the question for a code
+		defer resume()
+		return loadAccount(ctx)
+	})
 }
 
 func (load lazyAccount) OpenObject(ctx context.Context, address string) (io.ReadCloser, error) {

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/eksapply/eksapply/pkg/applier"
-	"github.com/eksapply/eksapply/pkg/cloud"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -65,7 +64,7 @@ func (b *bundleFlags) plan(command *cobra.Command) (*applier.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	bundle.Kustomize = b.kustomize
+	bundle.Kustomize = filepath.ToSlash(b.kustomize)
 	bundle.Namespace, bundle.SetName, bundle.RecordNamespace = b.namespace, b.name, b.recordNamespace
 	if command.Flags().Changed("adopt") {
 		bundle.Adopt = &b.adopt
@@ -94,7 +93,7 @@ func (b *bundleFlags) readSecrets(command *cobra.Command) (map[string]string, er
 	if err := splitPairs("--secret", b.secrets, references); err != nil || len(references) == 0 {
 		return nil, err
 	}
-	account, err := cloud.Load(command.Context())
+	account, err := loadAccount(command.Context())
 	if err != nil {
 		return nil, err
 	}

@@ -41,7 +41,7 @@ func (c *clusterFlags) use(ctx context.Context, total int, work func(*applier.Cl
 	}
 	c.progress = startProgress(total)
 	defer c.progress.stop()
-	cluster, err := applier.Connect(ctx, config, applier.Options{OnEntry: c.progress.done, OnWait: c.progress.waiting, Cloud: newLazyAccount(ctx)})
+	cluster, err := applier.Connect(ctx, config, applier.Options{OnEntry: c.progress.done, OnWait: c.progress.waiting, Cloud: newLazyAccount(ctx, c.progress)})
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (c *clusterFlags) restConfig(ctx context.Context) (*rest.Config, error) {
 	case c.eks.Name == "" && c.eks.Region+c.eks.RoleARN != "":
 		return nil, errors.New("--region and --role-arn need --cluster")
 	case c.eks.Name != "":
-		account, err := cloud.Load(ctx)
+		account, err := loadAccount(ctx)
 		if err != nil {
 			return nil, err
 		}

@@ -31,7 +31,7 @@ var outcomeColours = map[object.Outcome]colour{
 type style bool
 
 func styleFor(stream *os.File) style {
-	return style(isTerminal(stream) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")
+	return style(isTerminal(stream) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && takesEscapes(stream))
 }
 
 func (s style) paint(c colour, text string) string {

@@ -1,0 +1,9 @@
+//go:build unix
+
+package main
+
+import "os"
+
+const keyboardDevice = "/dev/tty"
+
+func takesEscapes(*os.File) bool { return true }
