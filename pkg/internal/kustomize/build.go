@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -74,10 +75,11 @@ func originOf(manifest *resource.Resource, folder string) string {
 	if origin == nil || strings.HasSuffix(origin.ConfiguredBy.Kind, "Transformer") {
 		return ""
 	}
-	return path.Join(folder, cmp.Or(origin.Path, origin.ConfiguredIn))
+	return path.Join(folder, filepath.ToSlash(cmp.Or(origin.Path, origin.ConfiguredIn)))
 }
 
 // files has the few methods that a build calls. The library's own file system in memory refuses a space in a name.
+// The library joins and compares paths with the system's separator, so names are kept that way.
 type files struct {
 	filesys.FileSystem
 	contents map[string][]byte
@@ -85,11 +87,11 @@ type files struct {
 }
 
 func newFiles(contents map[string][]byte) files {
-	f := files{contents: map[string][]byte{}, folders: map[string]bool{"/": true}}
+	f := files{contents: map[string][]byte{}, folders: map[string]bool{}}
 	for name, content := range contents {
-		name = path.Join(root, name)
+		name = filepath.Join(root, name)
 		f.contents[name] = content
-		for folder := path.Dir(name); !f.folders[folder]; folder = path.Dir(folder) {
+		for folder := filepath.Dir(name); !f.folders[folder]; folder = filepath.Dir(folder) {
 			f.folders[folder] = true
 		}
 	}
@@ -97,11 +99,11 @@ func newFiles(contents map[string][]byte) files {
 }
 
 func (f files) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
-	if name = path.Clean(name); f.folders[name] {
+	if name = filepath.Clean(name); f.folders[name] {
 		return filesys.ConfirmedDir(name), "", nil
 	}
 	_, err := f.ReadFile(name)
-	return filesys.ConfirmedDir(path.Dir(name)), path.Base(name), err
+	return filesys.ConfirmedDir(filepath.Dir(name)), filepath.Base(name), err
 }
 
 func (f files) ReadFile(name string) ([]byte, error) {
@@ -138,7 +140,7 @@ func explain(err error) *Error {
 		}
 	}
 	if entered := enteredFolder.FindStringSubmatch(failure.Cause); entered != nil {
-		failure.Folder, failure.Cause = path.Join(".", strings.TrimPrefix(entered[1], root)), failure.Cause[len(entered[0]):]
+		failure.Folder, failure.Cause = path.Join(".", strings.TrimPrefix(filepath.ToSlash(entered[1]), root)), failure.Cause[len(entered[0]):]
 	}
 	cause := triedAsFile.ReplaceAllString(triedBothWays.ReplaceAllString(failure.Cause, "$1"), "")
 	switch {
@@ -153,6 +155,6 @@ func explain(err error) *Error {
 	case strings.Contains(cause, "is not in or below"):
 		cause += ": move the file below its kustomization, or give its folder a kustomization and name that"
 	}
-	failure.Cause = strings.NewReplacer(root+"/", "", root+"'", ".'").Replace(repeatedEntry.ReplaceAllString(cause, ""))
+	failure.Cause = strings.NewReplacer(filepath.FromSlash(root+"/"), "", filepath.FromSlash(root)+"'", ".'").Replace(repeatedEntry.ReplaceAllString(cause, ""))
 	return failure
 }

@@ -3,6 +3,7 @@ package kustomize
 import (
 	"encoding/json"
 	"errors"
+	"io"
 	"log"
 	"net/http"
 	"os"
@@ -30,6 +31,10 @@ func init() {
 	debug.SetMemoryLimit(asked.MemoryLimit / 4 * 3)
 	debug.SetMaxStack(16 << 20)
 	go watch(asked.MemoryLimit)
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin) // it ends with the program that waits, on every system
+		os.Exit(1)
+	}()
 
 	result, err := build(asked.Job)
 	if err := json.NewEncoder(os.Stdout).Encode(answer{result, explain(err)}); err != nil {
@@ -45,13 +50,12 @@ type noNetwork struct{}
 
 func (noNetwork) RoundTrip(*http.Request) (*http.Response, error) { return nil, ErrRemote }
 
-// watch ends the process when it is past its memory, or has outlived the one that waits for it.
+// watch ends the process when it is past its memory.
 func watch(limit int64) {
-	parent := os.Getppid()
 	memory := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	for range time.Tick(5 * time.Millisecond) {
 		metrics.Read(memory)
-		if int64(memory[0].Value.Uint64()-memory[1].Value.Uint64()) > limit || os.Getppid() != parent {
+		if int64(memory[0].Value.Uint64()-memory[1].Value.Uint64()) > limit {
 			os.Exit(exitOutOfMemory)
 		}
 	}

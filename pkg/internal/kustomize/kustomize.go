@@ -87,7 +87,12 @@ func buildWithin(job Job, patience time.Duration, memory int64) (Result, error) 
 	var complaints bytes.Buffer
 	child := exec.CommandContext(ctx, program)
 	// Without PATH the library finds no git, and without the rest no credentials.
-	child.Env, child.Stdin, child.Stderr = []string{childVariable + "=1", "GOTRACEBACK=none"}, bytes.NewReader(input), &complaints
+	child.Env, child.Stderr = []string{childVariable + "=1", "GOTRACEBACK=none"}, &complaints
+	pipe, err := child.StdinPipe()
+	if err != nil {
+		return Result{}, fmt.Errorf("cannot start Kustomize: %w", err)
+	}
+	go func() { _, _ = pipe.Write(input) }() // the pipe stays open: the child lives no longer than it
 	output, err := child.Output()
 
 	var got answer

@@ -1,11 +1,14 @@
 package kustomize
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -62,4 +65,18 @@ func TestARunawayBuildIsStopped(t *testing.T) {
 	wantFailure(t, err, "more than the limit of 48 MiB of memory")
 	_, err = buildWithin(job, 200*time.Millisecond, maxMemory)
 	wantFailure(t, err, "longer than the limit")
+}
+
+// A parent that is killed closes the pipe. Its id would tell nothing on Windows, where that never changes.
+func TestABuildEndsWithTheProgramThatWaits(t *testing.T) {
+	job := jobOf("resources: [a.yaml]")
+	for i := range 3000 {
+		job.Files["a.yaml"] = fmt.Appendf(job.Files["a.yaml"], "\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: c%d}}", i)
+	}
+	input, _ := json.Marshal(request{job, maxMemory})
+	child := exec.CommandContext(t.Context(), os.Args[0])
+	child.Env, child.Stdin = []string{childVariable + "=1"}, bytes.NewReader(input)
+	if output, err := child.CombinedOutput(); err == nil || len(output) > 0 {
+		t.Errorf("the build went on, and ended with %v: %.100s", err, output)
+	}
 }
