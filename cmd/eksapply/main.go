@@ -3,18 +3,18 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
+
+	"github.com/eksapply/eksapply/pkg/version"
 )
 
 // As with kubectl, diff keeps 1 for "there are changes".
@@ -58,7 +58,7 @@ func newRoot() *cobra.Command {
 		Example: `  eksapply diff -f manifests --set IMAGE=web:1.2
   eksapply apply -f manifests --cluster prod --region eu-west-1 --wait
   helm template web ./chart | eksapply apply -f - --name web`,
-		Version:       version(),
+		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -67,11 +67,4 @@ func newRoot() *cobra.Command {
 	})
 	root.AddCommand(planCommand(), diffCommand(), applyCommand(), validateCommand(), teardownCommand(), setsCommand(), deleteCommand(), rbacCommand())
 	return root
-}
-
-func version() string {
-	if build, ok := debug.ReadBuildInfo(); ok {
-		return cmp.Or(build.Main.Version, "(devel)")
-	}
-	return "(devel)"
 }

@@ -3,7 +3,6 @@ package main
 
 import (
 	"log/slog"
-	"os"
 
 	"github.com/aws/aws-lambda-go/lambda"
 	"k8s.io/klog/v2"
@@ -12,10 +11,7 @@ import (
 )
 
 func main() {
-	var level slog.Level
-	_ = level.UnmarshalText([]byte(os.Getenv("AWS_LAMBDA_LOG_LEVEL"))) // an unknown one means INFO
-	logger := slog.New(slog.NewJSONHandler(os.Stdout, &slog.HandlerOptions{Level: level}))
-	slog.SetDefault(logger)
+	slog.SetDefault(newLogger())
 	slog.SetLogLoggerLevel(slog.LevelError)           // the runtime prints a failed invocation through package log
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler)) // client-go would log what our errors say better
 

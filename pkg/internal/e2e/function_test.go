@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -137,6 +138,10 @@ func logOf(t *testing.T, function *testbed.Function) (lines []event) {
 	for text := range strings.Lines(function.Logs()) {
 		var line event
 		if json.Unmarshal([]byte(text), &line) == nil {
+			// Without a timestamp, Lambda's filter takes a line for INFO whatever its level.
+			if _, err := time.Parse(time.RFC3339, fmt.Sprint(line["timestamp"])); err != nil || line["time"] != line["timestamp"] || line["version"] == nil {
+				t.Errorf("want timestamp, an equal time, and version in: %s", text)
+			}
 			lines = append(lines, line)
 		} else if !strings.Contains(text, " RequestId: ") { // the emulator's START, END and REPORT
 			t.Errorf("not JSON: %s", text)
