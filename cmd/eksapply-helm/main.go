@@ -5,18 +5,25 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 
 	"golang.org/x/term"
 
 	"github.com/eksapply/eksapply/pkg/helmworker"
+	"github.com/eksapply/eksapply/pkg/version"
 )
 
 func main() {
+	if slices.Equal(os.Args[1:], []string{"--version"}) {
+		fmt.Println("eksapply-helm version", version.String())
+		return
+	}
 	if len(os.Args) > 1 || term.IsTerminal(int(os.Stdin.Fd())) {
 		fmt.Fprintln(os.Stderr, "eksapply-helm is started by eksapply, for a HelmRelease: put it beside eksapply, or on PATH")
 		os.Exit(2)
 	}
-	signal.Ignore(os.Interrupt) // Ctrl-C reaches both processes, and eksapply ends this one
+	// Ctrl-C reaches both processes, and eksapply ends this one. On Windows, signal.Ignore would let it kill.
+	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 	if err := helmworker.Work(os.Stdin, os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

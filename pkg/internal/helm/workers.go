@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"os/exec"
@@ -46,15 +47,23 @@ func find(path string) (string, error) {
 	candidates := []string{path}
 	if path == "" {
 		self, _ := os.Executable() // PATH is still tried
-		candidates = []string{filepath.Join(filepath.Dir(self), program), program}
+		candidates = placesNear(self)
 	}
+	// On Windows, LookPath adds .exe.
 	for _, candidate := range candidates {
 		if found, err := exec.LookPath(candidate); err == nil {
 			return found, nil
 		}
 	}
 	return "", object.InvalidInput.Errorf("a HelmRelease needs the program %[1]s, which is neither beside this one nor on PATH: "+
-		"install it with `go install ./cmd/...`, or deploy the function from `make package` or `sam build`, which bring %[1]s along", program)
+		"take both from one archive of a release or from `go install ./cmd/...`; "+
+		"for the function, deploy the whole zip of a release, of `make package` or of `sam build`", program)
+}
+
+// placesNear lists where a program's worker may be. On macOS, self may be a link, as from a folder on PATH.
+func placesNear(self string) []string {
+	target, _ := filepath.EvalSymlinks(self)
+	return []string{filepath.Join(filepath.Dir(cmp.Or(target, self)), program), filepath.Join(filepath.Dir(self), program), program}
 }
 
 // Check says what to install if there is no worker.
