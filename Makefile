@@ -20,6 +20,8 @@ help:
 	@echo 'make bench        time the function beside kubectl, Flux, helm and the handler of CDK; BENCH_FLAGS=-h lists the options'
 	@echo 'make package      build the zips to deploy'
 	@echo 'make cdk          build the npm package for CDK; docs/cdk.md lists its checks'
+	@echo 'make release      write a release into dist/release; TARGETS="linux/arm64 darwin/arm64" chooses among its systems'
+	@echo 'make check-release  unpack the release for this machine elsewhere, and run a chart through each part'
 	@echo 'make check-infra  check the templates and state machines'
 	@echo 'make tools        fetch or build the local cluster; demo, test and bench do so themselves'
 	@echo 'EKSAPPLY_KUBERNETES=1.30 chooses the version of that cluster, for any target'
@@ -53,7 +55,7 @@ test-cdk-handler: tools cdk-handler
 	go test -tags cdkhandler -count=1 -parallel 3 -timeout 30m ./pkg/internal/e2e/cdkhandler
 
 vet:
-	go vet -tags cdkapp,cdkhandler,helmcommand,statemachine,upgrade ./...
+	go vet -tags cdkapp,cdkhandler,helmcommand,release,statemachine,upgrade ./...
 	cd infra/tools && go vet ./...
 
 lint:
@@ -72,3 +74,4 @@ bench: tools
 
 include infra/deploy.mk
 include infra/cdk.mk
+include infra/release.mk

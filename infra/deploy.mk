@@ -40,8 +40,10 @@ infra-checkers:
 	cd "$$tools" && npm ci --ignore-scripts --no-audit --no-fund && touch installed
 
 # The launcher in conda-forge's package imports a module that does not exist.
+CFN_LINT := python -c 'from cfnlint.runner import main; main()' --template
+
 check-templates: infra-checkers
-	@$(INFRA_ENV); python -c 'from cfnlint.runner import main; main()' --template $(TEMPLATES)
+	@$(INFRA_ENV); $(CFN_LINT) $(TEMPLATES)
 	@echo "cfn-lint passed: $(TEMPLATES)"
 
 check-machines: infra-checkers

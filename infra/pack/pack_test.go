@@ -130,16 +130,33 @@ func TestFolderIsFilledOnlyOnce(t *testing.T) {
 	}
 }
 
-// The real programs take minutes to compile, so two empty ones stand in their places.
-func TestTheWorkerLiesBesideTheFunctionAndBothCanBeRun(t *testing.T) {
-	module, dir := t.TempDir(), t.TempDir()
-	must(t, writeFile(filepath.Join(module, "go.mod"), []byte("module standin"), 0o644))
-	for _, program := range programs {
+// standInCheckout moves to a copy of what a build reads. The real programs take minutes to compile,
+// so three that only print their version stand in their places.
+func standInCheckout(t *testing.T) {
+	t.Helper()
+	checkout := t.TempDir()
+	write := func(name, text string) { must(t, writeFile(filepath.Join(checkout, name), []byte(text), 0o644)) }
+	for _, name := range []string{"template.yaml", "infra/cluster-access.yaml", "infra/cdk/package.json", "infra/cdk/README.md", "pkg/version/version.go"} {
+		text, err := os.ReadFile(filepath.Join("../..", name))
+		must(t, err)
+		write(name, string(text))
+	}
+	must(t, os.CopyFS(filepath.Join(checkout, "infra/statemachines"), os.DirFS("../statemachines")))
+	for _, compiled := range []string{".jsii", "lib/index.js", "lib/index.d.ts", "function/eksapply-stale.zip"} {
+		write("infra/cdk/"+compiled, compiled)
+	}
+	write("go.mod", "module github.com/eksapply/eksapply\ngo 1.26")
+	for _, program := range []string{function, tool, worker} {
 		_, err := os.Stat(filepath.Join("../..", program, "main.go"))
 		must(t, err)
-		must(t, writeFile(filepath.Join(module, program, "main.go"), []byte("package main\nfunc main() {}"), 0o644))
+		write(program+"/main.go", `package main; import "github.com/eksapply/eksapply/pkg/version"; func main() { print(version.String()) }`)
 	}
-	t.Chdir(module)
+	t.Chdir(checkout)
+}
+
+func TestTheWorkerLiesBesideTheFunctionAndBothCanBeRun(t *testing.T) {
+	standInCheckout(t)
+	dir := t.TempDir()
 	must(t, pack("", "x86_64", "", dir, io.Discard))
 	for _, name := range []string{"bootstrap", "eksapply-helm"} {
 		info, err := os.Stat(filepath.Join(dir, name))

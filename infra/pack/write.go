@@ -1,14 +1,11 @@
 package main
 
 import (
-	"archive/zip"
-	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
 )
 
 // A file is one entry of the package. Its name is separated by slashes.
@@ -18,31 +15,21 @@ type file struct {
 	data []byte
 }
 
-// zipEpoch is the earliest time that a zip can hold.
-var zipEpoch = time.Date(1980, time.January, 1, 0, 0, 0, 0, time.UTC)
-
 func writeZip(target string, files []file) error {
-	var buffer bytes.Buffer
-	archive := zip.NewWriter(&buffer)
-	for _, f := range files {
-		header := &zip.FileHeader{Name: f.name, Method: zip.Deflate, Modified: zipEpoch}
-		header.SetMode(f.mode)
-		entry, err := archive.CreateHeader(header)
-		if err != nil {
-			return err
-		}
-		if _, err := entry.Write(f.data); err != nil {
-			return err
-		}
-	}
-	if err := archive.Close(); err != nil {
+	data, err := zipped(files)
+	if err != nil {
 		return err
 	}
-	if err := writeFile(target, buffer.Bytes(), 0o644); err != nil {
+	if err := writeFile(target, data, 0o644); err != nil {
 		return err
 	}
-	fmt.Printf("%x  %s\n", sha256.Sum256(buffer.Bytes()), target)
+	fmt.Print(checksumLine(target, data))
 	return nil
+}
+
+// checksumLine is what sha256sum prints, and reads with --check.
+func checksumLine(name string, data []byte) string {
+	return fmt.Sprintf("%x  %s\n", sha256.Sum256(data), name)
 }
 
 func writeDir(dir string, files []file) error {
