@@ -72,7 +72,7 @@ func isURL(source string) bool { return strings.Contains(source, "://") }
 func download(ctx context.Context, address string) (_ applier.Part, err error) {
 	account := &cloud.Account{} // HTTPS needs no AWS configuration, so a broken one must not stop it
 	if strings.HasPrefix(address, "s3://") {
-		if account, err = cloud.Load(ctx); err != nil {
+		if account, err = loadAccount(ctx); err != nil {
 			return applier.Part{}, err
 		}
 	}

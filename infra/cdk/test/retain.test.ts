@@ -1,11 +1,12 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { aws_eks as eks, RemovalPolicies, RemovalPolicy, Stack } from 'aws-cdk-lib';
+import { aws_eks as eks, RemovalPolicy, Stack } from 'aws-cdk-lib';
 import { Eksapply } from 'eksapply-cdk';
 import { configMap, layer, newApp, templates } from './rig';
 
-/** The types of all that outlives its removal, when the first resource on an imported cluster is retained. */
-function retained(how: 'by its property' | 'as the manual says'): string[] {
+// The manual retains a resource to move it. On an imported cluster the first resource makes the
+// provider, and a CDK that handed its policy on would leave a function with the cluster's rights behind.
+test('a retained resource on an imported cluster retains no provider', () => {
   const app = newApp();
   const stack = new Stack(app, 'Main');
   const cluster = eks.Cluster.fromClusterAttributes(stack, 'Cluster', {
@@ -13,19 +14,13 @@ function retained(how: 'by its property' | 'as the manual says'): string[] {
     kubectlRoleArn: 'arn:aws:iam::111122223333:role/kubectl',
     kubectlLayer: layer(stack),
   });
-  const removalPolicy = how === 'by its property' ? RemovalPolicy.RETAIN : undefined;
-  const settings = new eks.KubernetesManifest(stack, 'Settings', { cluster, manifest: [configMap], removalPolicy });
-  if (how === 'as the manual says') {
-    RemovalPolicies.of(settings).retain();
-  }
+  const removalPolicy = RemovalPolicy.RETAIN;
+  new eks.KubernetesManifest(stack, 'Settings', { cluster, manifest: [configMap], removalPolicy });
   Eksapply.replaceKubectl(app);
-  return [...templates(app).values()]
+
+  const retained = [...templates(app).values()]
     .flatMap((template) => Object.values(template.Resources))
     .filter((resource) => 'DeletionPolicy' in resource && resource.DeletionPolicy === 'Retain')
     .map((resource) => resource.Type);
-}
-
-test('the way to retain a resource that the manual gives leaves no provider behind', () => {
-  assert.deepEqual(retained('as the manual says'), ['Custom::AWSCDK-EKS-KubernetesResource']);
-  assert(retained('by its property').includes('AWS::Lambda::Function'));
+  assert.deepEqual(retained, ['Custom::AWSCDK-EKS-KubernetesResource']);
 });

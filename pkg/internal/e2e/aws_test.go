@@ -85,9 +85,10 @@ func TestTheToolAsksOnceForAnMFACode(t *testing.T) {
 	s.env = append(s.env, "PATH="+filepath.Dir(cluster.HelmWorker(t)))
 	account.SetSecret(s.ns, "Op3n-sesame")
 	account.PutObject(s.ns, "web.tgz", testbed.NewChart("web", "1.0.0", map[string]string{"templates/all.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: web}}"}).Tgz())
+	account.PutObject(s.ns, "more.yaml", []byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: more}}"))
 
-	// STS takes a code only once, so the cluster, the secret and the chart must share it.
-	const everything = "apply -n NS --name NS -f all.yaml --cluster main --secret PASSWORD=secretsmanager:NS"
+	// STS takes a code only once, so the cluster, the secret, the file and the chart must share it.
+	const everything = "apply -n NS --name NS -f all.yaml -f s3://NS/more.yaml --cluster main --secret PASSWORD=secretsmanager:NS"
 	for _, line := range []string{"apply -n NS --name NS -f chart.yaml", everything} {
 		if shown := s.inTerminal(0, line, testbed.MFACode); strings.Count(shown, "MFA code for arn:aws:iam::111122223333:mfa/phone") != 1 || !s.exists("web") {
 			t.Errorf("eksapply %s shows:\n%s", line, shown)
@@ -99,4 +100,14 @@ func TestTheToolAsksOnceForAnMFACode(t *testing.T) {
 	unattended.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the terminal of whoever runs the tests
 	said, _ := unattended.CombinedOutput()
 	contains(t, string(said), "no terminal", "aws configure export-credentials")
+}
+
+// A cluster that CloudFormation made has no access entries until its mode is switched.
+func TestAnUnknownIdentityIsToldOfTheAuthenticationMode(t *testing.T) {
+	s, stranger := newShell(t, nil), cluster.AWS(t)
+	stranger.AddCluster(testbed.Region, "main", cluster.Config())
+	stranger.DenyAccess(true)
+	s.env = stranger.Env()
+	_, said := s.run(1, "sets --cluster main")
+	contains(t, said, "access entry", "API_AND_CONFIG_MAP", "cannot be undone")
 }

@@ -145,7 +145,8 @@ func describe(call call, err error, mask func(string) string) *Error {
 	case right != nil && fault.Code == http.StatusForbidden:
 		fault.lacksRight, fault.message = true, mask(grantAdvice(right[1], right[2], right[3], right[4], right[5]))
 	case fault.Code == http.StatusUnauthorized:
-		fault.message = "the cluster does not know this identity (401): give its IAM role an EKS access entry, or renew the credentials"
+		fault.message = "the cluster does not know this identity (401): give its IAM role an EKS access entry, or renew the credentials. " +
+			"A cluster whose authentication mode is CONFIG_MAP has no access entries: map the role in aws-auth, or switch to API_AND_CONFIG_MAP, which cannot be undone"
 	case call.to.sensitive():
 		fault.message = withheld(fault, status, mask)
 	}
