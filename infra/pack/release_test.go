@@ -133,6 +133,9 @@ func TestTheReleasesTemplateDiffersOnlyInWhereItsCodeIs(t *testing.T) {
 	must(t, err)
 	derived, err := deployingFromS3(source, "1.2.3")
 	must(t, err)
+	if len(derived) > 51_200 {
+		t.Errorf("it has %d bytes: past 51,200, `aws cloudformation deploy` needs --s3-bucket", len(derived))
+	}
 	want, got := flattened(parse(string(source)), "", map[string]string{}), flattened(parse(string(derived)), "", map[string]string{})
 
 	for path, value := range maps.Clone(want) {

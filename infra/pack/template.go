@@ -23,7 +23,7 @@ CodePrefix:
   Default: ""
   AllowedPattern: "([^/].*/)?"
   ConstraintDescription: must be empty, or end and not start with a slash
-  Description: The zip's folder in that bucket. Lambda notices a changed zip only under a new prefix.
+  Description: The zip's folder in that bucket. CloudFormation notices a changed zip only under a new prefix.
 Architecture:
   Type: String
   Default: arm64

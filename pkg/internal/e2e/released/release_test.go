@@ -137,7 +137,10 @@ func TestTheZipThatTheTemplateNames(t *testing.T) {
 
 func TestTheFunctionOfTheNPMPackage(t *testing.T) {
 	u := newUser(t)
-	u.applyThrough(u.node(`require("eksapply-cdk").Eksapply.name && require("./node_modules/eksapply-cdk/lib/packaged").packagedFunction().zip`))
+	if got := u.node(`typeof require("eksapply-cdk").Eksapply`); got != "function" {
+		t.Errorf("the package's construct is %s", got)
+	}
+	u.applyThrough(u.node(`require("./node_modules/eksapply-cdk/lib/packaged").packagedFunction().zip`))
 }
 
 func must(t *testing.T, err error) {
