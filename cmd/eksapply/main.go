@@ -44,7 +44,7 @@ func main() {
 	case !command.HasParent(): // cobra spreads its suggestions over several lines
 		err = errors.New(oneLine(err.Error()))
 	}
-	fmt.Fprintln(os.Stderr, styleFor(os.Stderr).paint(red, "error:"), printable(err.Error()))
+	printError(err)
 	if command.Name() == "diff" {
 		os.Exit(exitDiffFailed)
 	}

@@ -19,16 +19,6 @@ func printJSON(value any) error {
 	return encoder.Encode(value)
 }
 
-func printWarnings(warnings ...string) {
-	for _, warning := range warnings {
-		fmt.Fprintln(os.Stderr, styleFor(os.Stderr).paint(yellow, "warning:"), printable(warning))
-	}
-}
-
-func printNote(text string) {
-	fmt.Fprintln(os.Stderr, styleFor(os.Stderr).paint(faint, "note:"), printable(text))
-}
-
 // printOutcome prints a report, or with -o json its result, and passes the run's error on.
 func printOutcome(report *object.Report, err error, asJSON jsonFlag, dryRun bool, result func() json.RawMessage) error {
 	if report == nil {
