@@ -19,14 +19,30 @@ type action struct {
 	rank int
 }
 
+// restores stands for an object that stays, and loses the set's changes.
+var restores = action{object.Updated, "restore", "restore", 2}
+
 var actions = []action{
 	{object.Deleted, "PRUNE", "prune", 0},
 	{object.Recreated, "DELETE and create anew", "recreate", 1},
-	{object.Kept, "keep", "keep", 2},
-	{object.Replaced, "REPLACE in place", "replace", 3},
+	restores,
+	{object.Kept, "keep", "keep", 3},
+	{object.Replaced, "REPLACE in place", "replace", 4},
 	// These share a rank, so that a chart's objects stay behind their release.
-	{object.Created, "create", "create", 4},
-	{object.Updated, "update", "update", 4},
+	{object.Created, "create", "create", 5},
+	{object.Updated, "update", "update", 5},
+}
+
+func actionOf(entry object.Entry) (_ action, shown bool) {
+	if entry.Undone {
+		return restores, true
+	}
+	for _, a := range actions {
+		if a.outcome == entry.Outcome && a != restores {
+			return a, true
+		}
+	}
+	return action{}, false
 }
 
 func (a action) destroys() bool { return a.outcome == object.Deleted || a.outcome == object.Recreated }
@@ -71,15 +87,19 @@ func newDiffView(changes []applier.Change, report *object.Report, full bool) dif
 		failed:    len(object.Having(slices.Concat(report.Objects, report.Removals), object.Failed)),
 	}
 	add := func(entry object.Entry, note string, lines []string) {
-		if i := slices.IndexFunc(actions, func(a action) bool { return a.outcome == entry.Outcome }); i >= 0 {
-			view.items = append(view.items, diffItem{actions[i], entry.Ref, note, lines})
+		if a, shown := actionOf(entry); shown {
+			view.items = append(view.items, diffItem{a, entry.Ref, note, lines})
 		}
 	}
 	for _, entry := range report.Removals {
 		add(entry, entry.Cause, nil)
 	}
 	for _, change := range changes {
-		add(change.Entry, change.Location(), hunks(change.Before, change.After, full))
+		note, lines := change.Location(), hunks(change.Before, change.After, full)
+		if change.Kind == "HelmRelease" && change.Before != "" && len(lines) == 0 { // only its chart's version is compared
+			note += "; a new Helm revision, whose values are not shown"
+		}
+		add(change.Entry, note, lines)
 	}
 	slices.SortStableFunc(view.items, func(a, b diffItem) int { return cmp.Compare(a.rank, b.rank) })
 	return view

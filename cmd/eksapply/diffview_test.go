@@ -59,3 +59,15 @@ create    Job shop/new      +1 -0
 		}
 	}
 }
+
+func TestAChangeWithoutLinesSaysWhatItIs(t *testing.T) {
+	patch, release := entryOf("dns", object.Kept, "the set's changes are undone"), entryOf("db", object.Updated, "")
+	patch.Undone, release.Kind = true, "HelmRelease"
+	view := newDiffView([]applier.Change{{Entry: release, Before: "version: 1\n", After: "version: 1\n"}}, &object.Report{Removals: []object.Entry{patch}}, false)
+	const want = `# restore: Job shop/dns (the set's changes are undone)
+# update: HelmRelease shop/db (a.yaml:1; a new Helm revision, whose values are not shown)
+Summary: 1 to restore, 1 to update`
+	if got := view.unified(false) + view.summary(); got != want {
+		t.Errorf("want:\n%s\ngot:\n%s", want, got)
+	}
+}

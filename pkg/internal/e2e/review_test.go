@@ -158,3 +158,11 @@ func TestSeveralSourcesMakeOneSet(t *testing.T) {
 	s.says(1, "apply"+sources+"/remote.yaml", "stdin holds no manifest")
 	s.prints(0, "apply -n NS -f shop -f one.yaml", "2 unchanged, 3 deleted")
 }
+
+func TestADiffBlamesAMissingNamespaceBeforeWhateverElseMightHelp(t *testing.T) {
+	s := newShell(t, map[string]string{"a.yaml": `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: NS}}
+---
+{apiVersion: v1, kind: Namespace, metadata: {name: NS-new}}
+` + configMaps("1", "a")})
+	s.says(1, "diff -n NS-new -f a.yaml", "ConfigMap NS-new/a could not be tried, since it may need the change to Namespace NS-new")
+}

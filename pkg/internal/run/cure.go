@@ -56,8 +56,9 @@ func (p Pass) cure(c *Changes, s *step, refusal error) string {
 		}
 	}
 	lifts := c.liftsFor(s, refusal)
-	for _, other := range c.steps {
-		if other != s && other.isChanging() && lifts(other.Ref, other.target.Live == nil) {
+	namespace, _ := c.homeSteps(s) // the likeliest, so it is named first
+	for _, other := range slices.Concat([]*step{namespace}, c.steps) {
+		if other != nil && other != s && other.isChanging() && lifts(other.Ref, other.target.Live == nil) {
 			return "it may need the change to " + other.String()
 		}
 	}

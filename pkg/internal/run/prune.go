@@ -86,8 +86,11 @@ func tooMany(doomed []object.Entry, most int) error {
 	for _, entry := range doomed {
 		names = append(names, entry.String())
 	}
-	return object.InvalidInput.Errorf("the run would prune %d objects, and MaxPrune is %d, so nothing was changed: check the bundle, or raise MaxPrune. They are %s",
-		len(doomed), most, firstFew(names))
+	what := fmt.Sprintf("%d objects (%s)", len(names), firstFew(names))
+	if len(names) == 1 {
+		what = names[0]
+	}
+	return object.InvalidInput.Errorf("the run would prune %s, and MaxPrune is %d, so nothing was changed: check the bundle, or raise MaxPrune", what, most)
 }
 
 // outline is the same for a request and for the rollback that returns to it.
