@@ -74,7 +74,7 @@ func (d Departure) notAnySets() string {
 	case d.Recorded.Origin != "" && !d.isRecordedObject():
 		return "it is not the recorded object: someone has created it anew"
 	default:
-		return "the set only patched it: eksapply did not create it"
+		return "it is borrowed: eksapply did not create it"
 	}
 }
 
