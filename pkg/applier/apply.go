@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/eksapply/eksapply/pkg/internal/health"
+	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/run"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -36,6 +37,15 @@ type ApplyOptions struct {
 	// Owner is recorded with a completed RequestID; see DeleteOptions.Owner. A set
 	// that has one is taken to apply a single phase, as a stack's resource does.
 	Owner string
+
+	// Origin goes into the set's history.
+	Origin Origin
+	// RollbackOnFailure goes back to the last good revision if the run fails after it has begun to write.
+	// Apply still returns the failure. Secrets is asked for the values that only that revision needs.
+	RollbackOnFailure bool
+	Secrets           SecretSource
+	// Leg, if set, lets the run go on in a further call.
+	Leg *Leg
 }
 
 // Output is a value to read from a live object, which need not be in the plan.
@@ -53,6 +63,13 @@ type Output struct {
 //
 // Near the context's deadline it stops, and records its progress for the next run.
 func (c *Cluster) Apply(ctx context.Context, plan *Plan, options ApplyOptions) (*object.Report, error) {
+	if options.RollbackOnFailure {
+		return c.applyOrRollBack(ctx, plan, options)
+	}
+	return c.apply(ctx, plan, options)
+}
+
+func (c *Cluster) apply(ctx context.Context, plan *Plan, options ApplyOptions) (*object.Report, error) {
 	wanted := map[string]health.Output{}
 	for name, output := range options.Outputs {
 		wanted[name] = health.Output(output)
@@ -71,6 +88,7 @@ func (c *Cluster) pass(plan *Plan, options ApplyOptions) run.Pass {
 	return run.Pass{
 		Client: c.client, Releases: c.releases, Plan: plan.plan, Phase: cmp.Or(options.Phase, object.Base), DryRun: options.DryRun, Wait: options.Wait,
 		RequestID: options.RequestID, Owner: options.Owner, Grace: c.options.Grace, MemorySize: options.MemorySize,
+		Author: inventory.Author(options.Origin), Leg: options.Leg.orNone(),
 		ConfirmPrune: options.ConfirmPrune, CheckOutputs: options.CheckOutputs, Tell: c.tell,
 	}
 }

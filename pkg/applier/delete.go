@@ -25,6 +25,8 @@ type DeleteOptions struct {
 	DeleteData bool
 	// RequestID, if set, is remembered, so that a late repeat of it spares what a later request has made.
 	RequestID string
+	// Leg, if set, lets the deletion go on in a further call.
+	Leg *Leg
 }
 
 // Delete deletes a set's objects by the rules of pruning, waits until they are
@@ -34,5 +36,9 @@ func (c *Cluster) Delete(ctx context.Context, set Set, options DeleteOptions) (*
 	if set.Name == "" {
 		return &object.Report{}, object.InvalidInput.Errorf("no set to delete: name one, or give applier.yaml a name")
 	}
-	return prune.Deletion{Client: c.client, Releases: c.releases, Set: inventory.Set(set), DeleteOptions: prune.DeleteOptions(options), Tell: c.tell}.Run(ctx)
+	rules := prune.DeleteOptions{
+		DryRun: options.DryRun, KeepObjects: options.KeepObjects, KeepAdopted: options.KeepAdopted, Owner: options.Owner,
+		AnyNamespace: options.AnyNamespace, DeleteData: options.DeleteData, RequestID: options.RequestID,
+	}
+	return prune.Deletion{Client: c.client, Releases: c.releases, Set: inventory.Set(set), DeleteOptions: rules, Leg: options.Leg.orNone(), Tell: c.tell}.Run(ctx)
 }

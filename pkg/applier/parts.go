@@ -1,6 +1,7 @@
 package applier
 
 import (
+	"cmp"
 	"io/fs"
 
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
@@ -30,6 +31,13 @@ func (b Bundle) Settings() (*Settings, error) {
 		return nil, err
 	}
 	return &Settings{settings}, nil
+}
+
+// Set returns the set that a plan of the bundle would record into, and reads none of its manifests.
+func (b Bundle) Set() (Set, error) {
+	settings, err := b.settings()
+	settings.Name, settings.RecordNamespace = cmp.Or(b.SetName, settings.Name), cmp.Or(settings.RecordNamespace, b.RecordNamespace)
+	return setOf(settings), err
 }
 
 func (b Bundle) settings() (bundle.Settings, error) {

@@ -8,6 +8,7 @@ package applier
 import (
 	"cmp"
 	"io/fs"
+	"maps"
 	"slices"
 
 	"k8s.io/utils/ptr"
@@ -31,6 +32,8 @@ type Bundle struct {
 	Replacements map[string]string
 	// Secrets are made after parsing, inside strings, and their values appear in no report.
 	Secrets map[string]string
+	// SecretReferences say where the Secrets of the same keys came from. A revision stores these in their place.
+	SecretReferences map[string]string
 	// Namespace is for namespaced objects that name none. It defaults to "default".
 	Namespace string
 
@@ -38,6 +41,8 @@ type Bundle struct {
 	SetName  string
 	Adopt    *bool
 	MaxPrune *int
+	// History, how many revisions the set keeps, overrides history of applier.yaml. It defaults to 5.
+	History *int
 	// Kustomize is the folder of Files to build, such as overlays/prod. It overrides kustomize of
 	// applier.yaml, and a kustomization at the root. The build runs in a copy of the calling program.
 	Kustomize string
@@ -79,6 +84,8 @@ func setOf(settings bundle.Settings) Set {
 // applied many times, and to several clusters at once.
 type Plan struct {
 	plan *bundle.Plan
+	// These two are the bundle's Secrets and SecretReferences.
+	secrets, references map[string]string
 }
 
 // NewPlan plans a bundle without a cluster. It reports every fault that it finds as one InvalidInput.
@@ -93,17 +100,20 @@ func NewPlan(b Bundle) (*Plan, error) {
 	if settings.MaxPrune = cmp.Or(b.MaxPrune, settings.MaxPrune); b.MaxPrune != nil && *b.MaxPrune < 0 {
 		return nil, object.InvalidInput.Errorf("MaxPrune must be 0 or more")
 	}
-	if b.Adopt != nil {
+	if err := bundle.CheckHistory(b.History); err != nil {
+		return nil, object.InvalidInput.Errorf("History %w", err)
+	}
+	if settings.History = cmp.Or(b.History, settings.History); b.Adopt != nil {
 		settings.Adopt = *b.Adopt
 	}
 	plan, err := bundle.Load(bundle.Source{
 		Files: b.Files, Text: b.Text, TextName: b.TextName, Parts: b.parts(),
-		Replacements: b.Replacements, Secrets: b.Secrets, Namespace: b.Namespace, Settings: settings,
+		Replacements: b.Replacements, Secrets: b.Secrets, SecretReferences: b.SecretReferences, Namespace: b.Namespace, Settings: settings,
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &Plan{plan}, nil
+	return &Plan{plan, maps.Clone(b.Secrets), maps.Clone(b.SecretReferences)}, nil
 }
 
 // BundleFiles lists the files of a folder that NewPlan may read, with any replacements and any

@@ -2,8 +2,10 @@ package applier
 
 import (
 	"context"
+	"fmt"
 	"time"
 
+	"github.com/eksapply/eksapply/pkg/internal/bundle"
 	"github.com/eksapply/eksapply/pkg/internal/health"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -11,9 +13,39 @@ import (
 // Validate checks that every object of both phases exists and is ready. With a
 // wait it watches until they all are, or one cannot heal. The report is never nil.
 func (c *Cluster) Validate(ctx context.Context, plan *Plan, wait time.Duration) (*object.Report, error) {
-	c.client.Hide(plan.plan.Mask)
-	report := plan.plan.Report()
-	checks := health.Checker{Client: c.client, Plan: plan.plan}.Await(ctx, bothPhases(plan.plan), time.Now().Add(wait))
+	return c.validate(ctx, plan.plan, bothPhases(plan.plan), wait)
+}
+
+// ValidateSet is Validate for the phases that a set has applied, as its latest revision has them.
+// After a rollback, which starts no Job, Jobs do not count.
+func (c *Cluster) ValidateSet(ctx context.Context, set Set, wait time.Duration, secrets SecretSource) (*object.Report, error) {
+	record, err := c.readHistory(ctx, set, false)
+	if err != nil {
+		return &object.Report{}, err
+	}
+	live := record.History.Latest()
+	if live.Number == 0 {
+		return &object.Report{}, noRevisions(set)
+	}
+	state, err := c.stateOf(ctx, record, live, secrets)
+	if err != nil {
+		return &object.Report{}, err
+	}
+	var objects []*bundle.Object
+	for _, phase := range state.Phases {
+		objects = append(objects, state.Plan.In(phase)...)
+	}
+	for _, phase := range state.Unknown {
+		state.Plan.Warnings = append(state.Plan.Warnings, fmt.Sprintf("the %s phase was not validated, since the revision that applied it is not stored", phase))
+	}
+	state.Plan.JobsHaveRun = live.RollbackTo > 0
+	return c.validate(ctx, state.Plan, objects, wait)
+}
+
+func (c *Cluster) validate(ctx context.Context, plan *bundle.Plan, objects []*bundle.Object, wait time.Duration) (*object.Report, error) {
+	c.client.Hide(plan.Mask)
+	report := plan.Report()
+	checks := health.Checker{Client: c.client, Plan: plan}.Await(ctx, objects, time.Now().Add(wait))
 	for _, check := range checks {
 		c.tell(check.Entry)
 		report.Objects = append(report.Objects, check.Entry)

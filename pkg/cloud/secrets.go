@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -20,47 +21,61 @@ import (
 // keys. A secret is read once, so its keys come from one version. An ARN is
 // read in its own region.
 func (a *Account) Secrets(ctx context.Context, references map[string]string) (map[string]string, error) {
-	values, fetched := map[string]string{}, map[string]string{}
+	values, _, err := a.ResolveSecrets(ctx, references)
+	return values, err
+}
+
+// ResolveSecrets is Secrets that also returns each reference with an ARN for its name, so that it means the same in any account and region.
+func (a *Account) ResolveSecrets(ctx context.Context, references map[string]string) (values, pinned map[string]string, _ error) {
+	values, pinned = map[string]string{}, map[string]string{}
+	fetched := map[string]secret{}
 	for _, token := range slices.Sorted(maps.Keys(references)) {
 		source, key, hasKey := strings.Cut(references[token], "#")
 		store, id, _ := strings.Cut(source, ":")
 		if id == "" || store != "secretsmanager" && (store != "ssm" || hasKey) {
 			// What stands there may be the secret itself, so it is not repeated.
-			return nil, object.InvalidInput.Errorf("the secret replacement %q must be secretsmanager:ID, secretsmanager:ID#KEY or ssm:NAME", token)
+			return nil, nil, object.InvalidInput.Errorf("the secret replacement %q must be secretsmanager:ID, secretsmanager:ID#KEY or ssm:NAME", token)
 		}
-		value, known := fetched[source]
+		found, known := fetched[source]
 		var err error
 		if !known {
-			if value, err = a.readSecret(ctx, store, id); err != nil {
-				return nil, err
+			if found, err = a.readSecret(ctx, store, id); err != nil {
+				return nil, nil, err
 			}
-			fetched[source] = value
+			fetched[source] = found
 		}
+		values[token], pinned[token] = found.value, store+":"+cmp.Or(found.arn, id)
 		if hasKey {
-			if value, err = pick(value, id, key); err != nil {
-				return nil, err
+			if values[token], err = pick(found.value, id, key); err != nil {
+				return nil, nil, err
 			}
+			pinned[token] += "#" + key
 		}
-		values[token] = value
 	}
-	return values, nil
+	return values, pinned, nil
 }
 
-func (a *Account) readSecret(ctx context.Context, store, id string) (string, error) {
+type secret struct{ value, arn string }
+
+func (a *Account) readSecret(ctx context.Context, store, id string) (secret, error) {
 	parsed, _ := arn.Parse(id) // a plain name has no region
 	regional := a.configFor(parsed.Region)
 	if store == "ssm" {
 		answer, err := ssm.NewFromConfig(regional).GetParameter(ctx, &ssm.GetParameterInput{Name: &id, WithDecryption: aws.Bool(true)})
 		if err != nil {
-			return "", describe(err, "ssm:GetParameter", id)
+			return secret{}, describe(err, "ssm:GetParameter", id)
 		}
-		return aws.ToString(answer.Parameter.Value), nil
+		found := secret{aws.ToString(answer.Parameter.Value), aws.ToString(answer.Parameter.ARN)}
+		if answer.Parameter.Selector != nil || strings.HasPrefix(id, "/aws/") { // a version, or one of AWS's own, is asked for by name
+			found.arn = ""
+		}
+		return found, nil
 	}
 	answer, err := secretsmanager.NewFromConfig(regional).GetSecretValue(ctx, &secretsmanager.GetSecretValueInput{SecretId: &id})
 	if err != nil {
-		return "", describe(err, "secretsmanager:GetSecretValue", id)
+		return secret{}, describe(err, "secretsmanager:GetSecretValue", id)
 	}
-	return aws.ToString(answer.SecretString) + string(answer.SecretBinary), nil
+	return secret{aws.ToString(answer.SecretString) + string(answer.SecretBinary), aws.ToString(answer.ARN)}, nil
 }
 
 // pick returns one key of a JSON secret. A value that is no string is taken as it is spelt.

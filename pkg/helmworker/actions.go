@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -28,6 +27,8 @@ type work struct {
 	// rendered lifts the limits.
 	rendered func()
 	config   *action.Configuration
+	// strictManifest is shared with the ruledClient.
+	strictManifest *string
 }
 
 func (w *work) do() (helm.Result, error) {
@@ -41,7 +42,10 @@ func (w *work) do() (helm.Result, error) {
 	}
 	client := kube.New(cluster)
 	client.Namespace = w.Namespace
-	w.config.KubeClient = ruledClient{Interface: client, cluster: cluster, parent: w.parent}
+	w.strictManifest = new(string)
+	w.config.KubeClient = ruledClient{
+		Interface: client, cluster: cluster, parent: w.parent, sparesJobs: w.SparesJobs, writesToSkip: new(w.Reached), strictManifest: w.strictManifest,
+	}
 	w.config.Releases = storage.Init(labeller{w.config.Releases.Driver, w})
 	w.config.Releases.MaxHistory = mostRevisions
 
@@ -51,7 +55,10 @@ func (w *work) do() (helm.Result, error) {
 	case helm.Install, helm.Upgrade:
 		return helm.Result{}, w.deploy(cluster)
 	case helm.Rollback:
-		return helm.Result{}, w.rollBack()
+		w.rendered()
+		return helm.Result{}, w.rollBackTo(w.Revision)
+	case helm.Resume:
+		return helm.Result{}, w.resume()
 	default:
 		return helm.Result{}, w.runHooks()
 	}
@@ -72,42 +79,18 @@ func (w *work) deploy(cluster *cluster) error {
 		return err
 	}
 	upgrade := action.NewUpgrade(w.config)
-	upgrade.Namespace, upgrade.MaxHistory = w.Namespace, mostRevisions
+	upgrade.Namespace, upgrade.MaxHistory, upgrade.DisableHooks = w.Namespace, mostRevisions, w.NoHooks
 	upgrade.ResetValues = true // else no values would mean the old ones
 	upgrade.ServerSideApply, upgrade.ForceConflicts = strconv.FormatBool(w.ServerSide), w.ServerSide
 	_, err = upgrade.RunWithContext(context.Background(), w.Name, chart, values)
 	return err
 }
 
-func (w *work) rollBack() error {
-	w.rendered()
+func (w *work) rollBackTo(revision int) error {
 	rollback := action.NewRollback(w.config)
-	rollback.Version, rollback.MaxHistory = w.Revision, mostRevisions
+	rollback.Version, rollback.MaxHistory, rollback.DisableHooks = revision, mostRevisions, w.NoHooks
 	rollback.ServerSideApply, rollback.ForceConflicts = strconv.FormatBool(w.ServerSide), w.ServerSide
 	return rollback.Run(w.Name)
-}
-
-// runHooks uninstalls a copy of the revision that has only those hooks, and is stored in memory. Helm exports no other way to run them.
-func (w *work) runHooks() error {
-	w.rendered()
-	revision, err := w.revision(w.Revision)
-	if err != nil {
-		return err
-	}
-	event := releasev1.HookEvent(w.Event)
-	revision.Manifest = ""
-	revision.Hooks = slices.DeleteFunc(revision.Hooks, func(hook *releasev1.Hook) bool { return !slices.Contains(hook.Events, event) })
-	for _, hook := range revision.Hooks {
-		hook.Events = []releasev1.HookEvent{releasev1.HookPreDelete}
-	}
-	memory := driver.NewMemory()
-	memory.SetNamespace(w.Namespace)
-	w.config.Releases = storage.Init(memory)
-	if err := w.config.Releases.Create(revision); err != nil {
-		return err
-	}
-	_, err = action.NewUninstall(w.config).Run(w.Name)
-	return err
 }
 
 func (w *work) revision(number int) (*releasev1.Release, error) {

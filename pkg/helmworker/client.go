@@ -11,6 +11,7 @@ import (
 	"helm.sh/helm/v4/pkg/kube"
 	"k8s.io/apimachinery/pkg/api/meta"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/cli-runtime/pkg/resource"
 
 	"github.com/eksapply/eksapply/pkg/internal/helm"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
@@ -22,6 +23,17 @@ type ruledClient struct {
 	kube.Interface
 	cluster *cluster
 	parent  parent
+
+	sparesJobs bool
+	// writesToSkip counts down the hooks, and the apply between them, that an earlier worker has sent.
+	writesToSkip *int
+	// strictManifest is about to be applied, although Helm does not say so.
+	strictManifest *string
+}
+
+func (c ruledClient) skipsWrite() bool {
+	*c.writesToSkip--
+	return *c.writesToSkip >= 0
 }
 
 // IsReachable saves a round trip, which the parent has made.
@@ -36,7 +48,7 @@ func (c ruledClient) Build(manifest io.Reader, toApply bool) (kube.ResourceList,
 	// Discovery learns of a new CRD a moment after it is established.
 	for giveUp := time.Now().Add(5 * time.Second); ; time.Sleep(200 * time.Millisecond) {
 		resources, err := c.Interface.Build(bytes.NewReader(text), false)
-		if !toApply { // an old revision whose API version is gone would block every upgrade
+		if !toApply && string(text) != *c.strictManifest { // an old revision whose API version is gone would block every upgrade
 			return resources, utilerrors.FilterOut(err, isUnserved)
 		}
 		if err == nil || !isUnserved(err) || time.Now().After(giveUp) {
@@ -50,7 +62,14 @@ func isUnserved(err error) bool { return strings.Contains(err.Error(), "no match
 
 // Update deletes nothing: it is not told of what has left the chart.
 func (c ruledClient) Update(before, after kube.ResourceList, options ...kube.ClientUpdateOption) (*kube.Result, error) {
-	return c.Interface.Update(before.Intersect(after), after, options...)
+	if c.sparesJobs {
+		after = after.Filter(func(info *resource.Info) bool { return info.Mapping.GroupVersionKind.GroupKind() != kinds.Job })
+	}
+	if c.skipsWrite() || len(after) == 0 {
+		return &kube.Result{}, nil
+	}
+	// A rollback refuses an object that exists and was not there before. The parent has admitted those.
+	return c.Interface.Update(append(before.Intersect(after), after.Difference(before)...), after, options...)
 }
 
 func (c ruledClient) GetWaiter(kube.WaitStrategy) (kube.Waiter, error) { return c, nil }

@@ -36,6 +36,9 @@ func (c ruledClient) Delete(hooks kube.ResourceList, policy metav1.DeletionPropa
 
 // Create applies a spared hook, since it may exist.
 func (c ruledClient) Create(resources kube.ResourceList, options ...kube.ClientCreateOption) (*kube.Result, error) {
+	if c.skipsWrite() {
+		return &kube.Result{}, nil
+	}
 	if slices.ContainsFunc(resources, isSpared) {
 		options = append(options, kube.ClientCreateOptionServerSideApply(true, true))
 	}

@@ -19,6 +19,8 @@ const (
 	NotReady Class = "NotReady"
 	// Unavailable is a service that did not answer in time.
 	Unavailable Class = "Unavailable"
+	// Unfinished is a state machine's step whose time ran out, and that a retry goes on with. No other caller gets it.
+	Unfinished Class = "Unfinished"
 )
 
 // Errorf formats an error of this class, as fmt.Errorf does.

@@ -87,6 +87,13 @@ type Report struct {
 	Warnings           []string
 	CredentialWarnings []string
 	Outputs            map[string]string
+
+	// Revision is the number of the set's revision that the run made, or 0.
+	Revision int
+	// RolledBackTo is the revision that the run went back to, or 0.
+	RolledBackTo int
+	// Rollback is the report of the rollback that followed a failure, if one did.
+	Rollback *Report
 }
 
 // Having returns the entries that have one of the outcomes.

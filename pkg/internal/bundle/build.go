@@ -55,7 +55,10 @@ func (l *loader) build(o *Object, doc document.Document, decoder *document.Decod
 	for _, warning := range mended.warnings {
 		o.warnings = append(o.warnings, document.Error{Line: o.file.line(lineOf(warning.Field)), Cause: secrets.mask(warning.Error())})
 	}
-	return nil
+	if o.HoldsSecretValue {
+		o.unfilled, err = readUnfilled(o, doc, mended.valuesTexts)
+	}
+	return err
 }
 
 // secretFiller puts the values of secret replacements into the strings of o.
@@ -126,7 +129,7 @@ func (l *loader) fill(o *Object, body *unstructured.Unstructured, mended *mends)
 }
 
 // encode is json.Marshal without the escapes that make HTML six times as long.
-func encode(fields map[string]any) ([]byte, error) {
+func encode(fields any) ([]byte, error) {
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)

@@ -58,7 +58,7 @@ func (p *Plan) Doubt() string {
 	if len(p.Blank) > 0 {
 		return p.Blank[0] + " is empty"
 	}
-	return ""
+	return p.doubt
 }
 
 // checkTypos warns of files and keys that found no partner, and fails where a

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
-	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -95,9 +94,7 @@ func (l *loader) loadKustomization(folder string) error {
 	if len(built.Objects) > maxObjects {
 		return faultAt(top.name, 0, "the bundle holds more than the limit of %d objects: split it", maxObjects)
 	}
-	filling := maps.Clone(secrets.plain)
-	maps.Copy(filling, built.Encoded)
-	secrets.toValues = longestFirst(filling)
+	secrets.addEncoded(built.Encoded)
 
 	for _, made := range built.Objects {
 		if err := l.loadBuilt(made, origins, top); err != nil {

@@ -21,6 +21,8 @@ type mends struct {
 	warnings []FieldError
 	// lostPorts maps the second name of a container's port to its number.
 	lostPorts map[string]any
+	// valuesTexts are a release's values files, after their replacements.
+	valuesTexts []string
 }
 
 func (m *mends) warn(field, format string, args ...any) {

@@ -46,6 +46,7 @@ type Object struct {
 	Release *Release
 
 	after     []object.ID
+	unfilled  *unfilled
 	lostPorts map[string]any
 	warnings  []document.Error
 	file      *file
@@ -64,6 +65,9 @@ func (o *Object) Body() *unstructured.Unstructured {
 
 // Sensitive reports whether the object's content must stay out of messages.
 func (o *Object) Sensitive() bool { return o.HoldsSecretValue || o.GroupKind() == kinds.Secret }
+
+// RunsToAnEnd reports a Job or a Pod, which may well be gone once it has run.
+func (o *Object) RunsToAnEnd() bool { return o.GroupKind() == kinds.Job || o.GroupKind() == kinds.Pod }
 
 // Entry returns the object's line in a report.
 func (o *Object) Entry(outcome object.Outcome) object.Entry {

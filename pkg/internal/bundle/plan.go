@@ -28,8 +28,10 @@ type Source struct {
 
 	Replacements map[string]string
 	Secrets      map[string]string
-	Namespace    string
-	Settings     Settings
+	// SecretReferences say where the Secrets of the same keys came from.
+	SecretReferences map[string]string
+	Namespace        string
+	Settings         Settings
 	// Unguarded lets a workload pass that would have no API token, for manifests that kubectl has taken until now.
 	Unguarded bool
 }
@@ -41,6 +43,8 @@ type Plan struct {
 	Namespace string
 	// FromText means that the bundle is one text, and no folder.
 	FromText bool
+	// JobsHaveRun means that the plan was applied before, so that its Jobs are neither started nor awaited.
+	JobsHaveRun bool
 	// Objects are in path order, and in written order within a file.
 	Objects []*Object
 	Skipped []object.SkippedFile
@@ -56,11 +60,14 @@ type Plan struct {
 	held        map[object.ID]*Object
 	definitions map[schema.GroupKind]Definition
 	secrets     *secrets
+	// A plan that a revision held no longer has what these two were made from.
+	doubt   string
+	digests *Digests
 }
 
 // Load plans both phases, and reports all the faults that it finds together.
 func Load(source Source) (*Plan, error) {
-	replacer, err := newReplacer(source.Replacements, source.Secrets)
+	replacer, err := newReplacer(source.Replacements, newSecrets(source.Secrets, source.SecretReferences))
 	if err != nil {
 		return nil, err
 	}

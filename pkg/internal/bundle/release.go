@@ -27,7 +27,8 @@ type Release struct {
 	// It keeps nulls, which delete a chart's defaults.
 	Values []byte
 	// Archive is a chart of the bundle as a .tgz, or nil. Releases may share it.
-	Archive []byte
+	Archive       []byte
+	ArchiveDigest string
 
 	CreateNamespace, Wait, Atomic, SkipCRDs bool
 	// Timeout is 0 where the manifest has none.
@@ -64,12 +65,8 @@ func (l *loader) planRelease(o *Object, body *unstructured.Unstructured, mended 
 	if err := release.checkSource(); err != nil {
 		return err
 	}
-	if release.Values, err = l.mergeValues(o, spec); err != nil {
+	if release.Values, err = l.mergeValues(o, spec, mended); err != nil {
 		return err
-	}
-	content := installed{
-		Chart: release.Chart, Repository: release.Repository, Version: release.Version,
-		CreateNamespace: release.CreateNamespace, SkipCRDs: release.SkipCRDs, Values: release.Values,
 	}
 	if isPath(release.Chart) {
 		chart, err := l.readChart(o, release.Chart)
@@ -79,12 +76,22 @@ func (l *loader) planRelease(o *Object, body *unstructured.Unstructured, mended 
 		if release.Version != "" {
 			mended.warn("spec.version", "has no effect on a chart in the bundle")
 		}
-		release.Archive, release.Version = chart.archive, ""
-		content.Chart, content.Version, content.ChartDigest = "", "", chart.digest
+		release.Archive, release.ArchiveDigest, release.Version = chart.archive, chart.digest, ""
 	}
 	o.Release, mended.nulls = release, nil
-	body.Object = map[string]any{"apiVersion": o.APIVersion, "kind": o.Kind, "metadata": map[string]any{"name": o.Name}, "spec": content}
+	body.Object = release.manifest(o.Ref)
 	return nil
+}
+
+func (r *Release) manifest(ref object.Ref) map[string]any {
+	content := installed{
+		Chart: r.Chart, ChartDigest: r.ArchiveDigest, Repository: r.Repository, Version: r.Version,
+		CreateNamespace: r.CreateNamespace, SkipCRDs: r.SkipCRDs, Values: r.Values,
+	}
+	if r.ArchiveDigest != "" {
+		content.Chart = ""
+	}
+	return map[string]any{"apiVersion": ref.APIVersion, "kind": ref.Kind, "metadata": map[string]any{"name": ref.Name}, "spec": content}
 }
 
 // checkReleaseHead does what the API server does for other kinds.

@@ -28,8 +28,8 @@ type replacer struct {
 	mentioned map[string]bool
 }
 
-func newReplacer(plain, secret map[string]string) (*replacer, error) {
-	r := &replacer{secrets: newSecrets(secret), mentioned: map[string]bool{}}
+func newReplacer(plain map[string]string, secret *secrets) (*replacer, error) {
+	r := &replacer{secrets: secret, mentioned: map[string]bool{}}
 	values := maps.Clone(r.secrets.standIns)
 	for key, value := range plain {
 		if _, twice := values[key]; twice {

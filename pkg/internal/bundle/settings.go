@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/eksapply/eksapply/pkg/internal/document"
@@ -24,6 +25,7 @@ type Settings struct {
 	Adopt           bool          `json:"adopt"`
 	Strict          bool          `json:"strict"`
 	MaxPrune        *int          `json:"maxPrune"`
+	History         *int          `json:"history"`
 	Kustomize       string        `json:"kustomize"`
 	Features        []Feature     `json:"features"`
 	Legacy          []object.Ref  `json:"legacy"`
@@ -160,6 +162,9 @@ func (s *Settings) check() error {
 	if s.MaxPrune != nil && *s.MaxPrune < 0 {
 		return badField("maxPrune", "must be 0 or more")
 	}
+	if err := CheckHistory(s.History); err != nil {
+		return badField("history", "%v", err)
+	}
 	for i := range s.Features {
 		if err := s.Features[i].check(fmt.Sprintf("features[%d]", i)); err != nil {
 			return err
@@ -174,6 +179,24 @@ func (s *Settings) check() error {
 		return badField("policy", "is invalid: %v", err)
 	}
 	return cmp.Or(checkRefs("legacy", s.Legacy), checkRefs("restart", s.Restart), checkRefs("teardown", s.Teardown), s.Credentials.check())
+}
+
+const defaultHistory, maxHistory = 5, 50
+
+// KeptRevisions returns how many revisions the set keeps.
+func (s Settings) KeptRevisions() int {
+	if s.Name == "" {
+		return 0
+	}
+	return ptr.Deref(s.History, defaultHistory)
+}
+
+// CheckHistory refuses a number of revisions, each of which may take 1 MiB of etcd.
+func CheckHistory(kept *int) error {
+	if kept != nil && (*kept < 0 || *kept > maxHistory) {
+		return fmt.Errorf("must be from 0 to %d", maxHistory)
+	}
+	return nil
 }
 
 // refuseToken keeps every stage from sharing one set that is named "{{STAGE}}".

@@ -3,10 +3,12 @@ package bundle
 import (
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/eksapply/eksapply/pkg/internal/kustomize"
 	"github.com/eksapply/eksapply/pkg/internal/mask"
 )
 
@@ -15,7 +17,10 @@ import (
 type secrets struct {
 	standIns map[string]string
 	prefix   string
-	plain    map[string]string // by stand-in
+	// These three are by stand-in. An encoded text has further stand-ins, and is filled in as base64.
+	plain   map[string]string
+	sources map[string]secretSource
+	encoded map[string]string
 
 	toValues, toTokens *strings.Replacer
 
@@ -25,16 +30,74 @@ type secrets struct {
 	planMaskerOnce sync.Once
 }
 
-func newSecrets(values map[string]string) *secrets {
-	s := &secrets{standIns: map[string]string{}, plain: map[string]string{}, prefix: "secret" + rand.Text()}
+// secretSource is all that a revision keeps of a secret replacement.
+type secretSource struct {
+	Key       string `json:"key"`
+	Reference string `json:"reference,omitempty"`
+}
+
+// newSecrets takes the values and their references by key.
+func newSecrets(values, references map[string]string) *secrets {
+	prefix, sources := "secret"+rand.Text(), map[string]secretSource{}
+	for key := range values {
+		sources[fmt.Sprintf("%s%dx", prefix, len(sources))] = secretSource{key, references[key]}
+	}
+	s := secretsFrom(sources, values)
+	s.prefix = prefix
+	return s
+}
+
+func secretsFrom(sources map[string]secretSource, values map[string]string) *secrets {
+	s := &secrets{standIns: map[string]string{}, plain: map[string]string{}, sources: sources}
 	toTokens := map[string]string{}
-	for key, value := range values {
-		standIn := fmt.Sprintf("%s%dx", s.prefix, len(s.standIns))
-		s.standIns[key], s.plain[standIn], toTokens[standIn] = standIn, value, key
+	for standIn, source := range sources {
+		s.standIns[source.Key], s.plain[standIn], toTokens[standIn] = standIn, values[source.Key], source.Key
 	}
 	s.toValues, s.toTokens = longestFirst(s.plain), longestFirst(toTokens)
 	s.masker = sync.OnceValue(func() *mask.Masker { return mask.New(hiddenReplacements(s.plain)) })
 	return s
+}
+
+// addEncoded makes known the stand-ins for what a Kustomize generator has encoded.
+func (s *secrets) addEncoded(texts map[string]string) {
+	s.encoded = texts
+	s.toValues = longestFirst(s.fillings())
+}
+
+func (s *secrets) fillings() map[string]string {
+	fillings, toPlain := maps.Clone(s.plain), longestFirst(s.plain)
+	for standIn, text := range s.encoded {
+		fillings[standIn] = kustomize.Encode(toPlain.Replace(text))
+	}
+	return fillings
+}
+
+// valuesInJSON fills in the stand-ins of a JSON text, all of which are inside strings.
+func (s *secrets) valuesInJSON(text []byte) []byte {
+	fillings := s.fillings()
+	for standIn, value := range fillings {
+		quoted, _ := encode(value) // a string always encodes
+		fillings[standIn] = string(quoted[1 : len(quoted)-1])
+	}
+	return []byte(longestFirst(fillings).Replace(string(text)))
+}
+
+// joined returns the secrets of two plans as one.
+func (s *secrets) joined(other *secrets) *secrets {
+	sources, values, encoded := map[string]secretSource{}, map[string]string{}, map[string]string{}
+	references := map[string]string{}
+	for _, each := range []*secrets{s, other} {
+		for standIn, source := range each.sources {
+			if taken, twice := references[source.Key]; twice && taken != source.Reference {
+				source.Key += " (" + source.Reference + ")"
+			}
+			sources[standIn], references[source.Key], values[source.Key] = source, source.Reference, each.plain[standIn]
+		}
+		maps.Copy(encoded, each.encoded)
+	}
+	both := secretsFrom(sources, values)
+	both.addEncoded(encoded)
+	return both
 }
 
 func (s *secrets) standsIn(text string) bool { return strings.Contains(text, s.prefix) }

@@ -34,6 +34,8 @@ type Engine struct {
 	Impatient bool
 	// ForStack means that a rollback may follow the run, or that the run is one.
 	ForStack bool
+	// GoingBack means that the manifests are those of an earlier revision.
+	GoingBack bool
 }
 
 // Target is a manifest and what is known of its object.
@@ -48,6 +50,8 @@ type Target struct {
 	NewSchema bool
 	// NewConfig means that this run changes a ConfigMap or Secret that the workload uses.
 	NewConfig bool
+	// HasRun means that a Job is not to be started again, since this run has done so.
+	HasRun bool
 }
 
 // Result is what became of a Target.

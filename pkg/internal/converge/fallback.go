@@ -57,7 +57,9 @@ func (a *attempt) fallBack(ctx context.Context, refusal error) error {
 	}
 }
 
-func (a *attempt) isGoingBack() bool { return a.bringsBack || a.WasAppliedBefore(a.Target) }
+func (a *attempt) isGoingBack() bool {
+	return a.GoingBack || a.bringsBack || a.WasAppliedBefore(a.Target)
+}
 
 // WasAppliedBefore reports whether a stack asks for one of the last two manifests that it applied.
 func (e *Engine) WasAppliedBefore(t Target) bool {

@@ -22,7 +22,7 @@ func hasEnded(job *kube.Live) bool {
 
 // isDueAgain reports a Job that is to run although its manifest may be the same.
 func isDueAgain(t Target, standing ownership.Standing) bool {
-	if t.GroupKind() != kinds.Job || t.Live == nil || !standing.MayOverwrite() || t.Annotations.Off(marks.Recreate) {
+	if t.GroupKind() != kinds.Job || t.Live == nil || t.HasRun || !standing.MayOverwrite() || t.Annotations.Off(marks.Recreate) {
 		return false
 	}
 	return t.Annotations.RunsAlways() || hasFailed(t.Live)

@@ -56,7 +56,7 @@ func (a *attempt) recreate(ctx context.Context) error {
 // beforeRecreating returns what the record must have, in case the run dies before the create or is rolled back.
 func (a *attempt) beforeRecreating(state *unstructured.Unstructured) undo.Saved {
 	saved := a.Record.Saved(a.ID())
-	if a.ForStack {
+	if a.ForStack || a.Annotations.On(marks.Recreate) { // the manifest before may lack that leave
 		saved.RecreatedFor = a.digest(a.Object)
 	}
 	// To bring a Job back would run it again, and what holds data would come back empty.

@@ -27,6 +27,9 @@ type Engine struct {
 	Client  *kube.Client
 	Workers *helm.Workers
 	Charts  *chart.Fetcher
+
+	// journal is nil in a run that cannot pause.
+	journal *journal
 }
 
 // Change is the work on one HelmRelease.
@@ -39,6 +42,12 @@ type Change struct {
 	Sensitive bool
 	// APIVersions are the capabilities that the run adds to the cluster's.
 	APIVersions []string
+	// Edition is what a chart without an exact version resolves to. One that is given stays.
+	Edition chart.Edition
+	// GoesBack means that the release has had this chart and these values, so that its hooks and Jobs have run.
+	GoesBack bool
+	// Mends asks for a new revision even of a current release, whose objects have drifted.
+	Mends bool
 
 	// Rendering is nil until the chart is rendered, which a current release never is.
 	*Rendering
@@ -59,9 +68,11 @@ type Rendering struct {
 	Err      error
 	LookedUp bool
 
-	hooks   []helm.Hook
-	version string
-	latest  release.Content
+	// original is the revision of which the new one is a copy, if it is.
+	original release.Revision
+	hooks    []helm.Hook
+	version  string
+	latest   release.Content
 }
 
 func (c *Change) source() chart.Source {
@@ -71,32 +82,35 @@ func (c *Change) source() chart.Source {
 
 // Identify gives a change its digest. Only a chart without an exact version takes a request.
 func (e *Engine) Identify(ctx context.Context, c *Change) error {
-	var edition chart.Edition
-	if c.Release.Archive == nil && !c.source().IsExact() {
+	if c.Release.Archive == nil && !c.source().IsExact() && c.Edition == (chart.Edition{}) {
 		var err error
-		if edition, err = e.Charts.Resolve(ctx, c.source()); err != nil {
+		if c.Edition, err = e.Charts.Resolve(ctx, c.source()); err != nil {
 			return err
 		}
 	}
-	sum := sha256.Sum256(fmt.Append(slices.Clip(c.JSON), edition.Version, edition.Digest))
+	sum := sha256.Sum256(fmt.Append(slices.Clip(c.JSON), c.Edition.Version, c.Edition.Digest))
 	c.Digest = fmt.Sprintf("%x", sum[:16])
 	return nil
 }
 
 // IsCurrent reports that the release is as eksapply last left it, with this chart and these values.
-func (c *Change) IsCurrent() bool { return c.State.IsIntact() && c.State.Latest().Digest() == c.Digest }
+func (c *Change) IsCurrent() bool {
+	return c.State.IsIntact() && c.State.Latest().Digest() == c.Digest && !c.Mends
+}
 
 // Render fetches and renders the chart, and writes nothing. A template's fault is in the Rendering too.
 func (e *Engine) Render(ctx context.Context, c *Change) (err error) {
-	if c.archive = c.Release.Archive; c.archive == nil {
-		fetched, err := e.Charts.Fetch(ctx, c.source())
-		if c.archive = fetched.Data; err != nil {
-			return err
-		}
-	}
 	r := &Rendering{}
 	if r.Before, r.latest, err = c.State.Members(ctx, e.Client); err != nil {
 		return err
+	}
+	if source := c.State.WithDigest(c.Digest); c.GoesBack && source.Number > 0 {
+		return e.copyOf(ctx, c, r, source)
+	}
+	if c.archive = c.Release.Archive; c.archive == nil {
+		if c.archive, err = e.fetch(ctx, c); err != nil {
+			return err
+		}
 	}
 	job := c.job(helm.Render)
 	job.Revision, job.IsUpgrade = c.State.Latest().Number+1, c.State.WasDeployed()
@@ -111,7 +125,7 @@ func (e *Engine) Render(ctx context.Context, c *Change) (err error) {
 	// A revision does not keep its subcharts. Those of a published version cannot have changed.
 	published := c.Release.Archive == nil && c.source().IsExact() && c.State.Latest().Digest() == ""
 	sameOutput := result.Manifest == r.latest.Manifest && reflect.DeepEqual(result.Hooks, r.latest.Hooks)
-	r.Same = c.State.IsIntact() && result.SameInput && (!result.HasSubcharts || published || sameOutput)
+	r.Same = c.State.IsIntact() && !c.Mends && result.SameInput && (!result.HasSubcharts || published || sameOutput)
 	c.Rendering = r
 	return failure
 }

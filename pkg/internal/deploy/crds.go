@@ -97,7 +97,7 @@ func (e *Engine) awaitKinds(ctx context.Context, objects []*bundle.Object, defin
 	if len(crds) == 0 {
 		return nil
 	}
-	err := waiter{Engine: e}.check(ctx, crds, time.Now().Add(kube.Patience))
+	err := (&waiter{Engine: e}).check(ctx, crds, time.Now().Add(kube.Patience))
 	for kind, definition := range defined {
 		for version := range definition.Versions {
 			e.Client.Forget(schema.GroupVersion{Group: kind.Group, Version: version})

@@ -27,23 +27,43 @@ type Drop func(context.Context, []*bundle.Object) error
 
 // Deploy makes a new revision of a rendered change, and leaves in the change the state after it.
 func (e *Engine) Deploy(ctx context.Context, c *Change, stamp release.Stamp, drop Drop) error {
-	job := c.job(helm.Install)
-	job.Labels, job.ServerSide = c.State.Labels(stamp), true
-	job.APIVersions = slices.Concat(job.APIVersions, APIVersionsOf(bundle.Definitions(c.CRDs)))
-	if c.State.WasDeployed() {
-		job.Action, job.ServerSide = helm.Upgrade, c.latest.IsServerSide()
+	job, revision := e.deployment(c)
+	job.Labels = c.State.Labels(stamp)
+	w := e.waiter(c.State, c.Timeout(), c.Sensitive)
+	waits := c.Release.Wait || c.Release.Atomic
+	if waits || len(c.hooks) > 0 { // else there is nothing that could be repeated
+		w.stage = e.journal.stageOf(c.State, revision, "")
+		job.Reached = w.stage.Reached
 	}
-	w := waiter{Engine: e, timeout: c.Timeout(), sensitive: c.Sensitive}
-	host := w.host(func(ctx context.Context, applied []*bundle.Object) error {
+	return e.write(ctx, w, job, func(ctx context.Context, applied []*bundle.Object) error {
 		if err := drop(ctx, without(c.Before, refsOf(slices.Concat(applied, c.CRDs)))); err != nil {
 			return err
 		}
-		if err := e.awaitKinds(ctx, applied, c.Kinds); err != nil || !c.Release.Wait && !c.Release.Atomic {
+		if err := e.awaitKinds(ctx, applied, c.Kinds); err != nil || !waits {
 			return err
+		}
+		if job.SparesJobs {
+			applied = withoutJobs(applied)
 		}
 		return w.awaitReady(ctx, applied)
 	})
-	return e.write(ctx, c.State, job, host)
+}
+
+// deployment returns the job for a change, and the revision that it works on.
+func (e *Engine) deployment(c *Change) (job helm.Job, revision int) {
+	job = c.job(helm.Install)
+	job.ServerSide, job.SparesJobs = !c.State.WasDeployed() || c.latest.IsServerSide(), c.sparesJobs()
+	job.APIVersions = slices.Concat(job.APIVersions, APIVersionsOf(bundle.Definitions(c.CRDs)))
+	switch latest := c.State.Latest().Number; {
+	case e.CanResume(c.State):
+		job.Action, job.Revision, job.Chart = helm.Resume, latest, nil
+		return job, latest
+	case c.original.Number > 0:
+		job.Action, job.Revision, job.NoHooks = helm.Rollback, c.original.Number, c.Mends
+	case c.State.WasDeployed():
+		job.Action, job.NoHooks = helm.Upgrade, c.GoesBack
+	}
+	return job, c.State.Latest().Number + 1
 }
 
 // Timeout is how long each hook, and the wait, may take.
@@ -67,16 +87,17 @@ func (e *Engine) RollBack(ctx context.Context, state *release.State, to release.
 		Action: helm.Rollback, Namespace: state.Namespace, Name: state.Name,
 		Revision: to.Number, ServerSide: content.IsServerSide(), Labels: state.Labels(stamp),
 	}
-	host := waiter{Engine: e, timeout: defaultTimeout, sensitive: sensitive}.host(func(ctx context.Context, applied []*bundle.Object) error {
+	return e.write(ctx, e.waiter(state, defaultTimeout, sensitive), job, func(ctx context.Context, applied []*bundle.Object) error {
 		return drop(ctx, without(before, refsOf(applied)))
 	})
-	return e.write(ctx, state, job, host)
 }
 
-// write runs a job that makes a revision, and reads the state again. A revision that the job leaves pending is marked as failed.
-func (e *Engine) write(ctx context.Context, state *release.State, job helm.Job, host helm.Host) error {
+// write runs a job that makes a revision, and reads the state again. A revision that the
+// job leaves pending is marked as failed, unless the next leg will finish it.
+func (e *Engine) write(ctx context.Context, w *waiter, job helm.Job, applied answer) error {
+	state := w.state
 	next := state.Latest().Number + 1
-	_, failure := e.Workers.Run(ctx, job, host)
+	paused, failure := w.run(ctx, job, applied)
 	ctx, stop := windup.During(ctx)
 	defer stop()
 	after := release.Read(ctx, e.Client, state.Ref)[0]
@@ -84,7 +105,9 @@ func (e *Engine) write(ctx context.Context, state *release.State, job helm.Job, 
 		return cmp.Or(failure, after.Err)
 	}
 	*state = *after
-	if latest := state.Latest(); latest.Number == next && latest.IsPending() && latest.Bears(job.Labels) {
+	latest := state.Latest()
+	isOwn := latest.Number == next && latest.Bears(job.Labels) || job.Action == helm.Resume && latest.Number == job.Revision
+	if isOwn && latest.IsPending() && !paused {
 		_ = state.MarkFailed(ctx, e.Client) // else the next run does it
 		return cmp.Or(failure, object.Unavailable.Errorf("Helm could not record the end of its %s: run again", job.Action))
 	}
@@ -112,7 +135,7 @@ func (e *Engine) AwaitTurn(ctx context.Context, ref object.Ref, keys []string, l
 
 // Recover ends the pending revision of a dead run. The caller has awaited its turn, and holds the set's lock.
 func (e *Engine) Recover(ctx context.Context, state *release.State) error {
-	if !state.Latest().IsPending() {
+	if !state.Latest().IsPending() || e.CanResume(state) {
 		return nil
 	}
 	return state.MarkFailed(ctx, e.Client)
@@ -135,7 +158,11 @@ func (e *Engine) MakeNamespace(ctx context.Context, name string) error {
 }
 
 // Read finds the live objects of members. One whose kind is not served does not exist.
-func (e *Engine) Read(ctx context.Context, members []*bundle.Object) (found []Found, _ error) {
+func (e *Engine) Read(ctx context.Context, members []*bundle.Object) ([]Found, error) {
+	return e.read(ctx, members, func(schema.GroupKind) bool { return false })
+}
+
+func (e *Engine) read(ctx context.Context, members []*bundle.Object, whole func(schema.GroupKind) bool) (found []Found, _ error) {
 	resources, err := kube.LookupEach(kindsOf(members), func(kind schema.GroupVersionKind) (kube.Resource, error) { return e.Client.Lookup(ctx, kind) })
 	if err != nil {
 		return nil, err
@@ -147,7 +174,7 @@ func (e *Engine) Read(ctx context.Context, members []*bundle.Object) (found []Fo
 			found, addresses = append(found, Found{Object: o, At: at}), append(addresses, at)
 		}
 	}
-	for i, reading := range e.Client.Read(ctx, addresses, func(schema.GroupKind) bool { return false }) {
+	for i, reading := range e.Client.Read(ctx, addresses, whole) {
 		if found[i].Live = reading.Live; reading.Err != nil {
 			return nil, fmt.Errorf("%s: %w", found[i].Ref, reading.Err)
 		}
@@ -159,7 +186,7 @@ func (e *Engine) Read(ctx context.Context, members []*bundle.Object) (found []Fo
 type Found struct {
 	*bundle.Object
 	At kube.Address
-	// Live is only the metadata, or nil.
+	// Live is nil if it is missing. Read gives only its metadata.
 	Live *kube.Live
 }
 

@@ -17,13 +17,16 @@ func (e *Engine) Uninstall(ctx context.Context, state *release.State, sensitive 
 	if err != nil {
 		return nil, err
 	}
-	runHooks := func(event string) error {
+	paused := false
+	runHooks := func(event string) (err error) {
 		if !release.HasHook(content.Hooks, event) {
 			return nil
 		}
 		job := helm.Job{Action: helm.RunHooks, Namespace: state.Namespace, Name: state.Name, Revision: state.Latest().Number, Event: event}
-		w := waiter{Engine: e, timeout: defaultTimeout, sensitive: sensitive}
-		if _, err := e.Workers.Run(ctx, job, w.host(func(context.Context, []*bundle.Object) error { return nil })); err != nil {
+		w := e.waiter(state, defaultTimeout, sensitive)
+		w.stage = e.journal.stageOf(state, job.Revision, event)
+		job.Reached = w.stage.Reached
+		if paused, err = w.run(ctx, job, func(context.Context, []*bundle.Object) error { return nil }); err != nil {
 			return fmt.Errorf("its %s hooks failed: %w", event, err)
 		}
 		return nil
@@ -31,6 +34,8 @@ func (e *Engine) Uninstall(ctx context.Context, state *release.State, sensitive 
 	if !state.IsUninstalling() {
 		switch err := runHooks(helm.PreDelete); {
 		case err == nil:
+		case paused:
+			return nil, err
 		case state.WasDeployed() || ctx.Err() != nil:
 			return nil, object.ApplyFailed.Errorf("%v; nothing of it was deleted. Mend the hook, or use `helm uninstall %s -n %s --no-hooks`, which also deletes data",
 				err, state.Name, state.Namespace)
@@ -44,7 +49,9 @@ func (e *Engine) Uninstall(ctx context.Context, state *release.State, sensitive 
 	if err := deleteMembers(); err != nil {
 		return warnings, err
 	}
-	if err := runHooks(helm.PostDelete); err != nil { // Helm too removes the release in any case
+	if err := runHooks(helm.PostDelete); paused {
+		return warnings, err
+	} else if err != nil { // Helm too removes the release in any case
 		warnings = append(warnings, fmt.Sprintf("%s: %v", state.Ref, err))
 	}
 	return warnings, state.Purge(ctx, e.Client)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/ready"
 	"github.com/eksapply/eksapply/pkg/internal/windup"
@@ -58,6 +59,14 @@ func (h Checker) newWait(ctx context.Context, objects []*bundle.Object, until ti
 		if w.all = append(w.all, check.members...); check.manifest.Release == nil {
 			w.all = append(w.all, check)
 		}
+	}
+	if h.Plan.JobsHaveRun {
+		w.all = slices.DeleteFunc(w.all, func(c *Check) bool {
+			if c.GroupKind() == kinds.Job {
+				c.Outcome, c.Cause = object.Ready, ""
+			}
+			return c.GroupKind() == kinds.Job
+		})
 	}
 	return w
 }

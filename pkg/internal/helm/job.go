@@ -14,7 +14,7 @@ import (
 )
 
 // Protocol changes whenever a worker of another build could misread a job.
-const Protocol = 1
+const Protocol = 2
 
 // Action is what a job does.
 type Action string
@@ -25,6 +25,8 @@ const (
 	Install  Action = "install"
 	Upgrade  Action = "upgrade"
 	Rollback Action = "rollback"
+	// Resume finishes the install or upgrade of a pending revision.
+	Resume Action = "resume"
 	// RunHooks runs the hooks of one revision for Event.
 	RunHooks Action = "hooks"
 )
@@ -46,13 +48,17 @@ type Job struct {
 	Values json.RawMessage `json:",omitempty"`
 	// APIVersions join the cluster's capabilities: their CRDs are about to be made, or have only just been.
 	APIVersions []string
-	// Revision is the one to render, to go back to, or whose hooks to run.
+	// Revision is the one to render, to go back to, to resume, or whose hooks to run.
 	Revision int
 	// IsUpgrade is what a rendered template sees.
 	IsUpgrade bool
 	// ServerSide chooses server-side apply, which a release that Helm 3 made does not use.
 	ServerSide bool
 	Event      string
+	// Reached counts the hooks, and the apply between them, that an earlier job for the revision has sent. They are only awaited.
+	Reached int
+	// NoHooks and SparesJobs are for a state that the release has had before: its Jobs are neither created nor changed.
+	NoHooks, SparesJobs bool
 	// Labels replace eksapply's on a new revision.
 	Labels map[string]string
 

@@ -26,6 +26,9 @@ type Host struct {
 	Applied, AwaitHook, AwaitGone func(context.Context, []Object) error
 }
 
+// ErrNoAnswer has a worker killed where it stands, with its revision pending.
+var ErrNoAnswer = errors.New("the worker gets no answer")
+
 // session is the life of one worker.
 type session struct {
 	client *kube.Client
@@ -33,6 +36,9 @@ type session struct {
 	host   Host
 	// serving is held for reading by each request, and for writing once the worker has ended.
 	serving sync.RWMutex
+	kill    func()
+	// dead is closed once the process has ended.
+	dead chan struct{}
 
 	mutex  sync.Mutex // guards the rest
 	result *Result
@@ -44,7 +50,10 @@ func (s *session) run(ctx context.Context, path string) (Result, error) {
 	working, stop := context.WithCancel(ctx)
 	defer stop()
 	var complaint firstBytes
-	process := exec.CommandContext(working, path)
+	living, kill := context.WithCancel(working)
+	defer kill()
+	s.kill, s.dead = kill, make(chan struct{})
+	process := exec.CommandContext(living, path)
 	process.Env, process.Stderr = []string{}, &complaint
 	input, inputErr := process.StdinPipe()
 	output, outputErr := process.StdoutPipe()
@@ -61,6 +70,7 @@ func (s *session) run(ctx context.Context, path string) (Result, error) {
 	server.Protocols.SetUnencryptedHTTP2(true)
 	_ = server.Serve(&oneConn{Conn(output, input, func() {})}) // returns at once, and leaves the connection served
 	ending := process.Wait()
+	close(s.dead)
 	stop()
 	_ = server.Close()
 	s.serving.Lock()
@@ -134,6 +144,12 @@ func (s *session) answer(decide func(context.Context, []Object) error) http.Hand
 		err := json.NewDecoder(r.Body).Decode(&objects)
 		if err == nil {
 			err = decide(r.Context(), objects)
+		}
+		if errors.Is(err, ErrNoAnswer) {
+			s.kill()
+		}
+		if errors.Is(err, ErrNoAnswer) || r.Context().Err() != nil {
+			<-s.dead
 		}
 		cause := ""
 		if s.note(err); err != nil {

@@ -24,7 +24,7 @@ const (
 )
 
 // The keys of the record's Secret.
-const versionKey, recordKey, savedKey = "version", "record", "saved"
+const versionKey, recordKey, savedKey, historyKey = "version", "record", "saved", "history"
 
 // encode returns the data of the record's Secret. A key without a value is to be removed.
 func (s *Stored) encode() (map[string][]byte, error) {
@@ -40,7 +40,11 @@ func (s *Stored) encode() (map[string][]byte, error) {
 	if len(packed)+len(saved) > maxStoredBytes {
 		return nil, object.InvalidInput.Errorf("the record of %d objects does not fit a Secret's 1 MiB: split the bundle into several sets", len(s.Entries))
 	}
-	return map[string][]byte{versionKey: []byte(strconv.Itoa(formatVersion)), recordKey: packed, savedKey: saved}, nil
+	history := s.History.pack()
+	if len(packed)+len(saved)+len(history) > maxStoredBytes {
+		history = nil // it must never cost a deployment
+	}
+	return map[string][]byte{versionKey: []byte(strconv.Itoa(formatVersion)), recordKey: packed, savedKey: saved, historyKey: history}, nil
 }
 
 func pack(value any) []byte {
@@ -78,6 +82,7 @@ func open(secret *kube.Live) (*Stored, error) {
 			"the record in Secret %s is damaged (%v): restore it, or delete it and apply again to start a new one; nothing was deleted", name, err)
 	}
 	stored.Set = Set{Name: record.Set, Namespace: secret.Namespace}
+	stored.openHistory(valueOf(secret, historyKey))
 	return stored, nil
 }
 

@@ -121,9 +121,10 @@ func (l *Lock) Unlock(ctx context.Context) error {
 	return l.save(ctx, false)
 }
 
-// Remove deletes the record, and the lock with it.
+// Remove deletes the record, and with it the revisions and the lock.
 func (l *Lock) Remove(ctx context.Context) error {
 	l.stopRenewing()
+	_ = deletePlans(ctx, l.writer.Client, l.stored.Set, l.stored.History.Slots) // else the cluster's garbage collector does it
 	for {
 		err := l.writer.Client.Delete(ctx, l.stored.Set.Address(), kube.Untouched(l.stored.secret), metav1.DeletePropagationBackground)
 		if !kube.IsConflict(err) {
@@ -145,7 +146,7 @@ func (l *Lock) save(ctx context.Context, held bool) error {
 	if err != nil {
 		return err
 	}
-	l.recordBytes = len(data[recordKey])
+	l.recordBytes = len(data[recordKey]) + len(data[historyKey])
 	return l.describe(l.write(ctx, data, held))
 }
 

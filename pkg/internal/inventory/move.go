@@ -43,7 +43,7 @@ func (s *Stored) MovedTo(set Set) *Stored {
 		// Each object must be applied again, to bear the new key.
 		record.Entries[i].Earlier, record.Entries[i].Manifest = entry.Applied(), ""
 	}
-	moved := &Stored{Record: &record, Set: set, origin: s}
+	moved := &Stored{Record: &record, Set: set, History: s.History.clone(), origin: s}
 	for id, saved := range s.saved.byID {
 		moved.Note(id, saved)
 	}
@@ -56,6 +56,7 @@ func (s *Stored) lockInPlaceOfOrigin(ctx context.Context, client *kube.Client) (
 	if err != nil {
 		return nil, nil, err
 	}
+	origin := s.origin
 	s.origin = nil
 	lock, locked, err := s.Lock(ctx, client)
 	ending, stop := windup.During(ctx)
@@ -64,6 +65,7 @@ func (s *Stored) lockInPlaceOfOrigin(ctx context.Context, client *kube.Client) (
 		_ = old.Unlock(ending) // the lease runs out in any case
 		return nil, nil, err
 	}
+	lock.copyPlans(ending, origin)
 	_ = old.Remove(ending) // FinishMove tries again
 	return lock, locked, nil
 }

@@ -21,6 +21,12 @@ type Record struct {
 	Outlines [2]string `json:"outlines,omitzero"`
 	// Moves are where the record was before, for as long as objects may bear those keys.
 	Moves []Move `json:"moves,omitempty"`
+	// Revision is the number of the latest revision. A release that keeps none drops it, and so gives its run away.
+	Revision int `json:"revision,omitempty"`
+	// Progress is of the run that last held the set, if that could need several invocations.
+	Progress *Progress `json:"progress,omitempty"`
+	// Displaced are the latest runs that had paused when another took the set, oldest first.
+	Displaced []string `json:"displaced,omitempty"`
 	// Entries are in the order in which they were planned.
 	Entries []Entry `json:"entries"`
 }
@@ -57,6 +63,9 @@ type Entry struct {
 	// Secret means that the live object may hold the value of a secret replacement.
 	Secret bool `json:"secret,omitempty"`
 
+	// Outcome is the change that an earlier leg of a paused run made.
+	Outcome object.Outcome `json:"outcome,omitempty"`
+
 	// After is a release's annotation of that name, which no object carries.
 	After string `json:"after,omitempty"`
 	// Found is the revision that a release had when the set came to list it.
@@ -89,6 +98,11 @@ func (r *Record) Index() map[object.ID]Entry {
 		index[entry.ID()] = entry
 	}
 	return index
+}
+
+// Lists reports whether the set holds any object in a phase.
+func (r *Record) Lists(phase object.Phase) bool {
+	return slices.ContainsFunc(r.Entries, func(e Entry) bool { return e.Phase == phase && !e.Released })
 }
 
 // Put moves the entries to the end of the record, in place of those of the same objects.

@@ -60,7 +60,10 @@ func secretName(set string) string {
 // Stored is a record as it was read. One that does not exist yet is empty.
 type Stored struct {
 	*Record
-	Set Set
+	Set     Set
+	History History
+	// HistoryDamage is why the history could not be read, and is empty.
+	HistoryDamage error
 	// secret is nil if the record does not exist.
 	secret *kube.Live
 	saved  savedValues

@@ -40,7 +40,7 @@ type Job struct {
 // Result is what `kubectl kustomize` prints, but in written order unless the kustomization has sortOptions.
 type Result struct {
 	Objects []Object
-	// Encoded holds further stand-ins, for the base64 that a generator made of a text with a secret value.
+	// Encoded holds the texts with stand-ins of which a generator made base64. Each has a further stand-in, for what Encode makes of it.
 	Encoded map[string]string
 }
 

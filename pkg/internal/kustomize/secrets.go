@@ -33,8 +33,8 @@ func settleSecrets(manifests []*resource.Resource, job Job) (encoded map[string]
 				return toValues.Replace(text)
 			}
 			standIn := fmt.Sprintf("%se%dx", job.StandInPrefix, len(encoded))
-			encoded[standIn], mendPairs = encodeAsGenerator(toValues.Replace(string(decoded))), append(mendPairs, text, standIn)
-			return encoded[standIn]
+			encoded[standIn], mendPairs = string(decoded), append(mendPairs, text, standIn)
+			return Encode(toValues.Replace(string(decoded)))
 		})
 		if kind := manifest.GetKind(); kind != "Secret" && kind != "ConfigMap" {
 			continue
@@ -69,8 +69,8 @@ func rewrite(node *yaml.Node, replace func(string) string) {
 	}
 }
 
-// encodeAsGenerator has the library do it, since its line breaks count for the hash.
-func encodeAsGenerator(text string) string {
+// Encode returns base64 as a generator writes it. The library does it, since its line breaks count for the hash.
+func Encode(text string) string {
 	secret := yaml.NewMapRNode(nil)
 	_ = secret.LoadMapIntoSecretData(map[string]string{"key": text}) // it is a mapping
 	return secret.GetDataMap()["key"]

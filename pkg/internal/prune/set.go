@@ -17,7 +17,7 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// DeleteOptions are those of package applier, which describes them.
+// DeleteOptions are among those of package applier, which describes them.
 type DeleteOptions struct {
 	DryRun       bool
 	KeepObjects  bool
@@ -34,16 +34,20 @@ type Deletion struct {
 	Releases *deploy.Engine
 	Set      inventory.Set
 	DeleteOptions
+	Leg  inventory.Leg
 	Tell func(object.Entry)
 }
 
 // Run lets every object of the set go, and then removes its record. The report is never nil.
 func (d Deletion) Run(ctx context.Context) (*object.Report, error) {
 	report := &object.Report{}
-	work, stop := windup.Before(ctx)
+	work, stop := windup.Before(windup.Observed(ctx))
 	defer stop()
 	engine := &converge.Engine{Client: d.Client, DryRun: d.DryRun}
-	work, why, err := d.begin(work, engine)
+	locked, why, err := d.begin(work, engine)
+	if err != nil && d.Leg.Number > 0 && d.isPausing(work) {
+		return report, &inventory.Paused{Began: d.Leg.Began, Cause: err}
+	}
 	if why != "" {
 		report.Warnings = []string{why + ", so nothing was deleted"}
 	}
@@ -51,7 +55,8 @@ func (d Deletion) Run(ctx context.Context) (*object.Report, error) {
 		return report, err
 	}
 
-	removals := d.empty(work, engine)
+	d.Releases = d.Releases.InLeg(d.Leg, engine.Record, engine.Lock)
+	removals := d.empty(locked, engine)
 	report.Removals, report.Warnings = finding.Entries(removals), finding.Warnings(removals)
 	faults := finding.Failures(removals)
 	if d.DryRun {
@@ -60,13 +65,21 @@ func (d Deletion) Run(ctx context.Context) (*object.Report, error) {
 	ctx, stopWindingUp := windup.During(ctx)
 	defer stopWindingUp()
 	if len(faults) > 0 {
-		return report, object.Join(append(faults, engine.Lock.Unlock(ctx))...)
+		pausing := d.isPausing(locked)
+		engine.Record.Leave(pausing)
+		err := object.Join(append(faults, engine.Lock.Unlock(ctx))...)
+		if pausing {
+			err = &inventory.Paused{Began: engine.Record.Progress.Began, Cause: err}
+		}
+		return report, err
 	}
 	if err := cmp.Or(engine.Record.Bury(ctx, d.Client), engine.Record.FinishMove(ctx, d.Client)); err != nil {
 		report.Warnings = append(report.Warnings, "a request of this set that is delivered late may be taken for a new one: "+err.Error())
 	}
 	return report, engine.Lock.Remove(ctx)
 }
+
+func (d Deletion) isPausing(ctx context.Context) bool { return windup.RanOut(ctx) && d.Leg.CanPause() }
 
 // Request is kept apart from a Create's or an Update's of the same id.
 func (d Deletion) Request() string {
@@ -101,6 +114,11 @@ func (d Deletion) begin(ctx context.Context, engine *converge.Engine) (locked co
 		case d.DryRun:
 			return ctx, "", nil
 		}
+		resumed, err := record.Admit(d.Leg)
+		if err != nil {
+			return nil, "", err
+		}
+		record.Claim(d.Leg, resumed)
 		if engine.Lock, locked, err = record.Lock(ctx, d.Client); !errors.Is(err, inventory.ErrChanged) {
 			return locked, "", err
 		}

@@ -115,6 +115,11 @@ func (s *State) Revision(number int) Revision {
 	return s.last(func(r Revision) bool { return r.Number == number })
 }
 
+// WithDigest returns the newest revision that eksapply made of this chart and these values.
+func (s *State) WithDigest(digest string) Revision {
+	return s.last(func(r Revision) bool { return s.WasDeployed() && r.Digest() == digest })
+}
+
 // Exists is false too after `helm uninstall --keep-history`.
 func (s *State) Exists() bool { return len(s.Revisions) > 0 && s.Latest().Status != uninstalled }
 

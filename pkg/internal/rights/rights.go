@@ -64,8 +64,12 @@ func For(plan *bundle.Plan) *Rights {
 		r.grant(kube.Accounts.At(deployment.Namespace, deployment.ServiceAccount).Ref(), "get")
 	}
 	if settings.Name != "" {
-		record := inventory.Set{Name: settings.Name, Namespace: settings.RecordNamespace}.Address()
+		set := inventory.Set{Name: settings.Name, Namespace: settings.RecordNamespace}
+		record := set.Address()
 		r.grant(record.Ref(), "watch", "create", "patch", "delete")
+		for slot := range inventory.SlotsFor(settings.KeptRevisions()) {
+			r.grant(set.Slot(slot+1).Ref(), "create", "patch", "delete")
+		}
 		r.grant(inventory.DeletedSets(record.Namespace).Ref(), "create", "patch")
 		r.grant(record.Collection().Ref(), "get", "list") // to see what other sets list
 	}

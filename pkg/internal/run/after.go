@@ -91,7 +91,10 @@ func (c *Changes) before(h *hold) []*step {
 
 // release applies each held step as soon as what it awaits is ready, and fails those whose wait is in vain.
 func (p Pass) release(ctx context.Context, c *Changes, holds map[*step]*hold) {
-	until := time.Now().Add(cmp.Or(p.Wait, 24*time.Hour)) // the deadline ends a wait in any case
+	if len(holds) == 0 {
+		return
+	}
+	until := p.startOf(c, "after").Add(cmp.Or(p.Wait, 24*time.Hour)) // the deadline ends a wait in any case
 	verdicts := map[object.ID]*finding.Finding{}
 	for len(holds) > 0 {
 		var due []*step
@@ -169,7 +172,7 @@ func (s *step) takeVerdict(check *health.Check) {
 	if s == nil || check.Outcome != object.Failed {
 		return
 	}
-	s.Outcome, s.Cause, s.Class = check.Outcome, check.Cause, check.Class
+	s.Outcome, s.Cause, s.Class, s.hopeless = check.Outcome, check.Cause, check.Class, check.Hopeless()
 	if s.GroupKind() == kinds.Job && check.Hopeless() {
 		s.entry.UID = "" // so that it runs again, even if its TTL has removed it by then
 	}

@@ -12,7 +12,7 @@ import (
 
 // await waits until the objects are ready, if the run is to wait, and until the outputs have values.
 func (p Pass) await(ctx context.Context, c *Changes) []error {
-	until := time.Now().Add(p.Wait)
+	until := p.startOf(c, "ready").Add(p.Wait)
 	if p.Wait > 0 {
 		if faults := p.awaitReady(ctx, c, until); len(faults) > 0 {
 			return faults

@@ -20,6 +20,9 @@ type Changes struct {
 	// engine has the record, and the lock once that is taken. It is nil if the record could not be read.
 	engine   *converge.Engine
 	delivery inventory.Delivery
+	// resumed is what the run's earlier legs have done, or nil in its first.
+	resumed  *inventory.Progress
+	revision openRevision
 	// surveyed is false if the survey failed on the way.
 	surveyed bool
 
@@ -59,6 +62,15 @@ type step struct {
 	entry inventory.Entry
 	// unmet means that the object was left different from its manifest.
 	unmet bool
+	// spared means that a Job is not to be started, whatever else the run does.
+	spared bool
+	// written means that this leg has applied the manifest, and made is the change that the run has made by that.
+	written bool
+	made    object.Outcome
+	// hopeless means that the step has failed, and that more time would not help.
+	hopeless bool
+	// leftPending means that a release's revision waits for the next leg.
+	leftPending bool
 	// preview is the object as a dry run says it would be.
 	preview *kube.Live
 	// untried is why a dry run could not try it.
@@ -66,7 +78,9 @@ type step struct {
 }
 
 func (s *step) settle(outcome object.Outcome, live *kube.Live) {
-	s.Outcome = outcome
+	if s.Outcome = outcome; outcome.IsChange() {
+		s.made = outcome
+	}
 	if live != nil {
 		s.UID, s.ResourceVersion = string(live.UID), live.ResourceVersion
 	}

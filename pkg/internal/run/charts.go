@@ -37,7 +37,7 @@ func hasRelease(objects []*bundle.Object) bool {
 // surveyCharts leaves in c.plan the kinds that the charts define. It looks at the other phase only if
 // this one may let an object go, since that may be moving to one of the other's charts.
 func (p Pass) surveyCharts(ctx context.Context, c *Changes) error {
-	if err := p.Releases.Workers.Check(); err != nil {
+	if err := p.Releases.Workers.Check(); err != nil && !p.rendersNothing {
 		return err
 	}
 	var own, other []*chart
@@ -50,6 +50,7 @@ func (p Pass) surveyCharts(ctx context.Context, c *Changes) error {
 		// A secret may be in the credentials alone, which no object gets.
 		inValues := o.HoldsSecretValue && (o.Release.Password == "" || p.Plan.Reveals(string(o.Release.Values)))
 		ch := &chart{Change: &deploy.Change{Object: o, Sensitive: inValues || recorded[o.ID()].Secret}}
+		p.Return.pin(ch)
 		if c.chartOf[o.ID()] = ch; o.Phase == p.Phase {
 			own = append(own, ch)
 		} else {
@@ -128,7 +129,7 @@ func (p Pass) render(ctx context.Context, c *Changes, ch *chart) error {
 	if c.delivery != inventory.Due {
 		return nil
 	}
-	if err := p.Releases.Identify(ctx, ch.Change); err != nil || ch.IsCurrent() {
+	if err := p.Releases.Identify(ctx, ch.Change); err != nil || ch.IsCurrent() || p.rendersNothing {
 		return err
 	}
 	return p.Releases.Render(ctx, ch.Change)

@@ -130,7 +130,7 @@ func (p Pass) foretellRelease(ctx context.Context, c *Changes, s *step) error {
 func (p Pass) foreseeDrops(ctx context.Context, c *Changes) (doomed []object.Entry) {
 	for _, s := range c.releases {
 		// A rollback must be able to take away what the request before it added.
-		goesBack := p.RequestID != "" && slices.Contains(s.target.Recorded.Earlier[:], s.chart.Digest)
+		goesBack := p.RequestID != "" && slices.Contains(s.target.Recorded.Earlier[:], s.chart.Digest) || s.chart.GoesBack && !s.chart.State.IsIntact()
 		if dropped := s.chart.Dropped(); len(dropped) > 0 && !goesBack {
 			doomed = append(doomed, finding.Entries(finding.Having(p.dropJob(c).ForeseeDrop(ctx, s.Ref, dropped), object.Planned))...)
 		}

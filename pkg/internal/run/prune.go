@@ -51,11 +51,11 @@ func (p Pass) prune(ctx context.Context, c *Changes, runFailed bool) []error {
 // checkPrunes holds what the run would delete against MaxPrune, and shows it to the caller.
 func (p Pass) checkPrunes(ctx context.Context, c *Changes) error {
 	most, leavers := c.plan.Settings.MaxPrune, c.leavers(p.Phase)
-	if p.RequestID != "" { // a rollback must be able to take away what the request before it added
+	if p.RequestID != "" || p.Return != nil { // a rollback must be able to take away what the run before it added
 		leavers = slices.DeleteFunc(leavers, func(entry inventory.Entry) bool { return entry.Unconfirmed })
-		if c.engine.Record.Outlines[0] == c.outline() {
-			leavers = nil
-		}
+	}
+	if p.RequestID != "" && c.engine.Record.Outlines[0] == c.outline() {
+		leavers = nil
 	}
 	if c.plan.Doubt() != "" {
 		leavers = nil

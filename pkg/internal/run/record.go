@@ -17,32 +17,39 @@ import (
 
 // lock records the intent under the set's lock, if there is anything to write. The context that it returns ends with that lock.
 func (p Pass) lock(ctx context.Context, c *Changes) (locked context.Context, err error) {
-	if !p.needsLock(c) {
+	if p.DryRun || c.engine.Record.Set.Name == "" {
 		return ctx, nil
 	}
-	entries := make([]inventory.Entry, len(c.steps))
-	for i, s := range c.steps {
+	attempt := p.attemptOf(c)
+	if !p.needsLock(c) && !c.engine.Record.History.IsBehind(attempt) {
+		return ctx, nil
+	}
+	entries := make([]inventory.Entry, 0, len(c.steps))
+	for _, s := range c.steps {
 		if s.Outcome == object.Planned {
 			s.entry = p.intent(ctx, c, s)
-		} else if p.RequestID != "" {
+		} else if p.RequestID != "" && c.resumed == nil {
 			s.entry.Earlier = [2]string{} // the request that changed it can no longer be rolled back
 		}
-		entries[i] = s.entry
+		if s.entry.Name != "" { // a spared Job may not be the set's any more
+			entries = append(entries, s.entry)
+		}
 	}
+	p.claim(c)
 	if err := p.makeRecordNamespace(ctx, c); err != nil {
 		return nil, err
 	}
+	p.beginRevision(c, attempt)
 	c.engine.Record.Put(entries...)
 	c.engine.Record.Begin(p.RequestID)
-	c.engine.Lock, locked, err = c.engine.Record.Lock(ctx, p.Client)
+	if c.engine.Lock, locked, err = c.engine.Record.Lock(ctx, p.Client); err == nil {
+		c.storePlan(locked)
+	}
 	return locked, err
 }
 
 func (p Pass) needsLock(c *Changes) bool {
-	if p.DryRun || c.engine.Record.Set.Name == "" {
-		return false
-	}
-	return p.RequestID != "" ||
+	return p.RequestID != "" || c.resumed != nil || c.engine.Record.AwaitsOther(p.Leg) ||
 		slices.ContainsFunc(c.steps, func(s *step) bool { return s.Outcome == object.Planned || s.entry.OnTrial || s.entry.Unconfirmed }) ||
 		len(finding.Having(c.declared, object.Planned)) > 0 ||
 		len(c.leavers(p.Phase)) > 0 && c.plan.Doubt() == ""
@@ -94,11 +101,16 @@ func (p Pass) makeRecordNamespace(ctx context.Context, c *Changes) error {
 }
 
 // commit writes down what became of each object, and unlocks the set.
-func (p Pass) commit(ctx context.Context, c *Changes, succeeded bool) error {
+func (p Pass) commit(ctx context.Context, c *Changes, ending inventory.Ending) error {
 	if c.engine.Lock == nil {
 		return nil
 	}
-	record := c.engine.Record
+	c.awaitPlan()
+	ctx, stop := windup.During(ctx)
+	defer stop()
+	p.leave(ctx, c, ending == inventory.Unfinished)
+	p.endRevision(ctx, c, ending)
+	record, succeeded := c.engine.Record, ending == inventory.Succeeded
 	for i, entry := range record.Entries {
 		switch s := c.stepOf[entry.ID()]; {
 		case s != nil:
@@ -117,8 +129,6 @@ func (p Pass) commit(ctx context.Context, c *Changes, succeeded bool) error {
 	if succeeded && p.RequestID != "" {
 		record.Complete(p.RequestID, p.Owner, c.outline())
 	}
-	ctx, stop := windup.During(ctx)
-	defer stop()
 	if err := record.FinishMove(ctx, p.Client); err != nil {
 		c.warn("the set's record has moved, but the old one could not be removed: " + err.Error())
 	}
@@ -137,6 +147,8 @@ func (p Pass) recordRefusal(ctx context.Context, c *Changes, refusal error) {
 	ctx, stop := windup.During(ctx)
 	defer stop()
 	c.engine.Record.Begin(p.RequestID)
+	c.engine.Record.Claim(p.Leg, c.resumed)
+	c.engine.Record.Leave(false)
 	if lock, _, err := c.engine.Record.Lock(ctx, p.Client); err == nil {
 		_ = lock.Unlock(ctx) // the refusal stands in any case
 	}

@@ -79,7 +79,7 @@ func (p Pass) applyRelease(ctx context.Context, c *Changes, s *step) {
 	outcome := object.Unchanged
 	switch {
 	case err != nil:
-	case !ch.State.Exists():
+	case !ch.State.Exists(), p.Releases.CanResume(ch.State) && !ch.State.WasDeployed():
 		outcome = object.Created
 	case ch.Upgrades(), ch.Rendering != nil && ch.Err != nil, ch.State.Marks().Origin != s.standing.Origin:
 		outcome = object.Updated
@@ -154,9 +154,13 @@ func (p Pass) writeRelease(ctx context.Context, c *Changes, s *step) (err error)
 	}
 	stamp.Until, _ = ctx.Deadline()
 	before, isNew := ch.State.Latest().Number, !ch.State.Exists()
+	if p.Releases.CanResume(ch.State) {
+		before, isNew = before-1, len(ch.State.Revisions) == 1
+	}
 	err = p.Releases.Deploy(ctx, ch.Change, stamp, p.dropJob(c).Dropper(s.Ref, &ch.dropped))
 	p.inherit(ctx, c, ch.dropped)
-	if err != nil && ch.Release.Atomic && ch.State.Latest().Number > before && ctx.Err() == nil {
+	s.leftPending = ch.State.Latest().IsPending() && ch.State.Latest().Number == before+1 && ch.State.Latest().IsAppliedBy([]string{stamp.Writer})
+	if err != nil && ch.Release.Atomic && ch.State.Latest().Number > before && ctx.Err() == nil && !s.leftPending {
 		return fmt.Errorf("%w; %s", err, p.takeBack(ctx, c, s, isNew))
 	}
 	return err

@@ -18,12 +18,14 @@ import (
 func (p Pass) restart(ctx context.Context, c *Changes) {
 	var workloads []*prune.Removal
 	for _, ref := range p.Plan.Settings.Restart {
-		workloads = append(workloads, prune.Removals(object.Entry{Ref: ref, Phase: p.Phase})...)
+		if p.needsRestart(c, ref) {
+			workloads = append(workloads, prune.Removals(object.Entry{Ref: ref, Phase: p.Phase})...)
+		}
 	}
 	prune.Read(ctx, p.Client, workloads)
 
 	writer := kube.Writer{Client: p.Client, Manager: marks.Keeper, DryRun: p.DryRun}
-	annotations := map[string]any{marks.RestartedAt: time.Now().UTC().Format(time.RFC3339Nano)}
+	annotations := map[string]any{marks.RestartedAt: p.startOf(c, "restart").UTC().Format(time.RFC3339Nano)} // so a later leg changes nothing
 	patch := map[string]any{"spec": map[string]any{"template": map[string]any{"metadata": map[string]any{"annotations": annotations}}}}
 	_ = parallel.Each(finding.Having(workloads, object.Planned), func(w *prune.Removal) error {
 		w.Outcome = object.Restarted

@@ -30,6 +30,10 @@ type Pass struct {
 	MemorySize int
 
 	RequestID, Owner string
+	Author           inventory.Author
+	Leg              inventory.Leg
+	// Return is set if the plan is a revision's.
+	Return *Return
 	// Grace is how long a custom kind may take to be served.
 	Grace time.Duration
 
@@ -41,12 +45,15 @@ type Pass struct {
 	ConfirmPrune func([]object.Entry) error
 	CheckOutputs func(*object.Report) error
 	Tell         func(object.Entry)
+
+	// rendersNothing is for a survey that no write follows.
+	rendersNothing bool
 }
 
 // Run makes the cluster match the phase. The changes are never nil, and cover whatever was done before an error.
 func (p Pass) Run(ctx context.Context) (*Changes, error) {
 	p.Client.Hide(p.Plan.Mask)
-	work, stop := windup.Before(ctx)
+	work, stop := windup.Before(windup.Observed(ctx))
 	defer stop()
 	for {
 		changes, err := p.survey(work)
@@ -56,20 +63,39 @@ func (p Pass) Run(ctx context.Context) (*Changes, error) {
 		if err == nil {
 			err = p.check(work, changes)
 		}
-		if err != nil {
+		var locked context.Context
+		if err == nil {
+			locked, err = p.lock(work, changes)
+		} else if !p.isPausing(work, changes) {
 			p.recordRefusal(ctx, changes, err)
-			return changes, err
 		}
-		locked, err := p.lock(work, changes)
-		if errors.Is(err, inventory.ErrChanged) {
+		switch {
+		case errors.Is(err, inventory.ErrChanged):
 			continue // another run came first, so the survey is stale
-		}
-		if err != nil {
+		case err != nil && p.isPausing(work, changes):
+			return changes, p.paused(changes, err)
+		case err != nil:
 			return changes, err
 		}
-		faults := p.carryOut(locked, changes)
-		return changes, object.Join(append(faults, p.commit(ctx, changes, len(faults) == 0))...)
+		p.Releases = p.Releases.InLeg(p.Leg, changes.engine.Record, changes.engine.Lock)
+		return changes, p.finish(ctx, locked, changes)
 	}
+}
+
+// finish does the writes under locked, and has ctx to record them.
+func (p Pass) finish(ctx, locked context.Context, c *Changes) error {
+	faults := p.carryOut(locked, c)
+	ending := inventory.Succeeded
+	if len(faults) > 0 {
+		if ending = inventory.Failed; p.isPausing(locked, c) {
+			ending = inventory.Unfinished
+		}
+	}
+	err := object.Join(append(faults, p.commit(ctx, c, ending))...)
+	if ending == inventory.Unfinished {
+		return p.paused(c, err)
+	}
+	return err
 }
 
 // check finds what should stop the run before its first write.
@@ -105,7 +131,7 @@ func (p Pass) carryOut(ctx context.Context, c *Changes) []error {
 	p.pruneJob(c).DeleteDeclared(ctx, c.declared)
 	p.makeNamespaces(ctx, c)
 	p.applyStages(ctx, c)
-	if p.Phase == object.Base {
+	if p.Phase == object.Base && !p.isPausing(ctx, c) {
 		p.restart(ctx, c)
 		p.checkCredentials(ctx, c)
 	}

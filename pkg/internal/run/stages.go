@@ -9,6 +9,7 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/memory"
 	"github.com/eksapply/eksapply/pkg/internal/order"
+	"github.com/eksapply/eksapply/pkg/internal/windup"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -37,6 +38,7 @@ func (p Pass) applyTiers(ctx context.Context, c *Changes, steps []*step) {
 		memory.Each(tier, (*step).weight, func(s *step) {
 			if s.Outcome == object.Planned {
 				p.applyStep(ctx, c, s)
+				s.written, s.hopeless = s.Outcome != object.Failed, s.Outcome == object.Failed && !windup.RanOut(ctx)
 			}
 			p.Tell(s.Entry)
 		})
@@ -54,7 +56,7 @@ func (s *step) weight() int {
 // prepare brings a step up to date with the tiers before it.
 func (p Pass) prepare(ctx context.Context, c *Changes, s *step, anyFailed bool) {
 	namespace, crd := c.homeSteps(s)
-	if s.Outcome == object.Failed {
+	if s.Outcome == object.Failed || s.spared {
 		return
 	}
 	if (namespace.isNew() || crd.isNew()) && !s.isNew() {

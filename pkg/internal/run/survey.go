@@ -73,12 +73,19 @@ func (p Pass) readRecord(ctx context.Context, c *Changes) error {
 }
 
 func (p Pass) useRecord(ctx context.Context, c *Changes, record *inventory.Stored) error {
+	var err error
+	if c.resumed, err = record.Admit(p.Leg); err != nil {
+		return err
+	}
+	if err := p.checkReturn(record); err != nil {
+		return err
+	}
 	delivery, err := record.Delivery(ctx, p.Client, p.RequestID)
 	if err == nil {
 		c.delivery = delivery
 		c.engine = &converge.Engine{
 			Client: p.Client, Record: record, Others: record.Others(p.Client),
-			Adopt: p.Plan.Settings.Adopt, DryRun: p.DryRun, ForStack: p.RequestID != "",
+			Adopt: p.Plan.Settings.Adopt, DryRun: p.DryRun, ForStack: p.RequestID != "", GoingBack: p.Return != nil,
 		}
 	}
 	return err
@@ -148,7 +155,10 @@ func (p Pass) sortSteps(ctx context.Context, c *Changes) {
 			s.standing, s.unread = c.engine.Standing(ctx, s.target)
 		}
 		p.hashConfig(ctx, c, s)
-		if s.unread != nil || s.unserved || !c.engine.Settled(s.target, s.standing) {
+		if c.resume(s); p.Plan.JobsHaveRun && s.GroupKind() == kinds.Job {
+			s.spare()
+		}
+		if s.spared || s.unread != nil || s.unserved || !c.engine.Settled(s.target, s.standing) {
 			continue
 		}
 		if s.target.Live == nil { // a Job that has run, and that no write could move to this phase

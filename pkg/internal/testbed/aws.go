@@ -32,6 +32,7 @@ const (
 	ECR            Service = "ecr"
 	ECRPublic      Service = "ecr-public"
 	EKS            Service = "eks"
+	Lambda         Service = "lambda"
 	S3             Service = "s3"
 	SecretsManager Service = "secretsmanager"
 	SSM            Service = "ssm"
@@ -46,14 +47,15 @@ type AWS struct {
 	function *principal
 	denied   atomic.Bool
 
-	mu         sync.Mutex
-	clusters   map[clusterID]eksCluster
-	parameters map[string]string
-	secrets    map[string]string
-	objects    map[string][]byte // by "/bucket/key"
-	faults     map[Service]Fault
-	calls      map[Service]int
-	responses  []*Responses
+	mu          sync.Mutex
+	clusters    map[clusterID]eksCluster
+	parameters  map[string]string
+	secrets     map[string]string
+	objects     map[string][]byte // by "/bucket/key"
+	faults      map[Service]Fault
+	calls       map[Service]int
+	responses   []*Responses
+	invocations [][]byte
 }
 
 // A principal is a set of dummy credentials, and who they are to the cluster.
@@ -119,7 +121,7 @@ func (a *AWS) Env() []string {
 		"AWS_DEFAULT_PROFILE=",
 		"AWS_IGNORE_CONFIGURED_ENDPOINT_URLS=false",
 	}
-	for _, suffix := range []string{"", "_ECR", "_ECR_PUBLIC", "_EKS", "_S3", "_SECRETS_MANAGER", "_SSM", "_STS"} {
+	for _, suffix := range []string{"", "_ECR", "_ECR_PUBLIC", "_EKS", "_LAMBDA", "_S3", "_SECRETS_MANAGER", "_SSM", "_STS"} {
 		env = append(env, "AWS_ENDPOINT_URL"+suffix+"="+a.server.URL)
 	}
 	return env

@@ -25,6 +25,8 @@ func (a *AWS) answer(service Service, c call) ([]byte, error) {
 		return a.getObject(c)
 	case (service == ECR || service == ECRPublic) && strings.HasSuffix(target, ".GetAuthorizationToken"):
 		return a.getAuthorizationToken(service, c)
+	case service == Lambda && strings.HasSuffix(c.URL.Path, "/invocations"):
+		return a.invoke(c)
 	case service == STS:
 		return a.assumeRole(c)
 	case target == "AmazonSSM.PutParameter":
@@ -168,12 +170,20 @@ func (a *AWS) putParameter(c call) ([]byte, error) {
 }
 
 func (a *AWS) getParameter(c call) ([]byte, error) {
-	var parameter struct{ Name, Value string }
+	var parameter struct{ Name, Value, ARN string }
 	if err := json.Unmarshal(c.body, &parameter); err != nil {
 		return nil, err
 	}
-	var ok bool
-	if parameter.Value, ok = a.parameters[parameter.Name]; !ok {
+	prefix := "arn:aws:ssm:" + c.region + ":111122223333:parameter/"
+	for name, value := range a.parameters {
+		if arn := prefix + strings.TrimPrefix(name, "/"); parameter.Name == name || parameter.Name == arn {
+			parameter.Value, parameter.ARN = value, arn
+		}
+		if parameter.Name == name && strings.HasPrefix(name, "arn:") {
+			parameter.ARN = name
+		}
+	}
+	if parameter.ARN == "" {
 		return nil, refusal{http.StatusBadRequest, "ParameterNotFound", ""}
 	}
 	return json.Marshal(map[string]any{"Parameter": parameter})
@@ -193,11 +203,16 @@ func (a *AWS) getSecretValue(c call) ([]byte, error) {
 	if err := json.Unmarshal(c.body, &in); err != nil {
 		return nil, err
 	}
-	value, ok := a.secrets[in.ID]
-	if !ok {
-		return nil, refusal{http.StatusBadRequest, "ResourceNotFoundException", "Secrets Manager can't find the specified secret."}
+	for id, value := range a.secrets {
+		arn := id
+		if !strings.HasPrefix(id, "arn:") {
+			arn = "arn:aws:secretsmanager:" + c.region + ":111122223333:secret:" + id + "-AbCdEf"
+		}
+		if in.ID == id || in.ID == arn {
+			return json.Marshal(map[string]string{"Name": id, "ARN": arn, "SecretString": value})
+		}
 	}
-	return json.Marshal(map[string]string{"Name": in.ID, "SecretString": value})
+	return nil, refusal{http.StatusBadRequest, "ResourceNotFoundException", "Secrets Manager can't find the specified secret."}
 }
 
 // PutObject stores an object in S3.

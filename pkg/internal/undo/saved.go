@@ -5,6 +5,7 @@ package undo
 import (
 	"encoding/json"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -26,11 +27,24 @@ type Saved struct {
 	// Former is an object that the set did not make, as it was before this set recreated it.
 	Former         json.RawMessage             `json:"former,omitempty"`
 	FormerManagers []metav1.ManagedFieldsEntry `json:"formerManagers,omitempty"`
+
+	// Stage is how far Helm has come with a release.
+	Stage Stage `json:"stage,omitzero"`
+}
+
+// Stage is a hook that has been created, or the wait for a revision's objects.
+type Stage struct {
+	Run      string `json:"run"`
+	Revision int    `json:"revision"`
+	Event    string `json:"event,omitempty"`
+	// Reached counts the stages, this one included.
+	Reached int       `json:"reached"`
+	Since   time.Time `json:"since"`
 }
 
 // IsZero reports that nothing is saved.
 func (s Saved) IsZero() bool {
-	return !s.Tracked && len(s.Fields) == 0 && s.State == nil && s.RecreatedFor == "" && s.Former == nil
+	return !s.Tracked && len(s.Fields) == 0 && s.State == nil && s.RecreatedFor == "" && s.Former == nil && s.Stage.Run == ""
 }
 
 // Field is one field that a set has added, overwritten or removed.

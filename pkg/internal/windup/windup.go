@@ -3,6 +3,8 @@ package windup
 
 import (
 	"context"
+	"errors"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,7 +17,30 @@ func Before(ctx context.Context) (context.Context, context.CancelFunc) {
 	if !limited {
 		return context.WithCancel(ctx)
 	}
-	return context.WithDeadline(ctx, deadline.Add(-min(Time, time.Until(deadline)/4)))
+	before, stop := context.WithDeadline(ctx, deadline.Add(-min(Time, time.Until(deadline)/4)))
+	return before, func() {
+		if ranOut, observed := ctx.Value(ranOutKey{}).(*atomic.Bool); observed && isOverdue(before) {
+			ranOut.Store(true)
+		}
+		stop()
+	}
+}
+
+type ranOutKey struct{}
+
+// Observed returns a context for RanOut.
+func Observed(ctx context.Context) context.Context {
+	return context.WithValue(ctx, ranOutKey{}, new(atomic.Bool))
+}
+
+// RanOut reports that the deadline has ended some work. A wait ends before the context does, to have time for its causes.
+func RanOut(ctx context.Context) bool {
+	ranOut, observed := ctx.Value(ranOutKey{}).(*atomic.Bool)
+	return observed && ranOut.Load() || isOverdue(ctx)
+}
+
+func isOverdue(ctx context.Context) bool {
+	return errors.Is(context.Cause(ctx), context.DeadlineExceeded)
 }
 
 // During returns a context for the last write, which must go out even after Ctrl-C.

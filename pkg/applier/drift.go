@@ -1,0 +1,186 @@
+package applier
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
+	"github.com/eksapply/eksapply/pkg/internal/revision"
+	"github.com/eksapply/eksapply/pkg/internal/run"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// DriftOptions steer a drift check.
+type DriftOptions struct {
+	// Mend applies the revision of a set that has drifted again.
+	Mend    bool
+	Secrets SecretSource
+	Caller  string
+}
+
+// DriftReport is the result of a drift check.
+type DriftReport struct {
+	// Drifted are the objects as they were found, and Remaining those that Mend has not put right.
+	Drifted, Remaining []object.Drift
+	// Checked counts the sets that were compared in full.
+	Checked int
+	// Failures are why other sets were not, or were not mended. One that a run is at work on is only a warning.
+	Failures []error
+	Warnings []string
+}
+
+// IsMended reports whether one of the drifted objects has been put right.
+func (r *DriftReport) IsMended(drift object.Drift) bool {
+	return !slices.ContainsFunc(r.Remaining, func(other object.Drift) bool { return other.Ref == drift.Ref && other.Set == drift.Set })
+}
+
+// Drift compares a set with its latest revision, and writes nothing unless it is to mend.
+//
+// A set without a Name stands for every set. Whoever may write a Secret can make up a record beside
+// it, so only the sets in the given Namespace are mended, or have their secret values fetched.
+func (c *Cluster) Drift(ctx context.Context, set Set, options DriftOptions) (*DriftReport, error) {
+	report := &DriftReport{}
+	if set.Name != "" {
+		record, err := c.readHistory(ctx, set, false)
+		if err != nil {
+			return report, err
+		}
+		return report, driftCheck{c, record, options, true, report}.run(ctx)
+	}
+	records, err := inventory.List(ctx, c.client, set.Namespace)
+	if len(records) == 0 {
+		return report, err
+	}
+	if err != nil {
+		report.Failures = append(report.Failures, err)
+	}
+	slices.SortFunc(records, func(a, b *inventory.Stored) int { return cmp.Compare(a.Set.Name, b.Set.Name) })
+	for i, record := range records {
+		trusted := record.Set.Namespace == cmp.Or(set.Namespace, inventory.DefaultNamespace)
+		if err := (driftCheck{c, record, options, trusted, report}).run(ctx); err != nil {
+			report.Failures = append(report.Failures, fmt.Errorf("set %s: %w", Set(record.Set).ShortName(), err))
+		}
+		records[i] = nil
+	}
+	return report, nil
+}
+
+// driftCheck is the check of one set.
+type driftCheck struct {
+	*Cluster
+	record  *inventory.Stored
+	options DriftOptions
+	trusted bool
+	report  *DriftReport
+}
+
+var errUntrusted = errors.New("its record is in another namespace")
+
+func (d driftCheck) warn(format string, args ...any) {
+	d.report.Warnings = append(d.report.Warnings, "set "+Set(d.record.Set).ShortName()+" "+fmt.Sprintf(format, args...))
+}
+
+func (d driftCheck) run(ctx context.Context) error {
+	state, err := d.liveState(ctx)
+	var found []object.Drift
+	if err == nil {
+		found, err = d.compare(ctx, state, d.record.History.Latest().Number)
+	}
+	if errors.Is(err, run.ErrAtWork) {
+		d.warn("was passed over, since %v", err)
+		return nil
+	}
+	remaining := found
+	if err == nil {
+		d.report.Checked++
+		if d.options.Mend && slices.ContainsFunc(found, isMendable) {
+			remaining, err = d.mend(ctx, state, found)
+		}
+	}
+	d.report.Drifted, d.report.Remaining = append(d.report.Drifted, found...), append(d.report.Remaining, remaining...)
+	return err
+}
+
+// liveState has no plan, and only unknown phases, where the record is all that there is to go by.
+func (d driftCheck) liveState(ctx context.Context) (revision.State, error) {
+	unknown, live := revision.State{Unknown: []object.Phase{object.Base, object.PostHelm}}, d.record.History.Latest()
+	secrets := d.options.Secrets
+	if !d.trusted {
+		secrets = func(context.Context, map[string]string) (map[string]string, error) { return nil, errUntrusted }
+	}
+	switch {
+	case d.record.Locked() || d.record.IsPaused():
+		return unknown, run.ErrAtWork
+	case live.Slot == 0:
+		d.warn("has no stored revision, so only deleted objects and fields set by hand are found: its next change stores one")
+		return unknown, nil
+	}
+	state, err := d.stateOf(ctx, d.record, live, secrets)
+	if errors.Is(err, errUntrusted) {
+		d.warn("needs secret values, so only deleted objects and fields set by hand are found: name its record's namespace, %s, to have them fetched", d.record.Set.Namespace)
+		return unknown, nil
+	}
+	return state, err
+}
+
+func (d driftCheck) compare(ctx context.Context, state revision.State, live int) (drifts []object.Drift, _ error) {
+	var faults []error
+	for _, phase := range slices.Concat(state.Phases, state.Unknown) {
+		var found []object.Drift
+		var err error
+		pass := d.pass(&Plan{plan: state.Plan}, ApplyOptions{Phase: phase})
+		if pass.Return = (&run.Return{Latest: live, Editions: state.Editions}); slices.Contains(state.Phases, phase) {
+			found, err = pass.Drift(ctx)
+		} else {
+			found, err = pass.DriftByRecord(ctx, d.record)
+		}
+		if errors.Is(err, run.ErrAtWork) {
+			return nil, err
+		}
+		drifts, faults = append(drifts, found...), append(faults, err)
+	}
+	for i := range drifts {
+		drifts[i].Set = d.record.Set.Name
+	}
+	return drifts, object.Join(faults...)
+}
+
+// isMendable is false for additions alone: an apply leaves the fields that its manifest does not name.
+func isMendable(drift object.Drift) bool {
+	return len(drift.Fields) == 0 || slices.ContainsFunc(drift.Fields, func(field object.FieldDrift) bool { return field.Change != object.FieldAdded })
+}
+
+func (d driftCheck) mend(ctx context.Context, state revision.State, found []object.Drift) (remaining []object.Drift, _ error) {
+	live := d.record.History.Latest()
+	switch {
+	case !d.trusted:
+		d.warn("was not mended: name its record's namespace, %s, if you trust it", d.record.Set.Namespace)
+		return found, nil
+	case state.Plan == nil:
+		d.warn("was not mended: apply its files again")
+		return found, nil
+	case !live.IsGood():
+		d.warn("was not mended, since its revision %d has not succeeded: apply it again, or roll it back", live.Number)
+		return found, nil
+	}
+	back := run.Return{Latest: live.Number}
+	for _, drift := range found {
+		if release := cmp.Or(drift.Release, drift.Ref); isMendable(drift) && release.GroupKind() == kinds.HelmRelease {
+			back.Drifted = append(back.Drifted, release.ID())
+		}
+	}
+	applied := &object.Report{}
+	state.Plan.JobsHaveRun = true
+	err := d.applyState(ctx, state, back, ApplyOptions{Origin: Origin{Caller: d.options.Caller}}, applied)
+	if d.report.Warnings = append(d.report.Warnings, applied.Warnings...); err != nil {
+		return found, fmt.Errorf("it could not be mended: %w", err)
+	}
+	if remaining, err = d.compare(ctx, state, max(live.Number, applied.Revision)); err != nil {
+		return found, fmt.Errorf("it could not be checked after it was mended: %w", err)
+	}
+	return remaining, nil
+}

@@ -1,0 +1,111 @@
+package inventory
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Leg is one invocation's share of a run that may need several.
+type Leg struct {
+	// Run is the same in each leg. With none, the run cannot pause.
+	Run string
+	// Number counts the legs before this one, if the caller can.
+	Number int
+	Began  time.Time
+	// MayPause is asked when time runs out. With a yes, the caller must bring about the next leg.
+	MayPause func() bool
+}
+
+// CanPause reports whether another leg will follow one whose time has run out.
+func (l Leg) CanPause() bool { return l.Run != "" && l.MayPause != nil && l.MayPause() }
+
+// Progress is what the next leg must know of the run that last held the set.
+type Progress struct {
+	Run   string    `json:"run"`
+	Leg   int       `json:"leg,omitempty"`
+	Began time.Time `json:"began"`
+	// Paused means that a further leg was asked for, and Ended that none is needed any more.
+	Paused bool `json:"paused,omitempty"`
+	Ended  bool `json:"ended,omitempty"`
+	// Starts are when the waits began, and the time of the restart.
+	Starts map[string]time.Time `json:"starts,omitempty"`
+	// DueJobs are the Jobs that the run has yet to start, each with the uids of its earlier runs.
+	DueJobs map[string][]string `json:"dueJobs,omitempty"`
+}
+
+// Paused is the error of a run whose time has run out, and that the next leg can take up.
+type Paused struct {
+	// Began is when the first leg did.
+	Began time.Time
+	// Cause is the run's error if no leg follows.
+	Cause error
+}
+
+func (p *Paused) Error() string { return p.Cause.Error() }
+func (p *Paused) Unwrap() error { return p.Cause }
+
+var (
+	// ErrStaleLeg means that another leg of the same run has the work, and the answer.
+	ErrStaleLeg = errors.New("another invocation has taken this request over")
+
+	errDisplaced = object.InvalidInput.Errorf("a later request for the set arrived before this one had finished, so this one has ended: deploy again if it is still wanted")
+)
+
+// Admit returns the progress that a leg goes on from, or nil for a run that starts. Its error ends the leg.
+func (r *Record) Admit(leg Leg) (*Progress, error) {
+	switch p := r.Progress; {
+	case leg.Run == "":
+		return nil, nil
+	case slices.Contains(r.Displaced, leg.Run):
+		return nil, errDisplaced
+	case (p == nil || p.Run != leg.Run) && leg.Number > 0:
+		return nil, errDisplaced
+	case p == nil || p.Run != leg.Run:
+		return nil, nil
+	case leg.Number < p.Leg, leg.Number > p.Leg && p.Ended:
+		return nil, ErrStaleLeg
+	case p.Ended && leg.Number == 0:
+		return nil, nil
+	default: // the next leg, or the same again after it was killed
+		return p, nil
+	}
+}
+
+// AwaitsOther reports that a run other than this one has paused, or died, and may go on.
+func (r *Record) AwaitsOther(leg Leg) bool {
+	return r.Progress != nil && !r.Progress.Ended && r.Progress.Run != leg.Run
+}
+
+// IsPaused reports that a run is between two legs. One that began longer ago than any may take has died.
+func (r *Record) IsPaused() bool {
+	return r.Progress != nil && r.Progress.Paused && !r.Progress.Ended && time.Since(r.Progress.Began) < time.Hour
+}
+
+// Claim makes the set the leg's, with the record's next write. resumed is what Admit returned.
+func (r *Record) Claim(leg Leg, resumed *Progress) {
+	if r.AwaitsOther(leg) && r.Progress.Paused {
+		r.Displaced = remembering(r.Displaced, r.Progress.Run)
+	}
+	if r.Progress = resumed; resumed == nil && leg.Run != "" {
+		r.Progress = &Progress{Run: leg.Run, Began: leg.Began}
+	}
+	if r.Progress != nil {
+		r.Progress.Leg, r.Progress.Ended = leg.Number, false
+	}
+}
+
+// Leave ends a leg. What a run that never paused knew is of no more use.
+func (r *Record) Leave(pausing bool) {
+	switch p := r.Progress; {
+	case p == nil:
+	case pausing:
+		p.Paused = true
+	case p.Paused:
+		p.Ended = true
+	default:
+		r.Progress = nil
+	}
+}

@@ -1,0 +1,54 @@
+package run
+
+import (
+	"slices"
+
+	charts "github.com/eksapply/eksapply/pkg/internal/chart"
+	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Return makes a pass one over the plan of a revision.
+type Return struct {
+	// To is the revision that a rollback goes back to. It is 0 for the one that is live.
+	To int
+	// Latest is the revision that was live when To was chosen.
+	Latest   int
+	Editions map[string]inventory.Edition
+	// Drifted are the releases that need a new revision although they are current.
+	Drifted []object.ID
+}
+
+var errOvertaken = object.InvalidInput.Errorf("another run has changed the set meanwhile: look at its history, and run again if this is still wanted")
+
+// checkReturn refuses to undo a run that came while the revision was being read.
+func (p Pass) checkReturn(record *inventory.Stored) error {
+	if p.Return == nil {
+		return nil
+	}
+	if latest := record.History.Latest(); latest.Number != p.Return.Latest || !record.Exists() {
+		return errOvertaken
+	}
+	return nil
+}
+
+func (r *Return) pin(ch *chart) {
+	if r != nil {
+		ch.GoesBack, ch.Edition, ch.Mends = true, charts.Edition(r.Editions[editionKey(ch.Ref)]), slices.Contains(r.Drifted, ch.ID())
+	}
+}
+
+// spare leaves a Job as it is, or missing, and does not wait for it.
+func (s *step) spare() {
+	s.settle(object.Unchanged, s.target.Live)
+	s.spared, s.unmet = true, true
+}
+
+// needsRestart is false on the way back unless the run has changed what the workload's pods may read.
+func (p Pass) needsRestart(c *Changes, workload object.Ref) bool {
+	return p.Return == nil || slices.ContainsFunc(c.steps, func(s *step) bool {
+		kind := s.GroupKind()
+		return s.Outcome.IsChange() && s.Namespace == workload.Namespace && (kind == kinds.ConfigMap || kind == kinds.Secret || kind == kinds.ServiceAccount)
+	})
+}
