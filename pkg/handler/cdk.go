@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/cloud"
@@ -25,12 +26,14 @@ type cdkAnswer struct {
 func (call *invocation) serveCDK(ctx context.Context, event fields) ([]byte, error) {
 	answer := responseTo(event)
 	call.log = call.log.With("requestType", clip(event.text("RequestType"), 20), "resource", clip(answer.LogicalResourceID, 255))
-	working, stop := withServiceTimeout(ctx, event.object("ResourceProperties"))
+	began := time.Now()
+	working, stop := context.WithTimeout(ctx, serviceTimeoutOf(event.object("ResourceProperties")))
 	defer stop()
 	kind, err := call.cdkTypeOf(event)
 	if err == nil {
 		var data map[string]string
 		data, err = guarded(working, call.log, func(ctx context.Context) (map[string]string, error) { return call.serveCDKResource(ctx, event, kind) })
+		call.measureResource(event, began, err)
 		if err != nil && kind.deleteNeverFails && event.text("RequestType") == string(cdk.Delete) {
 			call.log.Error("objects may be left in the cluster", "reason", err.Error())
 			err = nil
@@ -87,7 +90,7 @@ func (call *invocation) serveCDKResource(ctx context.Context, event fields, kind
 	}
 	defer cluster.Close()
 	report, err := cluster.ServeCDK(ctx, applier.CDKRequest{Request: r})
-	call.logWarnings(report)
+	call.note(report)
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-lambda-go/lambdacontext"
 	"k8s.io/utils/ptr"
@@ -26,9 +25,17 @@ func (call *invocation) serveCloudFormation(ctx context.Context, event fields) (
 	call.log = call.log.With("requestType", clip(requestType, 20), "resource", clip(answer.LogicalResourceID, 255))
 
 	properties := event.object("ResourceProperties")
-	working, stop := withServiceTimeout(ctx, properties)
+	at := continuationOf(event)
+	end := at.Began.Add(serviceTimeoutOf(properties))
+	call.leg = call.stackLeg(ctx, event, at, end)
+	working, stop := context.WithDeadline(ctx, end) // so that the work ends before CloudFormation stops listening
 	defer stop()
 	served, err := guarded(working, call.log, func(ctx context.Context) (response, error) { return call.serveResource(ctx, event) })
+	handedOn, err := call.handOn(ctx, event, err)
+	if handedOn {
+		return []byte("null"), nil
+	}
+	call.measureResource(event, at.Began, err)
 	var failOnDeleteError bool
 	_ = decodeField(properties, "FailOnDeleteError", &failOnDeleteError) // a malformed one has failed the Create
 	mayFail := requestType != "Delete" || failOnDeleteError || len(call.config.AllowedActions) > 0
@@ -92,15 +99,6 @@ func responseTo(event fields) response {
 	}
 }
 
-// withServiceTimeout ends the work before CloudFormation stops listening.
-func withServiceTimeout(ctx context.Context, properties fields) (context.Context, context.CancelFunc) {
-	var timeout time.Duration
-	if decodeField(properties, "ServiceTimeout", &timeout) != nil || timeout == 0 {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeout(ctx, timeout)
-}
-
 func (r response) setName() string { return r.StackID + "/" + r.LogicalResourceID }
 
 func (call *invocation) applyStackResource(ctx context.Context, properties, old fields, answer response) (response, error) {
@@ -113,6 +111,9 @@ func (call *invocation) applyStackResource(ctx context.Context, properties, old 
 	}
 	if r.setName != "" {
 		call.log.Warn("ignoring SetName: a resource's set is named after its stack and logical id")
+	}
+	if r.rollbackOnFailure {
+		call.log.Warn("ignoring RollbackOnFailure: a stack rolls itself back")
 	}
 	r.setName = answer.setName()
 
@@ -128,7 +129,7 @@ func (call *invocation) applyStackResource(ctx context.Context, properties, old 
 		return cluster.Apply(ctx, plan, applier.ApplyOptions{
 			Phase: r.phase(), Wait: r.wait, Outputs: r.outputs, RequestID: answer.RequestID, Owner: answer.PhysicalResourceID,
 			CheckOutputs: func(report *object.Report) error { return answer.checkOutputs(report, r.phase()) },
-			MemorySize:   call.config.MemorySize,
+			MemorySize:   call.config.MemorySize, Origin: applier.Origin{Packaged: r.isForPackage()}, Leg: call.leg,
 		})
 	})
 	if err != nil && r.manifest.asObjects {
@@ -174,6 +175,7 @@ func (call *invocation) deleteStackResource(ctx context.Context, properties fiel
 		RequestID:    answer.RequestID,
 		Owner:        answer.PhysicalResourceID,
 		AnyNamespace: true,
+		Leg:          call.leg,
 	})
 	if err != nil {
 		return answer, err

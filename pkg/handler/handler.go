@@ -14,11 +14,13 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambda/messages"
 	"github.com/aws/aws-lambda-go/lambdacontext"
 
+	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/cloud"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -93,10 +95,10 @@ func (h *Handler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 	var answer []byte
 	var err error
 	switch {
+	case event.has("Action"): // first, so that a state machine's input cannot pass for a stack's event
+		answer, err = call.serveTask(ctx, event)
 	case isForCDK(event):
 		answer, err = call.serveCDK(ctx, event)
-	case event.has("Action"):
-		answer, err = call.serveTask(ctx, event)
 	case event.has("RequestType"), event.has("ResponseURL"):
 		answer, err = call.serveCloudFormation(ctx, event)
 	default:
@@ -113,6 +115,10 @@ func (h *Handler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 type invocation struct {
 	*Handler
 	log *slog.Logger
+	// leg is nil if the work cannot go on in a further invocation.
+	leg *applier.Leg
+	// report is the work's, which may outlive the answer.
+	report atomic.Pointer[object.Report]
 }
 
 // answerTime is kept back from Lambda's deadline, to tell the caller what happened.

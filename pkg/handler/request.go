@@ -57,6 +57,12 @@ type request struct {
 	setName      string
 	adopt        *bool
 	maxPrune     *int
+	history      *int
+
+	recordNamespace         string
+	revision                *int
+	rollbackOnFailure, mend bool
+	execution               execution
 
 	postHelm, dryRun bool
 	wait             time.Duration
@@ -81,6 +87,8 @@ type manifestText struct {
 	asObjects bool
 }
 
+func (r *request) isForPackage() bool { return r.manifest.text == nil && r.url == "" }
+
 func (r *request) phase() object.Phase {
 	if r.postHelm {
 		return object.PostHelm
@@ -97,6 +105,7 @@ func (r *request) platformTargets() targets {
 		"Manifest": &r.manifest, "Url": &r.url, "Kustomize": &r.kustomize, "Namespace": &r.namespace,
 		"ImageReplacements": &r.replacements, "SecretReplacements": &r.secretRefs,
 		"SetName": &r.setName, "Adopt": &r.adopt, "MaxPrune": &r.maxPrune,
+		"History": &r.history, "RollbackOnFailure": &r.rollbackOnFailure, "Execution": &r.execution,
 		"PostHelm": &r.postHelm, "DryRun": &r.dryRun, "WaitSeconds": &r.wait, "Outputs": &r.outputs,
 		"DeploymentToken":           &r.deploymentToken,
 		"SkipDeletionOnStackDelete": &r.skipDeletion, "FailOnDeleteError": &r.failOnDeleteError,
@@ -115,7 +124,7 @@ func (r *request) tenantTargets() targets {
 // perilousFields do harm when they are ignored: gates close, a dry run writes, a limit is not held,
 // or the function's own bundle, set or cluster stands in for the one that was meant.
 var perilousFields = []string{
-	"ImageReplacements", "SecretReplacements", "DryRun", "SkipDeletionOnStackDelete", "Manifest", "Url", "SetName", "ClusterName", "MaxPrune", "Kustomize",
+	"ImageReplacements", "SecretReplacements", "DryRun", "SkipDeletionOnStackDelete", "Manifest", "Url", "SetName", "ClusterName", "MaxPrune", "Kustomize", "Revision",
 }
 
 // parseRequest fills in all that it can, also when it returns an error.
@@ -159,15 +168,21 @@ func (call *invocation) parseRequest(given fields, targetsOf func(*request) targ
 
 // fallsBackOnPackage reports an empty field that, taken as absent, would have the packaged bundle applied or deleted.
 func fallsBackOnPackage(name string, given fields) bool {
-	if given.text("Action") == "delete_manifests" {
+	switch given.text("Action") {
+	case "delete_manifests":
 		return name == "SetName"
+	case "rollback_manifests": // an execution can undo only what it did itself
+		return name == "SetName" && !given.has("Execution")
 	}
 	return (name == "Manifest" || name == "Url") && !given.has("Manifest") && !given.has("Url")
 }
 
+// takeASet are the actions that fall back on another set, or on all, without a SetName.
+var takeASet = []string{"delete_manifests", "rollback_manifests", "check_drift"}
+
 func (t targets) nearPerilous(name string, given fields) string {
 	// The terminal tool calls it --name.
-	if (strings.EqualFold(name, "Name") || strings.EqualFold(name, "Set")) && given.text("Action") == "delete_manifests" && !given.has("SetName") {
+	if (strings.EqualFold(name, "Name") || strings.EqualFold(name, "Set")) && slices.Contains(takeASet, given.text("Action")) && !given.has("SetName") {
 		return "SetName"
 	}
 	for _, field := range perilousFields {
@@ -214,6 +229,10 @@ func decodeField(given fields, name string, target any) error {
 		*target = manifestText{text: []byte(given.text(name)), asObjects: raw[0] != '"'}
 		if !strings.ContainsRune(`"[{`, rune(raw[0])) {
 			return errors.New("must be YAML or JSON text, or an array of objects")
+		}
+	case *execution:
+		if json.Unmarshal(raw, target) != nil || target.ID == "" {
+			return errors.New("must have an Id and, as Since, the time at which its step began")
 		}
 	case *map[string]string:
 		return decodeTexts(raw, target)

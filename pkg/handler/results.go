@@ -54,6 +54,7 @@ type applyResult struct {
 	ExpectedResources, Changes, Kept []resource
 	Warnings                         []string
 	Outputs                          map[string]string
+	Revision, RolledBackTo           int `json:",omitempty"`
 	Truncated                        bool
 }
 
@@ -119,6 +120,7 @@ func ApplyResult(report *object.Report, phase object.Phase) json.RawMessage {
 			Kept:              cut(c, object.Having(report.Removals, object.Kept), asChange),
 			Warnings:          cut(c, report.Warnings, clipped),
 			Outputs:           map[string]string{},
+			Revision:          report.Revision, RolledBackTo: report.RolledBackTo,
 		}
 		maps.Copy(result.Outputs, report.Outputs)
 		result.Truncated = c.truncated

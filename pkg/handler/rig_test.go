@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambda/messages"
+	"github.com/aws/aws-lambda-go/lambdacontext"
 	gocmp "github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
@@ -71,6 +72,8 @@ type rig struct {
 	files   fstest.MapFS
 	timeout time.Duration
 	log     *transcript
+	// functionARN, if set, is what Lambda tells the function of itself.
+	functionARN string
 }
 
 func newRig(t *testing.T) *rig {
@@ -118,6 +121,9 @@ func (r *rig) invoke(e any) (result event, failure messages.InvokeResponse_Error
 	}
 	ctx, stop := context.WithTimeout(r.Context(), r.timeout)
 	defer stop()
+	if r.functionARN != "" {
+		ctx = lambdacontext.NewContext(ctx, &lambdacontext.LambdaContext{InvokedFunctionArn: r.functionARN})
+	}
 	answer, err := handler.New(r.config).Invoke(ctx, payload)
 	switch {
 	case ctx.Err() != nil:

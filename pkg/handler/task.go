@@ -7,11 +7,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/utils/ptr"
 
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/cloud"
+	"github.com/eksapply/eksapply/pkg/internal/windup"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -21,6 +23,8 @@ type task struct {
 	// statusName and statusWord are the name of its parameter in SSM, and its word for success.
 	statusName, statusWord string
 	forTenants             bool
+	// targets defaults to the fields of an apply.
+	targets func(*request) targets
 }
 
 // ending is a task's result, and a line about it for SSM.
@@ -31,9 +35,11 @@ type ending struct {
 
 var tasks = map[string]task{
 	"apply_manifests":          {run: (*invocation).apply, statusName: "base-manifests", statusWord: "applied"},
-	"validate_manifests":       {run: (*invocation).validate, statusName: "manifest-validation", statusWord: "validated"},
+	"validate_manifests":       {run: (*invocation).validate, statusName: "manifest-validation", statusWord: "validated", targets: (*request).validateTargets},
 	"delete_gateway_resources": {run: (*invocation).teardown, statusName: "gateway-teardown", statusWord: "deleted"},
 	"delete_manifests":         {run: (*invocation).deleteManifests, statusName: "manifest-deletion", statusWord: "deleted"},
+	"rollback_manifests":       {run: (*invocation).rollBack, statusName: "manifest-rollback", statusWord: "rolled-back", targets: (*request).rollbackTargets},
+	"check_drift":              {run: (*invocation).checkDrift, statusName: "drift-check", statusWord: "checked", targets: (*request).driftTargets},
 	"submit_manifests":         {run: forTenant(submit), forTenants: true},
 	"list_jobs":                {run: forTenant(listJobs), forTenants: true},
 	"get_resource_status":      {run: forTenant(resourceStatus), forTenants: true},
@@ -53,20 +59,33 @@ func (call *invocation) serveTask(ctx context.Context, event fields) ([]byte, er
 
 	var end ending
 	r, err := call.parseTask(task, event)
+	began := time.Now()
 	if err == nil {
+		call.leg = r.execution.leg(ctx, r)
 		end, err = guarded(ctx, call.log, func(ctx context.Context) (ending, error) { return task.run(call, ctx, r) })
+	}
+	if paused, goesOn := errors.AsType[*applier.PausedError](err); goesOn {
+		call.log.Info("going on in a retry", "waiting", paused.Error())
+		return nil, object.Unfinished.Errorf("%v", paused)
 	}
 	if err == nil {
 		call.log.Info("done", "cluster", r.cluster.Name, "summary", end.summary)
 	}
 	// A dry run's status would pass for a deployment's.
 	if !task.forTenants && !r.dryRun {
+		if action == "check_drift" && err != nil { // or the alarm would be blind
+			call.measureDrift(r, &applier.DriftReport{Failures: []error{err}})
+		}
+		call.measureRun(r.cluster.Name, action, began, err)
 		call.putStatus(ctx, statusOf(action, event, r, end, err))
 	}
 	return end.result, err
 }
 
 func (call *invocation) parseTask(task task, event fields) (*request, error) {
+	if task.targets != nil {
+		return call.parseRequest(event, task.targets)
+	}
 	if !task.forTenants {
 		return call.parseRequest(event, (*request).platformTargets)
 	}
@@ -79,6 +98,7 @@ func (call *invocation) apply(ctx context.Context, r *request) (ending, error) {
 		return cluster.Apply(ctx, plan, applier.ApplyOptions{
 			Phase: r.phase(), DryRun: r.dryRun, Wait: r.wait, Outputs: r.outputs,
 			CheckOutputs: outputsFitAResult, MemorySize: call.config.MemorySize,
+			Origin: r.origin(ctx), RollbackOnFailure: r.rollbackOnFailure, Secrets: call.secrets, Leg: call.leg,
 		})
 	})
 	if err != nil {
@@ -89,9 +109,23 @@ func (call *invocation) apply(ctx context.Context, r *request) (ending, error) {
 }
 
 func (call *invocation) validate(ctx context.Context, r *request) (ending, error) {
-	report, err := call.withPlan(ctx, r, func(cluster *applier.Cluster, plan *applier.Plan) (*object.Report, error) {
-		return cluster.Validate(ctx, plan, r.wait)
-	})
+	var (
+		report *object.Report
+		err    error
+		goesOn bool
+	)
+	ctx = windup.Observed(ctx)
+	if r.wait, goesOn = r.execution.rest(r.wait); r.setName != "" && r.isForPackage() {
+		report, err = call.validateByName(ctx, r)
+	}
+	if report == nil && err == nil {
+		report, err = call.withPlan(ctx, r, func(cluster *applier.Cluster, plan *applier.Plan) (*object.Report, error) {
+			return cluster.Validate(ctx, plan, r.wait)
+		})
+	}
+	if err != nil && goesOn && windup.RanOut(ctx) && call.leg.MayPause() {
+		return ending{}, &applier.PausedError{Cause: err}
+	}
 	if report == nil {
 		return ending{}, err
 	}
@@ -129,6 +163,7 @@ func (call *invocation) teardown(ctx context.Context, r *request) (ending, error
 		if report, err = cluster.Teardown(ctx, refs, r.dryRun); err != nil {
 			return ending{}, err
 		}
+		call.note(report)
 	}
 	return deletionEnding(r.warned(report)), nil
 }

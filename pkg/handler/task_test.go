@@ -62,7 +62,7 @@ Truncated: false`)
 	postHelm := r.task(apply, withCache, event{"PostHelm": "TRUE"})
 	r.has(postHelm, "{AppliedCount: 1, Skipped: None, ExpectedResources: [{name: route, phase: post-helm}]}")
 	r.equal(keysOf(postHelm), "AppliedCount Changes CreatedCount ExpectedCount ExpectedResources Failed FailedCount Kept Outputs "+
-		"PruneFailures Pruned PrunedCount ReplacedCount Skipped SkippedCount Truncated UnchangedCount UpdatedCount Warnings")
+		"PruneFailures Pruned PrunedCount ReplacedCount Revision Skipped SkippedCount Truncated UnchangedCount UpdatedCount Warnings")
 
 	r.has(r.task(apply, event{"ImageReplacements": event{"{{CACHE}}": "there"}}), "{AppliedCount: 2, UpdatedCount: 1, UnchangedCount: 1, Changes: [{name: cache}]}")
 	r.has(r.task(apply, event{"PostHelm": false}), `

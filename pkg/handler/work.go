@@ -99,7 +99,7 @@ func (call *invocation) withPlan(ctx context.Context, r *request, work func(*app
 		return nil, err
 	}
 	report, err := work(cluster, plan)
-	call.logWarnings(report)
+	call.note(report)
 	return r.warned(report), err
 }
 
@@ -109,7 +109,7 @@ func (call *invocation) plan(ctx context.Context, r *request) (*applier.Plan, er
 		return nil, err
 	}
 	bundle.Replacements, bundle.Namespace, bundle.SetName, bundle.Adopt = r.replacements, r.namespace, r.setName, r.adopt
-	bundle.MaxPrune, bundle.Kustomize = r.maxPrune, r.kustomize
+	bundle.MaxPrune, bundle.Kustomize, bundle.History = r.maxPrune, r.kustomize, r.history
 	if r.manifest.asObjects {
 		bundle.Replacements = insideJSON(r.replacements)
 	}
@@ -118,7 +118,7 @@ func (call *invocation) plan(ctx context.Context, r *request) (*applier.Plan, er
 		if err != nil {
 			return nil, err
 		}
-		if bundle.Secrets, err = account.Secrets(ctx, r.secretRefs); err != nil {
+		if bundle.Secrets, bundle.SecretReferences, err = account.ResolveSecrets(ctx, r.secretRefs); err != nil {
 			return nil, err
 		}
 	}
@@ -127,7 +127,7 @@ func (call *invocation) plan(ctx context.Context, r *request) (*applier.Plan, er
 
 // source returns the request's own manifests or, without any, the packaged ones.
 func (call *invocation) source(ctx context.Context, r *request) (applier.Bundle, error) {
-	if r.manifest.text == nil && r.url == "" {
+	if r.isForPackage() {
 		if call.config.Bundle == nil {
 			return applier.Bundle{}, object.InvalidInput.Errorf("the function has no packaged bundle: give Manifest or Url, build it with BUNDLE, or check MANIFESTS_DIR")
 		}
@@ -185,6 +185,6 @@ func (call *invocation) deleteSet(ctx context.Context, r *request, options appli
 	set := packaged.Set()
 	set.Name = cmp.Or(r.setName, set.Name)
 	report, err := cluster.Delete(ctx, set, options)
-	call.logWarnings(report)
+	call.note(report)
 	return report, err
 }

@@ -1,0 +1,218 @@
+package handler
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/aws/aws-lambda-go/lambdacontext"
+
+	"github.com/eksapply/eksapply/pkg/applier"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// This file has the tasks that work from a set's revisions, and read no manifests.
+
+func (r *request) validateTargets() targets {
+	t := r.platformTargets()
+	t["RecordNamespace"] = &r.recordNamespace
+	return t
+}
+
+func (r *request) rollbackTargets() targets {
+	t := r.validateTargets()
+	t["Revision"] = &r.revision
+	return t
+}
+
+func (r *request) driftTargets() targets {
+	return targets{
+		"ClusterName": &r.cluster.Name, "Region": &r.cluster.Region, "RoleArn": &r.cluster.RoleARN,
+		"SetName": &r.setName, "RecordNamespace": &r.recordNamespace, "Mend": &r.mend, "DryRun": &r.dryRun,
+	}
+}
+
+func (r *request) origin(ctx context.Context) applier.Origin {
+	caller := "task"
+	if function, inLambda := lambdacontext.FromContext(ctx); inLambda {
+		caller += " " + function.AwsRequestID
+	}
+	return applier.Origin{Caller: cmp.Or(clip(r.execution.ID, 256), caller), Execution: clip(r.execution.ID, 256), Packaged: r.isForPackage()}
+}
+
+func (call *invocation) secrets(ctx context.Context, references map[string]string) (map[string]string, error) {
+	account, err := call.account()
+	if err != nil {
+		return nil, err
+	}
+	return account.Secrets(ctx, references)
+}
+
+// namedSet returns the set of SetName, or else the one that the request's bundle names. Its Namespace is never left open:
+// a revision is applied with the function's rights, and whoever may write a Secret elsewhere could make one up.
+func (call *invocation) namedSet(ctx context.Context, r *request) (applier.Set, error) {
+	bundle := applier.Bundle{Files: call.config.Bundle}
+	if r.url != "" {
+		var err error
+		if bundle, err = call.source(ctx, r); err != nil {
+			return applier.Set{}, err
+		}
+	}
+	set, err := bundle.Set()
+	if r.manifest.text != nil {
+		set.Name = ""
+	}
+	return applier.Set{Name: cmp.Or(r.setName, set.Name), Namespace: cmp.Or(r.recordNamespace, set.Namespace)}, err
+}
+
+func (call *invocation) rollBack(ctx context.Context, r *request) (ending, error) {
+	set, err := call.namedSet(ctx, r)
+	switch {
+	case err != nil:
+		return ending{}, err
+	case set.Name == "":
+		return ending{}, object.InvalidInput.Errorf("SetName is missing, and the bundle names no set: there are no revisions to go back to")
+	case r.revision != nil && *r.revision == 0:
+		return ending{}, object.InvalidInput.Errorf("Revision must be 1 or more: leave it out for the last good one")
+	}
+	cluster, err := call.connect(ctx, r)
+	if err != nil {
+		return ending{}, err
+	}
+	defer cluster.Close()
+	found, err := cluster.FindSet(ctx, set)
+	if err != nil {
+		return ending{}, err
+	}
+	options := applier.RollbackOptions{Of: r.origin(ctx).Execution, DryRun: r.dryRun, Wait: r.wait, Secrets: call.secrets, Caller: r.origin(ctx).Caller}
+	if r.revision != nil {
+		options.Revision = *r.revision
+	}
+	report, err := cluster.Rollback(ctx, found.Set, options)
+	if call.note(report); err != nil {
+		return ending{}, err
+	}
+	return ending{ApplyResult(r.warned(report), object.Base), fmt.Sprintf("revision=%d applied=%d", report.RolledBackTo, len(report.Objects))}, nil
+}
+
+// validateByName returns a nil report if the request means the packaged bundle, as it does for a set that was applied from that.
+func (call *invocation) validateByName(ctx context.Context, r *request) (*object.Report, error) {
+	set, err := call.namedSet(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := call.connect(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	defer cluster.Close()
+	found, err := cluster.FindSet(ctx, set)
+	var revisions []applier.Revision
+	if err == nil {
+		revisions, err = cluster.History(ctx, found.Set)
+	}
+	if latest := len(revisions) - 1; call.config.Bundle != nil && (latest < 0 || revisions[latest].Packaged || !revisions[latest].Stored) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	report, err := cluster.ValidateSet(ctx, found.Set, r.wait, call.secrets)
+	call.note(report)
+	return r.warned(report), err
+}
+
+func (call *invocation) checkDrift(ctx context.Context, r *request) (ending, error) {
+	set, err := call.namedSet(ctx, r)
+	if err != nil {
+		return ending{}, err
+	}
+	cluster, err := call.connect(ctx, r)
+	if err != nil {
+		return ending{}, err
+	}
+	defer cluster.Close()
+	if set.Name = r.setName; set.Name != "" {
+		found, err := cluster.FindSet(ctx, set)
+		if err != nil {
+			return ending{}, err
+		}
+		set = found.Set
+	}
+	report, err := cluster.Drift(ctx, set, applier.DriftOptions{Mend: r.mend && !r.dryRun, Secrets: call.secrets, Caller: r.origin(ctx).Caller})
+	if err != nil {
+		return ending{}, err
+	}
+	report.Warnings = append(report.Warnings, r.warnings...)
+	call.logDrift(report)
+	call.measureDrift(r, report)
+	return ending{DriftResult(report), fmt.Sprintf("drifted=%d checked=%d unchecked=%d", len(report.Drifted), report.Checked, len(report.Failures))}, nil
+}
+
+// logDrift is all that a scheduled check leaves, since nobody reads its result.
+func (call *invocation) logDrift(report *applier.DriftReport) {
+	for _, drift := range report.Drifted {
+		call.log.Warn("drifted", "drift", json.RawMessage(encode(asDrifted(drift, report))))
+	}
+	for _, warning := range report.Warnings {
+		call.log.Warn(warning)
+	}
+	if err := errors.Join(report.Failures...); err != nil {
+		call.log.Error("some sets were not checked, or not mended", "cause", err.Error())
+	}
+}
+
+type driftResult struct {
+	DriftedCount, MendedCount, CheckedCount int
+	Drifted                                 []driftedResource
+	Unchecked, Warnings                     []string
+	Truncated                               bool
+}
+
+type driftedResource struct {
+	resource
+	Set     string         `json:"set"`
+	Release string         `json:"release,omitempty"`
+	Deleted bool           `json:"deleted,omitempty"`
+	Mended  bool           `json:"mended,omitempty"`
+	Fields  []driftedField `json:"fields"`
+}
+
+type driftedField struct {
+	Path   string             `json:"path"`
+	Change object.FieldChange `json:"change"`
+	By     string             `json:"by,omitempty"`
+}
+
+func asDrifted(drift object.Drift, report *applier.DriftReport) driftedResource {
+	const mostFields = 50
+	drifted := driftedResource{resource: asPlanned(object.Entry{Ref: drift.Ref}), Set: drift.Set, Deleted: drift.Deleted, Mended: report.IsMended(drift), Fields: []driftedField{}}
+	if drifted.Reason = clipped(drift.Cause); drift.Release.Name != "" {
+		drifted.Release = drift.Release.Namespace + "/" + drift.Release.Name
+	}
+	for _, field := range drift.Fields[:min(len(drift.Fields), mostFields)] {
+		drifted.Fields = append(drifted.Fields, driftedField{clipped(field.Path), field.Change, field.By})
+	}
+	if more := len(drift.Fields) - mostFields; more > 0 {
+		drifted.Reason = fmt.Sprintf("%d more fields have drifted", more)
+	}
+	return drifted
+}
+
+// DriftResult returns the result of check_drift.
+func DriftResult(report *applier.DriftReport) json.RawMessage {
+	mended := len(slices.DeleteFunc(slices.Clone(report.Drifted), func(drift object.Drift) bool { return !report.IsMended(drift) }))
+	return fitResult(func(c *cutter) any {
+		result := driftResult{
+			DriftedCount: len(report.Drifted), MendedCount: mended, CheckedCount: report.Checked,
+			Drifted:   cut(c, report.Drifted, func(drift object.Drift) driftedResource { return asDrifted(drift, report) }),
+			Unchecked: cut(c, report.Failures, func(err error) string { return clipped(err.Error()) }),
+			Warnings:  cut(c, report.Warnings, clipped),
+		}
+		result.Truncated = c.truncated
+		return result
+	})
+}
