@@ -23,6 +23,7 @@ func applyCommand() *cobra.Command {
 		asJSON            jsonFlag
 		wait              waitFlag
 		dryRun, confirmed bool
+		rollBack          bool
 	)
 	command := &cobra.Command{
 		Use:   "apply -f BUNDLE",
@@ -32,7 +33,8 @@ func applyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			options := applier.ApplyOptions{Phase: bundle.phase(), DryRun: dryRun, Wait: time.Duration(wait)}
+			options := applier.ApplyOptions{Phase: bundle.phase(), DryRun: dryRun, Wait: time.Duration(wait), Origin: applier.Origin{Caller: caller()}}
+			options.RollbackOnFailure, options.Secrets = rollBack, (&storedFlags{}).fetchSecrets
 			// A limit that the user has set is an answer already.
 			if _, limited := plan.MaxPrune(); !limited && !confirmed && !dryRun && isTerminal(os.Stdin) && isTerminal(os.Stdout) && isTerminal(os.Stderr) {
 				options.ConfirmPrune = func(doomed []object.Entry) error { return confirmPrune(command.Context(), cluster.progress, doomed) }
@@ -53,6 +55,7 @@ func applyCommand() *cobra.Command {
 	asJSON.add(command)
 	wait.add(command, "wait this long for the objects to be ready")
 	command.Flags().BoolVarP(&confirmed, "yes", "y", false, "do not ask before pruning many objects")
+	command.Flags().BoolVar(&rollBack, "rollback-on-failure", false, "after a failure, go back to the last good revision, and still fail")
 	addDryRun(command, &dryRun)
 	return command
 }

@@ -18,7 +18,7 @@ type bundleFlags struct {
 	kustomize, namespace  string
 	name, recordNamespace string
 	adopt                 bool
-	maxPrune              int
+	maxPrune, history     int
 	valueFiles            []string
 	values, secrets       []string
 	postHelm              bool
@@ -39,6 +39,7 @@ func (b *bundleFlags) add(command *cobra.Command) {
 	flags.StringVarP(&b.namespace, "namespace", "n", "default", "for namespaced objects that name none")
 	flags.StringVar(&b.name, "name", "", "the set to record into, or a stack's as STACK/LOGICALID; overrides applier.yaml")
 	flags.StringVar(&b.recordNamespace, "record-namespace", defaultRecordNamespace, "where the set's record is, if applier.yaml does not say")
+	flags.IntVar(&b.history, "history", 5, "how many revisions the set keeps; overrides applier.yaml")
 	flags.StringArrayVar(&b.values, "set", nil, "a replacement, as `KEY=VALUE`; KEY in capitals stands for {{KEY}}")
 	flags.StringArrayVar(&b.valueFiles, "values", nil, "a YAML or JSON `FILE` of replacements; --set wins")
 	flags.StringArrayVar(&b.secrets, "secret", nil, "a secret replacement, as `KEY=REF`: secretsmanager:ID, secretsmanager:ID#KEY or ssm:NAME")
@@ -51,6 +52,8 @@ func (b *bundleFlags) addForPass(command *cobra.Command) {
 	command.Flags().BoolVar(&b.adopt, "adopt", false, "make objects that an earlier tool made ours; overrides applier.yaml")
 	command.Flags().IntVar(&b.maxPrune, "max-prune", 0, "change nothing if more than `N` objects would be pruned; overrides applier.yaml")
 }
+
+func (b *bundleFlags) isGiven() bool { return len(b.paths) > 0 || b.kustomize != "" }
 
 func (b *bundleFlags) phase() object.Phase {
 	if b.postHelm {
@@ -72,6 +75,9 @@ func (b *bundleFlags) plan(command *cobra.Command) (*applier.Plan, error) {
 	if command.Flags().Changed("max-prune") {
 		bundle.MaxPrune = &b.maxPrune
 	}
+	if command.Flags().Changed("history") {
+		bundle.History = &b.history
+	}
 	bundle.Replacements = map[string]string{}
 	for _, name := range b.valueFiles {
 		if err := readValues(name, bundle.Replacements); err != nil {
@@ -81,23 +87,23 @@ func (b *bundleFlags) plan(command *cobra.Command) (*applier.Plan, error) {
 	if err := splitPairs("--set", b.values, bundle.Replacements); err != nil {
 		return nil, err
 	}
-	if bundle.Secrets, err = b.readSecrets(command); err != nil {
+	if bundle.Secrets, bundle.SecretReferences, err = b.readSecrets(command); err != nil {
 		return nil, err
 	}
 	b.loaded, b.namesRecordNamespace = bundle, command.Flags().Changed("record-namespace")
 	return applier.NewPlan(bundle)
 }
 
-func (b *bundleFlags) readSecrets(command *cobra.Command) (map[string]string, error) {
+func (b *bundleFlags) readSecrets(command *cobra.Command) (values, pinned map[string]string, _ error) {
 	references := map[string]string{}
 	if err := splitPairs("--secret", b.secrets, references); err != nil || len(references) == 0 {
-		return nil, err
+		return nil, nil, err
 	}
 	account, err := loadAccount(command.Context())
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return account.Secrets(command.Context(), references)
+	return account.ResolveSecrets(command.Context(), references)
 }
 
 func (b *bundleFlags) open(ctx context.Context) (applier.Bundle, error) {

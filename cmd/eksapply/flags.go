@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -40,6 +41,14 @@ func (w *waitFlag) add(command *cobra.Command, usage string) {
 		}
 		return noArguments(command, args)
 	}
+}
+
+// takeFrom is for a command with arguments of its own, among which only a unit tells `--wait 30s` from a number.
+func (w *waitFlag) takeFrom(command *cobra.Command, args []string) []string {
+	return slices.DeleteFunc(args, func(arg string) bool {
+		_, err := time.ParseDuration(arg)
+		return command.Flags().Changed("wait") && err == nil && arg != "0" && w.Set(arg) == nil
+	})
 }
 
 func (w *waitFlag) String() string { return "" }

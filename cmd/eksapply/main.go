@@ -45,7 +45,7 @@ func main() {
 		err = errors.New(oneLine(err.Error()))
 	}
 	printError(err)
-	if command.Name() == "diff" {
+	if command.Name() == "diff" || command.Name() == "drift" {
 		os.Exit(exitDiffFailed)
 	}
 	os.Exit(exitFailed)
@@ -65,6 +65,7 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
 	})
-	root.AddCommand(planCommand(), diffCommand(), applyCommand(), validateCommand(), teardownCommand(), setsCommand(), deleteCommand(), rbacCommand())
+	root.AddCommand(planCommand(), diffCommand(), applyCommand(), validateCommand(), teardownCommand(), setsCommand(),
+		historyCommand(), rollbackCommand(), driftCommand(), deleteCommand(), rbacCommand())
 	return root
 }

@@ -28,6 +28,12 @@ func printOutcome(report *object.Report, err error, asJSON jsonFlag, dryRun bool
 	if !asJSON {
 		fmt.Print(entryLines(slices.Concat(report.Objects, report.Restarts, report.Removals), dryRun, styleFor(os.Stdout)))
 	}
+	if back := report.Rollback; back != nil {
+		printWarnings(back.Warnings...)
+		if lines := entryLines(slices.Concat(back.Objects, back.Restarts, back.Removals), false, styleFor(os.Stdout)); lines != "" && !asJSON {
+			fmt.Printf("\ngoing back to revision %d:\n%s", back.RolledBackTo, lines)
+		}
+	}
 	if err != nil || !asJSON {
 		return byObject(err, report)
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,15 +20,30 @@ func validateCommand() *cobra.Command {
 		wait    waitFlag
 	)
 	command := &cobra.Command{
-		Use:   "validate -f BUNDLE",
+		Use:   "validate -f BUNDLE | validate NAME",
 		Short: "Check that the objects of both phases exist and are ready",
-		RunE: func(command *cobra.Command, _ []string) error {
-			plan, err := bundle.plan(command)
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			var plan *applier.Plan
+			if bundle.isGiven() {
+				plan, err = bundle.plan(command)
+			} else if args = wait.takeFrom(command, args); len(args) == 1 && bundle.name == "" {
+				bundle.name = args[0]
+			} else if len(args) > 0 || bundle.name == "" {
+				err = errors.New("give a bundle with -f, or the name of one set")
+			}
 			if err != nil {
 				return err
 			}
 			var report *object.Report
 			err = cluster.use(command.Context(), 0, func(c *applier.Cluster) (err error) {
+				if plan == nil {
+					stored := storedFlags{applier.Set{Namespace: bundle.recordNamespace}, bundle.secrets}
+					set, err := stored.find(command.Context(), c, bundle.name)
+					if err == nil {
+						report, err = c.ValidateSet(command.Context(), set, time.Duration(wait), stored.fetchSecrets)
+					}
+					return err
+				}
 				if plan, err = bundle.resolve(command.Context(), c, plan, cluster.progress); err != nil {
 					return err
 				}
@@ -41,5 +57,12 @@ func validateCommand() *cobra.Command {
 	cluster.add(command)
 	asJSON.add(command)
 	wait.add(command, "wait this long for the objects to be ready")
+	withBundle := command.Args
+	command.Args = func(command *cobra.Command, args []string) error {
+		if bundle.isGiven() {
+			return withBundle(command, args)
+		}
+		return nil
+	}
 	return command
 }
