@@ -81,6 +81,16 @@ Parameters:
     Default: ""
     AllowedPattern: "(arn:[^:]+:eks:[^:]+:[^:]+:cluster/.+)?"
     Description: Further clusters in this account that the function may look up. Give it access to each with infra/cluster-access.yaml.
+  DriftCheckMinutes:
+    Type: Number
+    Default: 0
+    AllowedValues: [0, 5, 10, 15, 30, 60, 120, 240, 360, 720, 1440]
+    Description: How often to check the cluster's sets for drift, with an alarm if any has drifted or cannot be checked. 0 turns both off.
+  AlarmTopicArn:
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:[^:]+:sns:[a-z0-9-]+:[0-9]{12}:[0-9A-Za-z_-]+)?"
+    Description: An SNS topic that hears of the drift alarm.
   MemorySize:
     Type: Number
     Default: 1024
@@ -114,6 +124,23 @@ Conditions:
   HasKeys: !Not [!Equals [!Join ["", !Ref KmsKeyArns], ""]]
   HasRoles: !Not [!Equals [!Join ["", !Ref AssumableRoleArns], ""]]
   HasOtherClusters: !Not [!Equals [!Join ["", !Ref OtherClusterArns], ""]]
+  ChecksDrift: !Not [!Equals [!Ref DriftCheckMinutes, "0"]]
+  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+
+Mappings:
+  # CloudFormation cannot multiply.
+  DriftPeriods:
+    "0": {Seconds: 60}
+    "5": {Seconds: 300}
+    "10": {Seconds: 600}
+    "15": {Seconds: 900}
+    "30": {Seconds: 1800}
+    "60": {Seconds: 3600}
+    "120": {Seconds: 7200}
+    "240": {Seconds: 14400}
+    "360": {Seconds: 21600}
+    "720": {Seconds: 43200}
+    "1440": {Seconds: 86400}
 
 Globals:
   Function:
@@ -194,6 +221,61 @@ Resources:
                   # Only on the way through S3, Secrets Manager or SSM: the function never calls KMS itself.
                   Condition: {"Null": {"kms:ViaService": "false"}}
                 - !Ref AWS::NoValue
+
+  # For a request that outlasts an invocation. Inside the role it would make a cycle with the function.
+  ContinuationPolicy:
+    Type: AWS::IAM::RolePolicy
+    Properties:
+      RoleName: !Ref FunctionRole
+      PolicyName: continue
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: "lambda:InvokeFunction", Resource: [!GetAtt Function.Arn, !Sub "${Function.Arn}:*"]}
+
+  DriftSchedule:
+    Type: AWS::Events::Rule
+    Condition: ChecksDrift
+    Properties:
+      Description: Checks the cluster's sets for drift
+      ScheduleExpression: !Sub rate(${DriftCheckMinutes} minutes)
+      Targets:
+        - {Id: check, Arn: !GetAtt Function.Arn, Input: '{"Action": "check_drift"}'}
+
+  DriftSchedulePermission:
+    Type: AWS::Lambda::Permission
+    Condition: ChecksDrift
+    Properties:
+      FunctionName: !Ref Function
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt DriftSchedule.Arn
+
+  DriftAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: ChecksDrift
+    Properties:
+      AlarmDescription: !Sub Objects in ${ClusterName} have drifted, or could not be checked. Run `eksapply drift`, or search the function's log for "drifted".
+      Metrics:
+        - {Id: trouble, Expression: drifted + unchecked}
+        - Id: drifted
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: eksapply, MetricName: DriftedObjects, Dimensions: [{Name: ClusterName, Value: !Ref ClusterName}]}
+            Period: !FindInMap [DriftPeriods, !Ref DriftCheckMinutes, Seconds]
+            Stat: Maximum
+        - Id: unchecked
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: eksapply, MetricName: UncheckedSets, Dimensions: [{Name: ClusterName, Value: !Ref ClusterName}]}
+            Period: !FindInMap [DriftPeriods, !Ref DriftCheckMinutes, Seconds]
+            Stat: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      EvaluationPeriods: 1
+      # A check that fails logs its metrics too, so a gap is only one that came a little late.
+      TreatMissingData: ignore
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
   AccessEntry:
     Type: AWS::EKS::AccessEntry

@@ -25,6 +25,7 @@ type resource struct {
 		Role                    string               `yaml:"Role"`
 		PrincipalArn            string               `yaml:"PrincipalArn"`
 		Policies                yaml.Node            `yaml:"Policies"`
+		PolicyDocument          yaml.Node            `yaml:"PolicyDocument"`
 		AccessPolicies          yaml.Node            `yaml:"AccessPolicies"`
 		Environment             struct {
 			Variables map[string]yaml.Node `yaml:"Variables"`
@@ -145,8 +146,8 @@ func TestTemplateCanGrantWhatErrorsAskFor(t *testing.T) {
 			}
 		}
 	}
-	policies := resources(t)["FunctionRole"].Properties.Policies
-	asked, granted := captures(`\b([a-z0-9]+:[A-Z][a-z]\w+)`, code.String()), valuesOf(&policies, "Action")
+	policies, continuation := resources(t)["FunctionRole"].Properties.Policies, resources(t)["ContinuationPolicy"].Properties.PolicyDocument
+	asked, granted := captures(`\b([a-z0-9]+:[A-Z][a-z]\w+)`, code.String()), append(valuesOf(&policies, "Action"), valuesOf(&continuation, "Action")...)
 	if len(asked) == 0 {
 		t.Error("the code names no action")
 	}

@@ -38,7 +38,7 @@ async function execute(arn, name, input) {
     overrides.taskResourceLocalHandlers[task] = integrations[Resource];
     overrides.retryIntervalOverrides[task] = 1; // milliseconds
   }
-  const context = { Execution: { Name: name, Id: `${arn}:${name}` } };
+  const context = { Execution: { Name: name, Id: `${arn}:${name}` }, State: { EnteredTime: new Date().toISOString() } };
   const execution = new StateMachine(Machines[arn]).run(input, { overrides, context });
   try {
     return { Output: await execution.result };

@@ -50,6 +50,8 @@ States:
         IntervalSeconds: 5
         MaxAttempts: 6
         JitterStrategy: FULL
+      # A function that has been idle for weeks takes minutes to wake.
+      - {ErrorEquals: [Lambda.ResourceNotReadyException, Lambda.ResourceConflictException, Lambda.CodeArtifactUserPendingException], IntervalSeconds: 15, BackoffRate: 1, MaxAttempts: 20}
     ResultSelector:
       DeletedCount.$: $.Payload.DeletedCount
     ResultPath: $.Summary.Gateway
@@ -76,6 +78,7 @@ States:
         IntervalSeconds: 5
         MaxAttempts: 6
         JitterStrategy: FULL
+      - {ErrorEquals: [Lambda.ResourceNotReadyException, Lambda.ResourceConflictException, Lambda.CodeArtifactUserPendingException], IntervalSeconds: 15, BackoffRate: 1, MaxAttempts: 20}
     ResultPath: null
     Next: Delete manifests
 
@@ -93,6 +96,7 @@ States:
         IntervalSeconds: 5
         MaxAttempts: 6
         JitterStrategy: FULL
+      - {ErrorEquals: [Lambda.ResourceNotReadyException, Lambda.ResourceConflictException, Lambda.CodeArtifactUserPendingException], IntervalSeconds: 15, BackoffRate: 1, MaxAttempts: 20}
     ResultSelector:
       DeletedCount.$: $.Payload.DeletedCount
     ResultPath: $.Summary.Manifests

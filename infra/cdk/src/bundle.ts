@@ -66,6 +66,13 @@ export interface BundleOptions {
   readonly wait?: Duration;
 
   /**
+   * How long the whole request may take, with its hooks and waits: an hour at most.
+   *
+   * @default - 16 minutes or, with a `wait` of over 15, 15 minutes more than that
+   */
+  readonly timeout?: Duration;
+
+  /**
    * Values to read from the cluster, for `Bundle.output`.
    *
    * @default - none
@@ -106,6 +113,13 @@ export interface BundleOptions {
    * @default - `maxPrune` of applier.yaml
    */
   readonly maxPrune?: number;
+
+  /**
+   * How many revisions to keep in the cluster, for rollbacks and drift checks.
+   *
+   * @default - `history` of applier.yaml, or else 5
+   */
+  readonly history?: number;
 
   /**
    * Deleting the bundle also deletes the objects that it adopted.
@@ -176,7 +190,7 @@ export class Bundle extends Construct {
     this.resource = new CustomResource(this, 'Resource', {
       resourceType: 'Custom::KubernetesManifest',
       serviceToken: applier.handler.functionArn,
-      serviceTimeout: this.serviceTimeout(props.wait),
+      serviceTimeout: props.timeout ?? this.serviceTimeout(props.wait),
       properties: {
         ClusterName: applier.cluster.clusterRef.clusterName,
         Region: applier.cluster.env.region,
@@ -191,6 +205,7 @@ export class Bundle extends Construct {
         PostHelm: props.postHelm,
         Adopt: props.adopt,
         MaxPrune: props.maxPrune,
+        History: props.history,
         DeleteAdopted: props.deleteAdopted,
         DeleteData: props.deleteData,
         SkipDeletionOnStackDelete: props.skipDeletionOnStackDelete,
@@ -227,13 +242,8 @@ export class Bundle extends Construct {
     if (seconds > MAX_SERVICE_TIMEOUT_SECONDS) {
       throw new Error(`${this.node.path}: wait is ${wait.toHumanString()}, and CloudFormation waits an hour at most`);
     }
-    if (seconds > INVOCATION_SECONDS) {
-      Annotations.of(this).addWarningV2(
-        'eksapply:longWait',
-        "The wait ends with the function's invocation, after 15 minutes at most.",
-      );
-    }
-    return Duration.seconds(Math.min(Math.max(seconds, INVOCATION_SECONDS) + 60, MAX_SERVICE_TIMEOUT_SECONDS));
+    const needed = INVOCATION_SECONDS + (seconds > INVOCATION_SECONDS ? seconds : 60);
+    return Duration.seconds(Math.min(needed, MAX_SERVICE_TIMEOUT_SECONDS));
   }
 }
 

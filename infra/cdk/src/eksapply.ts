@@ -1,4 +1,5 @@
 import {
+  aws_cloudwatch as cloudwatch,
   aws_ec2 as ec2,
   aws_iam as iam,
   aws_lambda as lambda,
@@ -8,9 +9,10 @@ import {
   RemovalPolicy,
   Size,
 } from 'aws-cdk-lib';
-import { Construct, IConstruct, IDependable } from 'constructs';
+import { Construct, DependencyGroup, IConstruct, IDependable } from 'constructs';
 import { admit } from './access';
 import { Bundle, BundleOptions } from './bundle';
+import { watchDrift } from './drift';
 import { networkFor, networkInterfaceStatements } from './network';
 import { packagedFunction } from './packaged';
 import { swapHandlers } from './swap';
@@ -86,6 +88,13 @@ export interface EksapplyProps {
    * @default logs.RetentionDays.ONE_MONTH
    */
   readonly logRetention?: logs.RetentionDays;
+
+  /**
+   * How often to check the cluster's sets for drift: from 5 minutes to a day. It adds `driftAlarm`.
+   *
+   * @default - never
+   */
+  readonly driftCheck?: Duration;
 }
 
 /** The eksapply function, with its access to one cluster. */
@@ -115,6 +124,9 @@ export class Eksapply extends Construct implements iam.IGrantable {
 
   /** What a custom resource must depend on, so that it can reach the cluster from its Create to its Delete. */
   public readonly ready: IDependable;
+
+  /** With `driftCheck`, goes off while an object has drifted or a set cannot be checked. */
+  public readonly driftAlarm?: cloudwatch.Alarm;
 
   constructor(scope: Construct, id: string, props: EksapplyProps) {
     super(scope, id);
@@ -160,10 +172,22 @@ export class Eksapply extends Construct implements iam.IGrantable {
       loggingFormat: lambda.LoggingFormat.JSON,
     });
 
+    // For a request that outlasts an invocation. In the role's default policy it would make a cycle with the function.
+    const { functionArn } = this.handler;
+    const continuation = new iam.Policy(this, 'Continuation', {
+      roles: [this.role],
+      statements: [
+        new iam.PolicyStatement({ actions: ['lambda:InvokeFunction'], resources: [functionArn, `${functionArn}:*`] }),
+      ],
+    });
+    if (props.driftCheck) {
+      this.driftAlarm = watchDrift(this, this.handler, cluster.clusterRef.clusterName, props.driftCheck);
+    }
+
     this.cluster = cluster;
     this.assumeRole = assumeRole;
     this.grantPrincipal = this.role;
-    this.ready = assumeRole ?? admit(this, cluster, this.role, kubernetesGroups);
+    this.ready = new DependencyGroup(assumeRole ?? admit(this, cluster, this.role, kubernetesGroups), continuation);
   }
 
   /** Applies a folder of manifests, in this construct's stack. For another stack, use `new Bundle()`. */

@@ -98,15 +98,19 @@ test('each option becomes its field', () => {
 });
 
 for (const [minutes, timeout] of [
-  [30, '1860'],
+  [30, '2700'],
   [60, '3600'],
 ] as const) {
   test(`CloudFormation listens for as long as a wait of ${minutes} minutes`, () => {
     const bundle = addBundle({ wait: Duration.minutes(minutes) });
     assert.equal(propertiesOf(bundle).ServiceTimeout, timeout);
-    assert.deepEqual(warnings(bundle), ['eksapply:longWait']);
   });
 }
+
+test('a timeout and a history are passed on', () => {
+  const { ServiceTimeout, History } = propertiesOf(addBundle({ timeout: Duration.minutes(40), history: 0 }));
+  assert.deepEqual([ServiceTimeout, History], ['2400', 0]);
+});
 
 test('secrets go by reference, and each is granted alone', () => {
   const applier = newApplier();

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { aws_ec2 as ec2, aws_eks as eks, aws_eks_v2 as eksV2, aws_iam as iam, Stack } from 'aws-cdk-lib';
+import { aws_ec2 as ec2, aws_eks as eks, aws_eks_v2 as eksV2, aws_iam as iam, Duration, Stack } from 'aws-cdk-lib';
 import { Match, Template } from 'aws-cdk-lib/assertions';
 import { Eksapply, EksapplyProps } from 'eksapply-cdk';
 import { clusterV1, clusterV2, folder, grantedActions, newApp, only } from './rig';
@@ -42,10 +42,38 @@ test('the function is a cluster admin, and may do little else', () => {
     VpcConfig: Match.absent(),
   });
   template.hasResourceProperties('AWS::IAM::Role', { ManagedPolicyArns: Match.absent() });
-  assert.deepEqual(grantedActions(template), ['eks:DescribeCluster', ...LOGS, 's3:GetObject']);
+  assert.deepEqual(grantedActions(template), ['eks:DescribeCluster', 'lambda:InvokeFunction', ...LOGS, 's3:GetObject']);
   assert.doesNotMatch(JSON.stringify(template), /"Resource":"\*"/);
   assert.match(JSON.stringify(only(template, 'AWS::EKS::AccessEntry')), /AmazonEKSClusterAdminPolicy/);
   assert.match(dependencies(template), /ApplierAccessEntry/);
+});
+
+test('a drift check brings a schedule and an alarm, and only then', () => {
+  const [plain, watched] = [undefined, Duration.minutes(30)].map((driftCheck) => {
+    const stack = newStack();
+    return deploy(stack, { cluster: importCluster(stack), driftCheck });
+  });
+  plain.resourceCountIs('AWS::Events::Rule', 0);
+  plain.resourceCountIs('AWS::CloudWatch::Alarm', 0);
+  watched.hasResourceProperties('AWS::Events::Rule', {
+    ScheduleExpression: 'rate(30 minutes)',
+    Targets: [Match.objectLike({ Input: '{"Action":"check_drift"}' })],
+  });
+  const Dimensions = [{ Name: 'ClusterName', Value: 'main' }];
+  watched.hasResourceProperties('AWS::CloudWatch::Alarm', {
+    Metrics: Match.arrayWith(
+      ['DriftedObjects', 'UncheckedSets'].map((MetricName) =>
+        Match.objectLike({ MetricStat: { Metric: { Namespace: 'eksapply', MetricName, Dimensions }, Period: 1800 } }),
+      ),
+    ),
+  });
+});
+
+test('a drift check that is too frequent or too rare is refused', () => {
+  for (const driftCheck of [Duration.minutes(1), Duration.seconds(330), Duration.days(2)]) {
+    const stack = newStack();
+    assert.throws(() => deploy(stack, { cluster: importCluster(stack), driftCheck }), /from 5 minutes to a day/);
+  }
 });
 
 test('groups take the place of the admin policy', () => {
@@ -73,7 +101,7 @@ test('a role to assume takes the place of an access entry, and may trust the fun
   template.hasResourceProperties('Custom::KubernetesManifest', {
     RoleArn: stack.resolve(assumeRole.roleArn) as object,
   });
-  assert.deepEqual(grantedActions(template), [...LOGS, 's3:GetObject', 'sts:AssumeRole']);
+  assert.deepEqual(grantedActions(template), ['lambda:InvokeFunction', ...LOGS, 's3:GetObject', 'sts:AssumeRole']);
 });
 
 test('a cluster in CONFIG_MAP mode admits the function through aws-auth', () => {

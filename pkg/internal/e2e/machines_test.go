@@ -35,10 +35,17 @@ var machineBundle = map[string]string{
 
 // A machineEvent is what the tests read of an invocation.
 type machineEvent struct {
-	Action, ClusterName, Region string
-	PostHelm                    bool
-	WaitSeconds                 int
-	ImageReplacements           map[string]string
+	machineStep
+	ClusterName, Region string
+	WaitSeconds         int
+	ImageReplacements   map[string]string
+}
+
+// A machineStep is the same in each retry.
+type machineStep struct {
+	Action    string
+	PostHelm  bool
+	Execution struct{ ID, Since string }
 }
 
 // A machineRun is one execution, with the invocations that it made, in order.
@@ -207,6 +214,57 @@ func TestMachinesWithTheFunction(t *testing.T) {
 	equal(t, "objects after teardown", nil, present())
 }
 
+func TestMachineConvergeRollsBackWhatItApplied(t *testing.T) {
+	ns, function := cluster.Namespace(t), startFunction(t, "CLUSTER_NAME=main")
+	converge := func(value, more string, helmFails bool) machineRun {
+		input := fmt.Sprintf(`{"SetName": %q, "Namespace": %[1]q, "Manifest": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {k: %s}}"%s}`, ns, value, more)
+		return execute(t, "converge", "helm", input, func(name string, _ machineEvent, raw []byte) ([]byte, error) {
+			switch {
+			case name != "helm":
+				return function.Invoke(t.Context(), raw)
+			case helmFails:
+				return nil, &testbed.FunctionError{Type: "InvalidInput", Message: "no such chart"}
+			}
+			return []byte("null"), nil
+		})
+	}
+	holds := func(want string) {
+		t.Helper()
+		equal[any](t, "data", map[string]any{"k": want}, cluster.Get(t, "v1", "ConfigMap", ns, "a").Object["data"])
+	}
+	const goBack = `, "RollbackOnFailure": true`
+	converge("first", "", false).expect(t, "", "apply", "install_charts", "apply post-Helm", "validate")
+	converge("good", goBack, false).expect(t, "", "apply", "install_charts", "apply post-Helm", "validate")
+
+	t.Log("an execution that changed nothing undoes nothing")
+	converge("good", goBack, true).expect(t, "InvalidInput", "apply", "install_charts", "rollback")
+	holds("good")
+
+	run := converge("bad", goBack, true)
+	run.expect(t, "InvalidInput", "apply", "install_charts", "rollback")
+	contains(t, run.Cause, "no such chart")
+	holds("good")
+
+	converge("bad", "", true).expect(t, "InvalidInput", "apply", "install_charts")
+	holds("bad")
+}
+
+func TestMachineConvergeGoesOnWithAnUnfinishedStep(t *testing.T) {
+	seen := map[machineStep]int{}
+	run := execute(t, "converge", "none", "{}", machineFailing(func(event machineEvent) string {
+		if seen[event.machineStep]++; seen[event.machineStep] < 6 {
+			return "Unfinished"
+		}
+		return ""
+	}))
+	run.expect(t, "", slices.Concat(slices.Repeat([]string{"apply"}, 6), slices.Repeat([]string{"apply post-Helm"}, 6), slices.Repeat([]string{"validate"}, 6))...)
+	for step := range seen {
+		if step.Execution.ID == "" || step.Execution.Since == "" {
+			t.Errorf("the function cannot tell a retry of %+v from a new run", step)
+		}
+	}
+}
+
 // machineFailing stands in for the function: it fails with the type that decide names, if any.
 func machineFailing(decide func(machineEvent) string) machineLambda {
 	return func(_ string, event machineEvent, _ []byte) ([]byte, error) {
@@ -225,7 +283,10 @@ func TestMachinesRetryByErrorType(t *testing.T) {
 		"teardown": {"delete_gateway_resources", "uninstall_charts", "delete"},
 	} {
 		for i, step := range steps {
-			for errorType, attempts := range map[string]int{"InvalidInput": 1, "ApplyFailed": 4, "NotReady": 4, "Unavailable": 7} {
+			for errorType, attempts := range map[string]int{
+				"InvalidInput": 1, "ApplyFailed": 4, "NotReady": 4, "Unavailable": 7,
+				"Lambda.ResourceNotReadyException": 21, "Lambda.ResourceConflictException": 21, "Lambda.CodeArtifactUserPendingException": 21,
+			} {
 				t.Run(machine+"/"+step+"/"+errorType, func(t *testing.T) {
 					calls := 0
 					execute(t, machine, "helm", "{}", machineFailing(func(machineEvent) string {
@@ -244,6 +305,7 @@ func TestMachinesRefuseBadInputBeforeAnyStep(t *testing.T) {
 	const one = `{"ClusterName": "a"}`
 	for _, tc := range [][2]string{
 		{"converge", `{"DryRun": "True"}`},
+		{"converge", `{"RollbackOnFailure": "true"}`},
 		{"teardown", `{"DryRun": "true"}`},
 		{"teardown", `{"SkipGateway": "true"}`},
 		{"fleet", `{}`},
