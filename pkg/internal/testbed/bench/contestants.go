@@ -52,7 +52,9 @@ func runValidation(r *rig, via route, t task) sample {
 
 type event struct {
 	Action, ClusterName, Region string
-	WaitSeconds                 int `json:",omitempty"`
+	WaitSeconds                 int    `json:",omitempty"`
+	History                     *int   `json:",omitempty"`
+	SetName                     string `json:",omitempty"`
 }
 
 func (r *rig) invoke(via route, dir string, e event) sample {

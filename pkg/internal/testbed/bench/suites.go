@@ -14,6 +14,7 @@ import (
 var suites = map[string]func(p *programs, entries []string){
 	"apply":    applySuite,
 	"validate": validateSuite,
+	"drift":    driftSuite,
 	"crowded":  crowdedSuite,
 	"charts":   chartsSuite,
 	"cdk":      cdkSuite,

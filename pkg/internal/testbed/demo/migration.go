@@ -7,7 +7,12 @@ import (
 )
 
 // ordersRelease is a Deployment and the migration that it follows. fate has the test bed pass or fail the Job.
+// Version 3 has an image that cannot be pulled.
 func ordersRelease(version, fate string) event {
+	labels := "app: orders"
+	if version == "3" {
+		labels += ", testbed/stuck: image-pull"
+	}
 	return event{Action: "apply_manifests", SetName: "orders", Namespace: "shop", Manifest: fmt.Sprintf(`
 apiVersion: batch/v1
 kind: Job
@@ -28,10 +33,10 @@ metadata:
 spec:
   selector: {matchLabels: {app: orders}}
   template:
-    metadata: {labels: {app: orders}}
+    metadata: {labels: {%[3]s}}
     spec:
       containers: [{name: orders, image: "orders:%[1]s"}]
-`, version, fate)}
+`, version, fate, labels)}
 }
 
 func (d *demo) migrate() {

@@ -17,7 +17,7 @@ type answer struct {
 	took    time.Duration
 }
 
-// result has the fields of all three tasks that the demo shows.
+// result has the fields of an apply, a validation and a deletion.
 type result struct {
 	AppliedCount, UnchangedCount  int
 	ValidatedCount, ExpectedCount int

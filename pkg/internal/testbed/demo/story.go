@@ -16,6 +16,8 @@ type event struct {
 	ImageReplacements map[string]string `json:",omitempty"`
 	PostHelm          bool              `json:",omitempty"`
 	WaitSeconds       int               `json:",omitempty"`
+	RollbackOnFailure bool              `json:",omitempty"`
+	Mend              bool              `json:",omitempty"`
 
 	SetName, Namespace, Manifest string `json:",omitempty"`
 }
@@ -33,6 +35,8 @@ func (d *demo) play() {
 
 	d.upgradeAndPruneChart()
 	d.migrate()
+	d.rollBack()
+	d.findHandEdit()
 
 	d.breakRollout()
 	d.fails("Validate after someone has rolled out an image that cannot be pulled", event{Action: "validate_manifests", ImageReplacements: cacheOff})
