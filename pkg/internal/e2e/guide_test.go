@@ -62,6 +62,9 @@ func TestTheGuide(t *testing.T) {
 		{"apply", 0, state{5, nginx + "1.28"}},
 		{"diff", 1, state{5, nginx + "1.28"}},
 		{"apply", 0, state{5, nginx + "1.29"}},
+		{"history", 0, state{5, nginx + "1.29"}},
+		{"rollback", 0, state{5, nginx + "1.28"}},
+		{"drift", 0, state{5, nginx + "1.28"}},
 		{"delete", 0, state{1, ""}},
 	}
 	shown := transcript.FindAllStringSubmatch(string(page), -1)
