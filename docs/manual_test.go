@@ -2,8 +2,12 @@
 package docs_test
 
 import (
+	"encoding/json"
+	"errors"
+	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,7 +15,7 @@ import (
 )
 
 var (
-	fence   = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
+	fence   = regexp.MustCompile("(?ms)^```([^\n]*)\n(.*?)^```$")
 	link    = regexp.MustCompile(`\]\(([^)]+)\)`)
 	heading = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	// GitHub leaves these out of an anchor.
@@ -85,5 +89,32 @@ func TestAnExcerptIsInTheFileThatItNames(t *testing.T) {
 	}
 	if count == 0 {
 		t.Error("the manual has no excerpt")
+	}
+}
+
+// A block whose fence names a file of testdata is that event, or some fields of that answer.
+func TestAnEventOrAnswerIsTheOneInTestdata(t *testing.T) {
+	count := 0
+	for _, page := range pages(t) {
+		for _, block := range fence.FindAllStringSubmatch(read(t, page), -1) {
+			file, named := strings.CutPrefix(block[1], "json ")
+			if !named {
+				continue
+			}
+			count++
+			var shown, golden map[string]any
+			if err := errors.Join(json.Unmarshal([]byte(block[2]), &shown), json.Unmarshal([]byte(read(t, "../"+file)), &golden)); err != nil {
+				t.Fatalf("%s, %s: %v", page, file, err)
+			}
+			if strings.HasSuffix(file, ".answer.json") {
+				maps.DeleteFunc(golden, func(field string, _ any) bool { return shown[field] == nil })
+			}
+			if !reflect.DeepEqual(shown, golden) {
+				t.Errorf("%s shows\n%v\nand %s has\n%v", page, shown, file, golden)
+			}
+		}
+	}
+	if count == 0 {
+		t.Error("the manual shows no event")
 	}
 }
