@@ -34,7 +34,7 @@ func applyCommand() *cobra.Command {
 				return err
 			}
 			options := applier.ApplyOptions{Phase: bundle.phase(), DryRun: dryRun, Wait: time.Duration(wait), Origin: applier.Origin{Caller: caller()}}
-			options.RollbackOnFailure, options.Secrets = rollBack, (&storedFlags{}).fetchSecrets
+			options.RollbackOnFailure, options.Secrets = rollBack, (&storedFlags{}).secretSource(&cluster)
 			// A limit that the user has set is an answer already.
 			if _, limited := plan.MaxPrune(); !limited && !confirmed && !dryRun && isTerminal(os.Stdin) && isTerminal(os.Stdout) && isTerminal(os.Stderr) {
 				options.ConfirmPrune = func(doomed []object.Entry) error { return confirmPrune(command.Context(), cluster.progress, doomed) }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,12 +23,12 @@ func driftCommand() *cobra.Command {
 	)
 	command := &cobra.Command{
 		Use:   "drift [NAME|STACK/LOGICALID]",
-		Short: "Find what was changed behind a set's back, in one set or all; exit with 1 if anything was",
+		Short: "Find hand edits in one set or all; exits 1 if there are any, and 2 on an error",
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) > 1 || len(args) == 1 && args[0] == "" {
 				return errors.New("name one set, or none for all of them")
 			}
-			options.Secrets, options.Caller = stored.fetchSecrets, caller()
+			options.Secrets, options.Caller = stored.secretSource(&cluster), caller()
 			var report *applier.DriftReport
 			ctx := command.Context()
 			err := cluster.use(ctx, 0, func(c *applier.Cluster) (err error) {
@@ -43,13 +44,10 @@ func driftCommand() *cobra.Command {
 			if report == nil || err != nil && len(report.Drifted) == 0 {
 				return err
 			}
-			printWarnings(report.Warnings...)
-			if asJSON {
-				err = errors.Join(err, printJSON(handler.DriftResult(report)))
-			} else {
-				fmt.Print(driftLines(report, styleFor(os.Stdout)))
+			if err != nil {
+				report.Failures = append(report.Failures, err)
 			}
-			if err = errors.Join(append(report.Failures, err)...); err == nil && len(report.Remaining) > 0 {
+			if err = errors.Join(printDrift(report, asJSON, options.Mend), errors.Join(report.Failures...)); err == nil && len(report.Remaining) > 0 {
 				return errChanges
 			}
 			return err
@@ -62,37 +60,82 @@ func driftCommand() *cobra.Command {
 	return command
 }
 
+func printDrift(report *applier.DriftReport, asJSON jsonFlag, mending bool) error {
+	if asJSON {
+		printWarnings(report.Warnings...)
+		return printJSON(handler.DriftResult(report))
+	}
+	style := styleFor(os.Stdout)
+	fmt.Print(driftLines(report, style))
+	printWarnings(report.Warnings...)
+	if mending && slices.ContainsFunc(report.Remaining, hasAddition) {
+		printNote("an added field stays, as in any apply: remove it by hand, or put it in the manifest")
+	}
+	_, err := fmt.Println(style.paint(bold, driftSummary(report)))
+	return err
+}
+
 var fieldColours = map[object.FieldChange]colour{object.FieldChanged: cyan, object.FieldRemoved: red, object.FieldAdded: yellow}
 
+// driftLines shows each object as it was found, and what has been mended since.
 func driftLines(report *applier.DriftReport, style style) string {
 	var text strings.Builder
+	put := func(line string, mended bool) {
+		if mended {
+			line += "  " + style.paint(green, "mended")
+		}
+		text.WriteString(line + "\n")
+	}
 	for _, drift := range report.Drifted {
 		where := "set " + applier.Set{Name: drift.Set}.ShortName()
 		if drift.Release.Name != "" {
 			where += ", release " + drift.Release.Name
 		}
-		text.WriteString(style.paint(bold, printable(drift.String())) + style.paint(faint, "  ("+printable(where)+")"))
-		if report.IsMended(drift) {
-			text.WriteString("  " + style.paint(green, "mended"))
-		}
-		text.WriteString("\n")
+		put(style.paint(bold, printable(drift.String()))+style.paint(faint, "  ("+printable(where)+")"), false)
+		left := remainderOf(drift, report)
 		if drift.Deleted {
-			text.WriteString("  " + style.paint(red, "deleted") + "\n")
+			put("  "+style.paint(red, "deleted"), !left.Deleted)
 		}
 		if drift.Cause != "" {
-			text.WriteString("  " + printable(drift.Cause) + "\n")
+			put("  "+printable(drift.Cause), left.Cause == "")
 		}
+		// Of an object that is gone, or refused, the second look says nothing about the fields.
+		compared := !left.Deleted && left.Cause == ""
 		for _, field := range drift.Fields {
-			text.WriteString("  " + style.paint(fieldColours[field.Change], fmt.Sprintf("%-7s", field.Change)) + " " + printable(field.Path))
+			line := "  " + style.paint(fieldColours[field.Change], fmt.Sprintf("%-7s", field.Change)) + "  " + printable(field.Path)
 			if field.By != "" {
-				text.WriteString(style.paint(faint, "  by "+printable(field.By)))
+				line += style.paint(faint, "  by "+printable(field.By))
 			}
-			text.WriteString("\n")
+			put(line, compared && !slices.ContainsFunc(left.Fields, func(other object.FieldDrift) bool { return other.Path == field.Path }))
 		}
 	}
-	summary := fmt.Sprintf("sets checked: %d, objects drifted: %d", report.Checked, len(report.Drifted))
-	if mended := len(report.Drifted) - len(report.Remaining); mended > 0 {
-		summary += fmt.Sprintf(", mended: %d", mended)
+	return text.String()
+}
+
+// remainderOf returns how an object still differs, which is the zero Drift if it was mended.
+func remainderOf(drift object.Drift, report *applier.DriftReport) object.Drift {
+	for _, left := range report.Remaining {
+		if left.Ref == drift.Ref && left.Set == drift.Set {
+			return left
+		}
 	}
-	return text.String() + style.paint(bold, summary) + "\n"
+	return object.Drift{}
+}
+
+func hasAddition(drift object.Drift) bool {
+	return slices.ContainsFunc(drift.Fields, func(field object.FieldDrift) bool { return field.Change == object.FieldAdded })
+}
+
+func driftSummary(report *applier.DriftReport) string {
+	label, counts := "No drift: ", counted(report.Checked, "set")+" checked"
+	if len(report.Drifted) > 0 {
+		label, counts = "Summary: ", counts+", "+counted(len(report.Drifted), "object")+" drifted"
+	}
+	if mended := len(report.Drifted) - len(report.Remaining); mended > 0 {
+		counts += fmt.Sprintf(", %d mended", mended)
+	}
+	if len(report.Failures) > 0 {
+		label = "Incomplete: "
+	}
+	return label + counts
 }

@@ -57,6 +57,7 @@ func newRoot() *cobra.Command {
 		Short: "Apply a bundle of Kubernetes manifests, and own what was applied",
 		Example: `  eksapply diff -f manifests --set IMAGE=web:1.2
   eksapply apply -f manifests --cluster prod --region eu-west-1 --wait
+  eksapply rollback web
   helm template web ./chart | eksapply apply -f - --name web`,
 		Version:       version.String(),
 		SilenceUsage:  true,

@@ -38,7 +38,7 @@ func rollbackCommand() *cobra.Command {
 					return fmt.Errorf("the revision %q must be a number from `eksapply history`; give a wait as --wait=90s", args[1])
 				}
 			}
-			options.Wait, options.Secrets, options.Caller = time.Duration(wait), stored.fetchSecrets, caller()
+			options.Wait, options.Secrets, options.Caller = time.Duration(wait), stored.secretSource(&cluster), caller()
 			var report *object.Report
 			ctx := command.Context()
 			err = cluster.use(ctx, 0, func(c *applier.Cluster) error {

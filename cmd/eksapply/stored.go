@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/eksapply/eksapply/pkg/applier"
-	"github.com/eksapply/eksapply/pkg/cloud"
 )
 
 // storedFlags are for a command that works from a set's revisions.
@@ -28,7 +27,14 @@ func (s *storedFlags) find(ctx context.Context, c *applier.Cluster, name string)
 	return found.Set, err
 }
 
-func (s *storedFlags) fetchSecrets(ctx context.Context, references map[string]string) (map[string]string, error) {
+// secretSource is called while the cluster is in use, and may have to ask for an MFA code.
+func (s *storedFlags) secretSource(cluster *clusterFlags) applier.SecretSource {
+	return func(ctx context.Context, references map[string]string) (map[string]string, error) {
+		return s.fetchSecrets(ctx, newLazyAccount(ctx, cluster.progress), references)
+	}
+}
+
+func (s *storedFlags) fetchSecrets(ctx context.Context, load lazyAccount, references map[string]string) (map[string]string, error) {
 	given, wanted := map[string]string{}, maps.Clone(references)
 	if err := splitPairs("--secret", s.secrets, given); err != nil {
 		return nil, err
@@ -38,7 +44,7 @@ func (s *storedFlags) fetchSecrets(ctx context.Context, references map[string]st
 			wanted[key] = reference
 		}
 	}
-	account, err := cloud.Load(ctx)
+	account, err := load()
 	if err != nil {
 		return nil, err
 	}

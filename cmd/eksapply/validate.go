@@ -40,7 +40,7 @@ func validateCommand() *cobra.Command {
 					stored := storedFlags{applier.Set{Namespace: bundle.recordNamespace}, bundle.secrets}
 					set, err := stored.find(command.Context(), c, bundle.name)
 					if err == nil {
-						report, err = c.ValidateSet(command.Context(), set, time.Duration(wait), stored.fetchSecrets)
+						report, err = c.ValidateSet(command.Context(), set, time.Duration(wait), stored.secretSource(&cluster))
 					}
 					return err
 				}

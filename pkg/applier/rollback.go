@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
@@ -66,15 +68,15 @@ func (o RollbackOptions) target(set Set, history *inventory.History) (inventory.
 	}
 	number := cmp.Or(o.Revision, history.Previous(o.Of))
 	if number == 0 {
-		return inventory.Revision{}, object.InvalidInput.Errorf("set %s has no good revision to go back to", set.Name)
+		return inventory.Revision{}, object.InvalidInput.Errorf("set %s has no good revision before the state that is live: `eksapply history` lists those that can be named", set.Name)
 	}
 	target, kept := history.Find(number)
 	if !kept {
-		var numbers []int
+		var numbers []string
 		for _, r := range history.Revisions {
-			numbers = append(numbers, r.Number)
+			numbers = append(numbers, strconv.Itoa(r.Number))
 		}
-		return target, object.InvalidInput.Errorf("set %s has no revision %d: it keeps %v", set.Name, number, numbers)
+		return target, object.InvalidInput.Errorf("set %s has no revision %d: it keeps %s", set.Name, number, strings.Join(numbers, ", "))
 	}
 	if target.Slot == 0 {
 		return target, object.InvalidInput.Errorf("the plan of revision %d of set %s was not stored: apply its files again, or name another revision", number, set.Name)

@@ -89,7 +89,7 @@ func TestTheToolAsksOnceForAnMFACode(t *testing.T) {
 
 	// STS takes a code only once, so the cluster, the secret, the file and the chart must share it.
 	const everything = "apply -n NS --name NS -f all.yaml -f s3://NS/more.yaml --cluster main --secret PASSWORD=secretsmanager:NS"
-	for _, line := range []string{"apply -n NS --name NS -f chart.yaml", everything} {
+	for _, line := range []string{"apply -n NS --name NS -f chart.yaml", everything, "drift NS", "validate NS", "rollback NS 2 --yes --cluster main"} {
 		if shown := s.inTerminal(0, line, testbed.MFACode); strings.Count(shown, "MFA code for arn:aws:iam::111122223333:mfa/phone") != 1 || !s.exists("web") {
 			t.Errorf("eksapply %s shows:\n%s", line, shown)
 		}

@@ -28,13 +28,13 @@ func TestTheToolGoesBackAndFindsDrift(t *testing.T) {
 	s.prints(0, "history NS -o json", `"rollbackTo": 1`)
 	s.prints(0, "validate NS --wait 30s", "1 ready")
 
-	s.prints(0, "drift NS", "objects drifted: 0")
+	s.prints(0, "drift NS", "No drift: 1 set checked")
 	cluster.Patch(t, "kubectl-edit", cluster.Get(t, "v1", "ConfigMap", s.ns, "web"), `{"data": {"tag": "9", "key": "typed"}}`)
-	if shown := s.prints(1, "drift NS", "ConfigMap NS/web", "changed data.tag  by kubectl-edit"); strings.Contains(shown, "the-secret-key") {
+	if shown := s.prints(1, "drift NS", "ConfigMap NS/web", "changed  data.tag  by kubectl-edit"); strings.Contains(shown, "the-secret-key") {
 		t.Errorf("the secret is in: %s", shown)
 	}
 	s.prints(1, "drift NS -o json", `"DriftedCount": 1`)
-	if s.prints(0, "drift NS --mend", "mended: 1"); tag() != "1" {
+	if s.prints(0, "drift NS --mend", "by kubectl-edit  mended", "1 mended"); tag() != "1" {
 		t.Error("it was not mended")
 	}
 	s.run(2, "drift NS-missing")
