@@ -96,7 +96,7 @@ func TestARollbackBringsBackBothPhasesAndPrunesByTheUsualRules(t *testing.T) {
 	_, err := s.rollBack(0)
 	s.wantError(err, object.InvalidInput, "no good revision")
 	_, err = s.rollBack(9)
-	s.wantError(err, object.InvalidInput, "no revision 9", "[1 2 3]")
+	s.wantError(err, object.InvalidInput, "no revision 9", "it keeps 1, 2, 3")
 	s.must(s.rollBack(2))
 	s.wantField("ConfigMap/late", ".data.k", "v2")
 }
