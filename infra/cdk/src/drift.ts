@@ -24,7 +24,9 @@ export function watchDrift(
   new events.Rule(scope, 'DriftSchedule', {
     description: "Checks the cluster's sets for drift",
     schedule: events.Schedule.rate(period),
-    targets: [new targets.LambdaFunction(handler, { event: events.RuleTargetInput.fromObject({ Action: 'check_drift' }) })],
+    targets: [
+      new targets.LambdaFunction(handler, { event: events.RuleTargetInput.fromObject({ Action: 'check_drift' }) }),
+    ],
   });
   const metric = (metricName: string) =>
     new cloudwatch.Metric({

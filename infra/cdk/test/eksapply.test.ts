@@ -48,11 +48,14 @@ test('the function is a cluster admin, and may do little else', () => {
   assert.match(dependencies(template), /ApplierAccessEntry/);
 });
 
+function checkingDrift(driftCheck: Duration | undefined): Template {
+  const stack = newStack();
+  return deploy(stack, { cluster: importCluster(stack), driftCheck });
+}
+
 test('a drift check brings a schedule and an alarm, and only then', () => {
-  const [plain, watched] = [undefined, Duration.minutes(30)].map((driftCheck) => {
-    const stack = newStack();
-    return deploy(stack, { cluster: importCluster(stack), driftCheck });
-  });
+  const plain = checkingDrift(undefined);
+  const watched = checkingDrift(Duration.minutes(30));
   plain.resourceCountIs('AWS::Events::Rule', 0);
   plain.resourceCountIs('AWS::CloudWatch::Alarm', 0);
   watched.hasResourceProperties('AWS::Events::Rule', {
@@ -71,8 +74,7 @@ test('a drift check brings a schedule and an alarm, and only then', () => {
 
 test('a drift check that is too frequent or too rare is refused', () => {
   for (const driftCheck of [Duration.minutes(1), Duration.seconds(330), Duration.days(2)]) {
-    const stack = newStack();
-    assert.throws(() => deploy(stack, { cluster: importCluster(stack), driftCheck }), /from 5 minutes to a day/);
+    assert.throws(() => checkingDrift(driftCheck), /from 5 minutes to a day/);
   }
 });
 

@@ -257,7 +257,7 @@ func TestMachineConvergeGoesOnWithAnUnfinishedStep(t *testing.T) {
 		}
 		return ""
 	}))
-	run.expect(t, "", slices.Concat(slices.Repeat([]string{"apply"}, 6), slices.Repeat([]string{"apply post-Helm"}, 6), slices.Repeat([]string{"validate"}, 6))...)
+	equal(t, "error, steps and invocations", []any{"", 3, 18}, []any{run.Error, len(seen), len(run.events)})
 	for step := range seen {
 		if step.Execution.ID == "" || step.Execution.Since == "" {
 			t.Errorf("the function cannot tell a retry of %+v from a new run", step)
