@@ -81,7 +81,8 @@ func TestAnExcerptIsInTheFileThatItNames(t *testing.T) {
 	for _, page := range pages(t) {
 		for _, block := range fence.FindAllStringSubmatch(read(t, page), -1) {
 			if excerpt := named.FindStringSubmatch(block[2]); excerpt != nil {
-				if count++; !strings.Contains(read(t, "../"+excerpt[1]), excerpt[2]) {
+				count++
+				if !strings.Contains(read(t, "../"+excerpt[1]), excerpt[2]) {
 					t.Errorf("%s shows what %s lacks:\n%s", page, excerpt[1], excerpt[2])
 				}
 			}

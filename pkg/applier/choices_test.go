@@ -30,7 +30,8 @@ func TestMaxPruneCountsWhatWouldBeDeletedBeforeAnyWrite(t *testing.T) {
 	}
 	s.proxy.Reset()
 	_, err := s.request("1").try(bundle(2)...)
-	if s.wantError(err, object.InvalidInput, "prune 3 objects", "MaxPrune is 2", "ConfigMap NS/c0"); len(s.writes()) > 0 {
+	s.wantError(err, object.InvalidInput, "prune 3 objects", "MaxPrune is 2", "ConfigMap NS/c0")
+	if len(s.writes()) > 0 {
 		t.Errorf("wrote %v", s.writes())
 	}
 	report, err := s.dry().try(bundle(0)...)
@@ -62,7 +63,8 @@ func TestAPruneThatIsNotConfirmedChangesNothing(t *testing.T) {
 	}
 	s.proxy.Reset()
 	_, err := s.try(configMap("stays", "k: new"))
-	if s.wantError(err, object.ApplyFailed, "no to 1, ConfigMap NS/leaves"); !errors.Is(err, declined) || len(s.writes()) > 0 {
+	s.wantError(err, object.ApplyFailed, "no to 1, ConfigMap NS/leaves")
+	if !errors.Is(err, declined) || len(s.writes()) > 0 {
 		t.Errorf("%v, after %v", err, s.writes())
 	}
 }

@@ -118,12 +118,14 @@ func TestACrowdedNamespaceIsNotRead(t *testing.T) {
 		bundle = append(bundle, configMap(fmt.Sprint("z", i), ""))
 	}
 	lists := func(r testbed.Request) bool { return strings.HasSuffix(r.Path, "/configmaps") }
-	if s.apply(bundle[:3]...); s.count(lists) > 0 {
+	s.apply(bundle[:3]...)
+	if s.count(lists) > 0 {
 		t.Errorf("listed the namespace for three objects: %v", s.proxy.Requests())
 	}
 	s.apply(bundle...)
 	s.proxy.Reset()
-	if s.apply(bundle...); s.count(lists) != 1 {
+	s.apply(bundle...)
+	if s.count(lists) != 1 {
 		t.Errorf("want one short page, and then single reads: %v", s.proxy.Requests())
 	}
 	s.wantNoWrites(8)

@@ -149,7 +149,8 @@ func TestSlowsDownAfter429(t *testing.T) {
 	for i := range 40 {
 		bundle = append(bundle, configMap(fmt.Sprint("c", i), ""), manifest(fmt.Sprint("Service/s", i), "spec: {clusterIP: None}"))
 	}
-	if s.apply(bundle...); peak.Load() > 4 {
+	s.apply(bundle...)
+	if peak.Load() > 4 {
 		t.Errorf("%d requests at once after forty 429s", peak.Load())
 	}
 }
@@ -234,7 +235,8 @@ func TestATerminatingObjectIsAwaitedAndMadeAnew(t *testing.T) {
 	old, release := s.uid("ConfigMap/c"), s.hold("ConfigMap/c")
 	cluster.Delete(s, s.get("ConfigMap/c"))
 	report, err := s.meanwhile("example.com/hold", trying(configMap("c", "k: v")), release)
-	if s.wantOutcomes(s.must(report, err), "created ConfigMap/c"); s.uid("ConfigMap/c") == old {
+	s.wantOutcomes(s.must(report, err), "created ConfigMap/c")
+	if s.uid("ConfigMap/c") == old {
 		t.Error("the terminating object was taken for applied")
 	}
 }

@@ -225,7 +225,8 @@ func TestAdviceDoesNotLeadToLosingData(t *testing.T) {
 			s := newScene(t)
 			s.apply(c.before)
 			_, err := s.try(c.after)
-			if s.wantError(err, object.InvalidInput, c.says); strings.Contains(err.Error(), "eksapply.io/prune") != c.offersDeletion {
+			s.wantError(err, object.InvalidInput, c.says)
+			if strings.Contains(err.Error(), "eksapply.io/prune") != c.offersDeletion {
 				t.Errorf("the advice is: %v", err)
 			}
 		})
@@ -309,7 +310,8 @@ func TestStateOutlivesARunThatDiesInARecreation(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, name := newScene(t), nameIn(c.before)
-			if s.apply(c.before); c.state == ".spec.replicas" {
+			s.apply(c.before)
+			if c.state == ".spec.replicas" {
 				s.patch("autoscaler", name, `{"spec": {"replicas": 3}}`, "scale")
 			}
 			state, revive := s.field(name, c.state), s.dieAfter(isDelete)

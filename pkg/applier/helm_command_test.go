@@ -89,7 +89,8 @@ func TestHelmCommandWorksOnOurReleaseAndItsChangesAreMended(t *testing.T) {
 		s.wantText(s.helm("history", "web"), "Install complete", "Upgrade complete")
 		s.wantText(s.helm("get", "values", "web"), "text: two")
 		for _, change := range [][]string{{"rollback", "web", "1"}, {"upgrade", "web", s.archive, "--set", "text=one"}, {"uninstall", "web", "--keep-history"}, {"uninstall", "web"}} {
-			if s.helm(change...); change[0] != "uninstall" {
+			s.helm(change...)
+			if change[0] != "uninstall" {
 				s.wantField("ConfigMap/greeting", ".data.text", "one")
 			}
 			s.apply(s.web("text: two, extra: true"))

@@ -64,7 +64,8 @@ func TestHelmClaimThatIsAHookIsNotWipedWhenItRunsAgain(t *testing.T) {
 	s.apply(released("db", "", hooks...)...)
 	untouched, scratch := s.keepsUID("PersistentVolumeClaim/data"), s.uid("PersistentVolumeClaim/scratch")
 	s.apply(released("db", "values: {text: new},", hooks...)...)
-	if untouched(); s.uid("PersistentVolumeClaim/scratch") == scratch {
+	untouched()
+	if s.uid("PersistentVolumeClaim/scratch") == scratch {
 		t.Error("the hook's own policy was not followed")
 	}
 }

@@ -84,7 +84,8 @@ func TestHelmChartsHaveLookupCapabilitiesSubchartsAndHooks(t *testing.T) {
 	s.wantGone("ConfigMap/check", "Job/before", "ConfigMap/afterwards")
 
 	first := s.uid("Job/migrate")
-	if s.apply(bundle("two")...); s.uid("Job/migrate") == first {
+	s.apply(bundle("two")...)
+	if s.uid("Job/migrate") == first {
 		t.Error("the upgrade's hook did not run")
 	}
 	s.wantField("ConfigMap/facts", ".data.install", "false")
@@ -98,7 +99,8 @@ func TestHelmChartsHaveLookupCapabilitiesSubchartsAndHooks(t *testing.T) {
 			order = append(order, name)
 		}
 	}
-	if order = slices.Compact(order); !slices.Equal(order, []string{"before", "facts", "afterwards"}) {
+	order = slices.Compact(order)
+	if !slices.Equal(order, []string{"before", "facts", "afterwards"}) {
 		t.Errorf("the hooks and the deletion came in the order %q", order)
 	}
 }

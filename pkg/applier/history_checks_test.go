@@ -173,7 +173,8 @@ func (h *history) checkConverges() {
 		var wanted bool
 		var value string
 		for _, set := range h.sets {
-			if wanted = wanted || set.wants(name); set.wants(name) && set.wishes[name].key == "" {
+			wanted = wanted || set.wants(name)
+			if set.wants(name) && set.wishes[name].key == "" {
 				value = set.wishes[name].value
 			}
 		}

@@ -61,7 +61,8 @@ func (p *playedSet) converge() (err error) {
 			options.KeepAdopted, options.Owner, options.RequestID = true, p.set, rand.Text()
 		}
 		report, err := p.delete(options)
-		if p.removals = report.Removals; p.ofStack && err == nil && len(report.Warnings) == 0 {
+		p.removals = report.Removals
+		if p.ofStack && err == nil && len(report.Warnings) == 0 {
 			p.requests = append(p.requests, func() { _, _ = p.delete(options) })
 		}
 		return err

@@ -51,7 +51,8 @@ func (h *history) newWishes(slot int) map[string]wish {
 		if pieces[name].takesKeys && h.oneIn(3) {
 			w.key = fmt.Sprint("added", slot)
 		}
-		if w.restore = pieces[name].isForeign() && h.oneIn(2); h.random.IntN(5) < 3 {
+		w.restore = pieces[name].isForeign() && h.oneIn(2)
+		if h.random.IntN(5) < 3 {
 			wishes[name] = w
 		}
 	}
@@ -83,7 +84,8 @@ func (h *history) step() {
 }
 
 func (h *history) remove(set *playedSet) {
-	if set.wishes, set.keepObjects = nil, h.oneIn(3); set.keepObjects {
+	set.wishes, set.keepObjects = nil, h.oneIn(3)
+	if set.keepObjects {
 		for name := range h.look() {
 			h.retained[name] = true
 		}
@@ -141,7 +143,8 @@ func (h *history) update(set *playedSet, wishes map[string]wish) {
 	set.wishes, set.doomed = wishes, h.oneIn(3)
 	failed := h.attempt(set) != nil
 	request.fellShort, set.doomed = set.fellShort, false
-	if request.removals = set.removals; failed || h.oneIn(3) {
+	request.removals = set.removals
+	if failed || h.oneIn(3) {
 		set.wishes = old
 		h.clean(set)
 		h.checkWentBack(set, request)

@@ -198,7 +198,8 @@ func TestWhatGovernsPodsPrecedesThem(t *testing.T) {
 	s.wantGone("Deployment/pods")
 	s.proxy.Intercept(nil)
 	s.proxy.Reset()
-	if s.apply(bundle...); s.writtenNames("group", "pods") != "group pods" {
+	s.apply(bundle...)
+	if s.writtenNames("group", "pods") != "group pods" {
 		t.Errorf("wrote %v", s.writes())
 	}
 }

@@ -121,7 +121,8 @@ func TestKeysGoWithTheirSetsAfterTheOwnerHasLeft(t *testing.T) {
 			s.must(s.delete(applier.DeleteOptions{KeepObjects: retained}))
 			s.must(b.delete(applier.DeleteOptions{}))
 			s.wantField("ConfigMap/shared", ".data", `{"a":"v","c":"v"}`)
-			if s.must(c.delete(applier.DeleteOptions{})); retained {
+			s.must(c.delete(applier.DeleteOptions{}))
+			if retained {
 				s.wantField("ConfigMap/shared", ".data", `{"a":"v"}`)
 			} else {
 				s.wantGone("ConfigMap/shared")

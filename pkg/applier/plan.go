@@ -97,13 +97,15 @@ func NewPlan(b Bundle) (*Plan, error) {
 	settings.Name = cmp.Or(b.SetName, settings.Name)
 	settings.Kustomize = cmp.Or(b.Kustomize, settings.Kustomize)
 	settings.RecordNamespace = cmp.Or(settings.RecordNamespace, b.RecordNamespace)
-	if settings.MaxPrune = cmp.Or(b.MaxPrune, settings.MaxPrune); b.MaxPrune != nil && *b.MaxPrune < 0 {
+	settings.MaxPrune = cmp.Or(b.MaxPrune, settings.MaxPrune)
+	if b.MaxPrune != nil && *b.MaxPrune < 0 {
 		return nil, object.InvalidInput.Errorf("MaxPrune must be 0 or more")
 	}
 	if err := bundle.CheckHistory(b.History); err != nil {
 		return nil, object.InvalidInput.Errorf("History %w", err)
 	}
-	if settings.History = cmp.Or(b.History, settings.History); b.Adopt != nil {
+	settings.History = cmp.Or(b.History, settings.History)
+	if b.Adopt != nil {
 		settings.Adopt = *b.Adopt
 	}
 	plan, err := bundle.Load(bundle.Source{

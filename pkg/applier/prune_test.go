@@ -253,7 +253,8 @@ func TestDeleteOptions(t *testing.T) {
 				}
 			}
 			s.proxy.Reset()
-			if s.wantOutcomes(s.must(s.delete(c.options))); len(s.writes()) > 0 {
+			s.wantOutcomes(s.must(s.delete(c.options)))
+			if len(s.writes()) > 0 {
 				t.Errorf("a second delete wrote %v", s.writes())
 			}
 		})
@@ -294,7 +295,8 @@ func TestTeardown(t *testing.T) {
 		})
 	}
 	release := s.hold("ConfigMap/gateway")
-	if s.must(teardown(s.dry())); len(s.writes()) > 0 {
+	s.must(teardown(s.dry()))
+	if len(s.writes()) > 0 {
 		t.Errorf("a dry run wrote %v", s.writes())
 	}
 

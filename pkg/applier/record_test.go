@@ -127,7 +127,8 @@ func TestARepeatedRequestAppliesNothing(t *testing.T) {
 	s.must(request("2", "k: b"))
 	s.proxy.Reset()
 	s.must(request("1", "k: a"))
-	if s.wantField("ConfigMap/c", ".data.k", "b"); len(s.writes()) > 0 {
+	s.wantField("ConfigMap/c", ".data.k", "b")
+	if len(s.writes()) > 0 {
 		t.Errorf("wrote %v", s.writes())
 	}
 

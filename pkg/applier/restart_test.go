@@ -41,7 +41,8 @@ func TestAWorkloadRollsWhenItsConfigChangesAndOnlyThen(t *testing.T) {
 			s.apply(bundle("a", "a", "a")...)
 			s.proxy.Reset()
 			s.apply(bundle("a", "a", "a")...)
-			if s.wantOnlyDryRuns(); s.rolls(bundle("a", "b", "b")...) {
+			s.wantOnlyDryRuns()
+			if s.rolls(bundle("a", "b", "b")...) {
 				t.Error("it rolled for a label, or for a map that it does not use")
 			}
 			if changed := object.Having(s.dry().apply(bundle("b", "b", "b")...).Objects, object.Updated); len(changed) != 2 {
@@ -90,7 +91,8 @@ func TestARestartOutlivesARunThatDiesAfterTheConfig(t *testing.T) {
 	_, err := s.try(bundle("b")...)
 	s.wantError(err, object.ApplyFailed, "not now")
 	s.wantField("ConfigMap/used", ".data.k", "b")
-	if s.proxy.Intercept(nil); !s.rolls(bundle("b")...) {
+	s.proxy.Intercept(nil)
+	if !s.rolls(bundle("b")...) {
 		t.Error("it did not roll")
 	}
 }

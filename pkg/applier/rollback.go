@@ -54,7 +54,8 @@ func (c *Cluster) Rollback(ctx context.Context, set Set, options RollbackOptions
 	if err != nil {
 		return report, err
 	}
-	if report.RolledBackTo = target.Number; set.IsStacks() {
+	report.RolledBackTo = target.Number
+	if set.IsStacks() {
 		report.Warnings = append(report.Warnings, "the stack no longer matches the cluster: its next Update of "+set.ShortName()+" applies the template again")
 	}
 	state.Plan.JobsHaveRun = target.IsGood()

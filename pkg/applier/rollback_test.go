@@ -34,7 +34,8 @@ func TestTheRollbackOfARenameBringsTheOldObjectBack(t *testing.T) {
 				const state = ".spec}{.data"
 				before, renamed := s.field(name, state), s.inSet("renamed")
 				_, err := renamed.request("2").doomed().try(c.renamed)
-				if s.wantError(err, object.NotReady); s.field(name, state) == before {
+				s.wantError(err, object.NotReady)
+				if s.field(name, state) == before {
 					t.Fatal("the Create changed nothing")
 				}
 				s.must(renamed.delete(applier.DeleteOptions{KeepAdopted: true}))

@@ -86,7 +86,8 @@ func TestNoSecretThatTheClusterRepeatsReachesAnOutput(t *testing.T) {
 			for seed := range 2 * len(retellings) {
 				secret, words := oddSecret(rand.New(rand.NewPCG(uint64(seed), uint64(len(where)))))
 				holder := manifest("Secret/s", "stringData: {key: "+jsonText(secret)+"}")
-				if s.secrets = nil; seed < len(retellings) {
+				s.secrets = nil
+				if seed < len(retellings) {
 					holder, s.secrets = manifest("Lease/l"+annotated("key: '{{KEY}}'")), map[string]string{"{{KEY}}": secret}
 				}
 				var heard strings.Builder

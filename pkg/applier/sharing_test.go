@@ -169,7 +169,8 @@ func TestASuccessorDropsWhatItsPredecessorApplied(t *testing.T) {
 			s.wantField("ConfigMap/x", ".metadata.labels}{.data", `{"a":"b"}`)
 
 			s.proxy.Reset()
-			if successor.apply(configMap("x", "a: b")); len(s.writes()) > 0 {
+			successor.apply(configMap("x", "a: b"))
+			if len(s.writes()) > 0 {
 				t.Errorf("it did not settle: %v", s.writes())
 			}
 		})

@@ -23,7 +23,8 @@ func TestCDKLogsNoSecret(t *testing.T) {
 	said += r.fails(c.next("Update", event{"Manifest": `[{"k": ` + password}), object.InvalidInput, "not a JSON array")
 	said += r.fails(r.cdkResource("KubernetesPatch", "P").next("Create", patchOf("secret/s", "merge", `{"data": {"k": ["`+password+`"]}}`, "{}")), object.InvalidInput)
 	r.has(r.cdkResource("KubernetesObjectValue", "V").valueOf("secret", "s", ".data.k"), "Value: "+encoded)
-	if said += r.log.String(); strings.Contains(said, password) || strings.Contains(said, encoded) {
+	said += r.log.String()
+	if strings.Contains(said, password) || strings.Contains(said, encoded) {
 		t.Errorf("the secret is in: %s", said)
 	}
 }

@@ -44,7 +44,8 @@ func (p *cdkProperties) refuse(format string, args ...any) {
 
 // read reports whether the property is given and sound.
 func (p *cdkProperties) read(name string, target any) bool {
-	if p.known = append(p.known, name); !p.given.has(name) {
+	p.known = append(p.known, name)
+	if !p.given.has(name) {
 		return false
 	}
 	err := decodeField(p.given, name, target)
@@ -145,7 +146,8 @@ func readPatch(p *cdkProperties) cdk.Resource {
 	}
 	typeName := "strategic"
 	p.read("PatchType", &typeName)
-	if patch.Type = cdk.PatchTypes[strings.ToLower(typeName)]; patch.Type == "" {
+	patch.Type = cdk.PatchTypes[strings.ToLower(typeName)]
+	if patch.Type == "" {
 		p.refuse("PatchType %q must be strategic, merge or json", clip(typeName, 20))
 	}
 	patch.Restore = p.json("RestorePatchJson")
@@ -163,7 +165,8 @@ func (p *cdkProperties) json(name string) json.RawMessage {
 	if !p.require(name, &text) {
 		return nil
 	}
-	if text = strings.TrimSpace(text); !json.Valid([]byte(text)) || text[0] != '{' && text[0] != '[' {
+	text = strings.TrimSpace(text)
+	if !json.Valid([]byte(text)) || text[0] != '{' && text[0] != '[' {
 		p.refuse("%s is not a JSON object or array", name)
 		return nil
 	}

@@ -206,12 +206,14 @@ func decodeField(given fields, name string, target any) error {
 		*target = new(bool)
 		return decodeField(given, name, *target)
 	case *bool:
-		if *target = strings.EqualFold(text, "true"); !*target && !strings.EqualFold(text, "false") {
+		*target = strings.EqualFold(text, "true")
+		if !*target && !strings.EqualFold(text, "false") {
 			return errors.New("must be true or false")
 		}
 	case **int:
 		count, err := strconv.Atoi(text)
-		if *target = &count; err != nil || count < 0 {
+		*target = &count
+		if err != nil || count < 0 {
 			return errors.New("must be a whole number, 0 or more")
 		}
 	case *time.Duration:
@@ -222,7 +224,8 @@ func decodeField(given fields, name string, target any) error {
 		}
 		*target = time.Duration(seconds * float64(time.Second))
 	case *json.RawMessage:
-		if *target = raw; len(raw) > 2048 {
+		*target = raw
+		if len(raw) > 2048 {
 			return errors.New("is longer than the limit of 2,048 bytes")
 		}
 	case *manifestText:

@@ -65,7 +65,8 @@ func (r response) withData(report *object.Report, phase object.Phase) (response,
 		maps.Copy(r.Data, map[string]any{"Name": only.Name, "Namespace": only.Namespace, "Uid": only.UID, "ResourceVersion": only.ResourceVersion})
 	}
 	for _, name := range slices.Sorted(maps.Keys(report.Outputs)) {
-		if r.Data[name] = report.Outputs[name]; !fits() {
+		r.Data[name] = report.Outputs[name]
+		if !fits() {
 			return r, object.InvalidInput.Errorf(
 				"the output %q, of %d bytes, does not fit CloudFormation's answer of %d: pick a smaller value", name, len(report.Outputs[name]), maxResponseBytes)
 		}
@@ -76,7 +77,8 @@ func (r response) withData(report *object.Report, phase object.Phase) (response,
 		if _, taken := r.Data[name]; taken {
 			continue
 		}
-		if r.Data[name] = texts[name]; !fits() {
+		r.Data[name] = texts[name]
+		if !fits() {
 			delete(r.Data, name)
 		}
 	}

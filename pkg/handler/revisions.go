@@ -92,7 +92,8 @@ func (call *invocation) rollBack(ctx context.Context, r *request) (ending, error
 		options.Revision = *r.revision
 	}
 	report, err := cluster.Rollback(ctx, found.Set, options)
-	if call.note(report); err != nil {
+	call.note(report)
+	if err != nil {
 		return ending{}, err
 	}
 	return ending{ApplyResult(r.warned(report), object.Base), fmt.Sprintf("revision=%d applied=%d", report.RolledBackTo, len(report.Objects))}, nil
@@ -135,7 +136,8 @@ func (call *invocation) checkDrift(ctx context.Context, r *request) (ending, err
 		return ending{}, err
 	}
 	defer cluster.Close()
-	if set.Name = r.setName; set.Name != "" {
+	set.Name = r.setName
+	if set.Name != "" {
 		found, err := cluster.FindSet(ctx, set)
 		if err != nil {
 			return ending{}, err
@@ -190,7 +192,8 @@ type driftedField struct {
 func asDrifted(drift object.Drift, report *applier.DriftReport) driftedResource {
 	const mostFields = 50
 	drifted := driftedResource{resource: asPlanned(object.Entry{Ref: drift.Ref}), Set: drift.Set, Deleted: drift.Deleted, Mended: report.IsMended(drift), Fields: []driftedField{}}
-	if drifted.Reason = clipped(drift.Cause); drift.Release.Name != "" {
+	drifted.Reason = clipped(drift.Cause)
+	if drift.Release.Name != "" {
 		drifted.Release = drift.Release.Namespace + "/" + drift.Release.Name
 	}
 	for _, field := range drift.Fields[:min(len(drift.Fields), mostFields)] {

@@ -115,7 +115,8 @@ func (call *invocation) validate(ctx context.Context, r *request) (ending, error
 		goesOn bool
 	)
 	ctx = windup.Observed(ctx)
-	if r.wait, goesOn = r.execution.rest(r.wait); r.setName != "" && r.isForPackage() {
+	r.wait, goesOn = r.execution.rest(r.wait)
+	if r.setName != "" && r.isForPackage() {
 		report, err = call.validateByName(ctx, r)
 	}
 	if report == nil && err == nil {

@@ -99,7 +99,8 @@ func (c ruledClient) leaveToParent(path string, resources kube.ResourceList) err
 			objects[i].Namespace = info.Namespace
 		}
 		objects[i].Annotations, _ = meta.NewAccessor().Annotations(info.Object) // Helm has set some
-		if objects[i].JSON = []byte("{}"); kind.GroupKind() != kinds.CRD {      // which is large, and judged by its status alone
+		objects[i].JSON = []byte("{}")
+		if kind.GroupKind() != kinds.CRD { // a CRD is large, and judged by its status alone
 			objects[i].JSON, _ = json.Marshal(info.Object) // it came from JSON
 		}
 	}

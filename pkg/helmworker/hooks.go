@@ -28,7 +28,8 @@ func withoutSpared(hooks kube.ResourceList) kube.ResourceList {
 
 // Delete gets only hooks.
 func (c ruledClient) Delete(hooks kube.ResourceList, policy metav1.DeletionPropagation) (*kube.Result, []error) {
-	if hooks = withoutSpared(hooks); len(hooks) == 0 {
+	hooks = withoutSpared(hooks)
+	if len(hooks) == 0 {
 		return &kube.Result{}, nil
 	}
 	return c.Interface.Delete(hooks, policy)

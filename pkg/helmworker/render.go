@@ -71,10 +71,12 @@ func (w *work) render(cluster *cluster) (result helm.Result, err error) {
 	for _, crd := range loaded.CRDObjects() {
 		crds = append(crds, string(crd.File.Data))
 	}
-	if result.CRDs = strings.Join(crds, "\n---\n"); len(result.CRDs) > mostRenderedBytes {
+	result.CRDs = strings.Join(crds, "\n---\n")
+	if len(result.CRDs) > mostRenderedBytes {
 		return helm.Result{}, badChart{fmt.Errorf("the chart's crds/ hold more than the limit of %d MiB", mostRenderedBytes>>20)}
 	}
-	if result.LookedUp = lookedUp.Load(); err != nil {
+	result.LookedUp = lookedUp.Load()
+	if err != nil {
 		return result, badChart{err}
 	}
 	result.Manifest, result.ChartVersion, result.HasSubcharts = revision.Manifest, loaded.Metadata.Version, len(loaded.Dependencies()) > 0

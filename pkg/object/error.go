@@ -61,7 +61,8 @@ func Join(failures ...error) error {
 		if failure == nil {
 			continue
 		}
-		if count++; count == 1 {
+		count++
+		if count == 1 {
 			class = ClassOf(failure)
 		} else if ClassOf(failure) != class {
 			class = ApplyFailed

@@ -113,7 +113,8 @@ func chartMembers(files fs.FS, folder string) (members []located, err error) {
 			if entry.Name() == ".git" || ignored.covers(name, err != nil || member.IsDir()) {
 				continue
 			}
-			switch seen++; {
+			seen++
+			switch {
 			case seen > maxChartFiles:
 				return errTooManyFiles
 			case err != nil:
@@ -178,7 +179,8 @@ func repackZip(content []byte, carried *budget) (localChart, error) {
 			return localChart{}, inMember(entry.Name, errors.New("is a link, or names a path outside the chart"))
 		}
 		// It also makes an entry of every folder that a name implies.
-		if implied += strings.Count(name, "/") * len(name); implied > maxBundleBytes {
+		implied += strings.Count(name, "/") * len(name)
+		if implied > maxBundleBytes {
 			return localChart{}, errTooManyFiles
 		}
 		if path.Base(name) == chartFile && strings.Count(name, "/") <= 1 && folder != "." {

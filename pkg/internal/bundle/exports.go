@@ -136,7 +136,8 @@ func (e export) cleanJob() {
 		return
 	}
 	dropGenerated := func(labels map[string]any) (dropped bool) {
-		if dropped = labels[uid] != nil || labels[oldUID] != nil; dropped {
+		dropped = labels[uid] != nil || labels[oldUID] != nil
+		if dropped {
 			dropKeys(labels, uid, oldUID, "batch.kubernetes.io/job-name", "job-name")
 		}
 		return dropped

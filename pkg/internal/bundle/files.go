@@ -37,7 +37,8 @@ func (f *file) line(number int) int {
 
 // shelve keeps the text of a planned file while there is room. Without it, a failure names the line of its object and not of its field.
 func (p *Plan) shelve(f *file, objects []*Object) {
-	if p.SourceBytes += len(f.text); p.SourceBytes <= memory.Share(memory.Size()) {
+	p.SourceBytes += len(f.text)
+	if p.SourceBytes <= memory.Share(memory.Size()) {
 		return
 	}
 	f.text = ""
@@ -122,7 +123,8 @@ func listManifests(files fs.FS) (listing, error) {
 		case info.Size() > document.MaxBytes || info.Size() < 0:
 			return fileTooLarge(name)
 		}
-		if total += info.Size(); total > maxBundleBytes {
+		total += info.Size()
+		if total > maxBundleBytes {
 			return bundleTooLarge(name)
 		}
 		names = append(names, name)

@@ -151,7 +151,8 @@ func TestAFileWithNothingInItWarnsAndIsAnErrorWhenStrict(t *testing.T) {
 		if len(plan.Warnings) != wantWarnings || (plan.Doubt() != "") != (wantWarnings > 0) || wantWarnings > 0 && !strings.HasPrefix(plan.Warnings[0], "b.yaml is empty") {
 			t.Errorf("%q: got the warnings %q, want %d", text, plan.Warnings, wantWarnings)
 		}
-		if files["applier.yaml"] = "strict: true"; wantWarnings > 0 {
+		files["applier.yaml"] = "strict: true"
+		if wantWarnings > 0 {
 			wantFault(t, Source{Files: folder(files)}, "b.yaml is empty", "strict")
 		} else {
 			mustLoad(t, Source{Files: folder(files)})

@@ -151,14 +151,16 @@ func (g *gatherer) read(name string, as use) (*input, error) {
 	if err := g.fillIn(in, raw); err != nil {
 		return nil, g.faultIn(&in.file, object.Ref{}, err)
 	}
-	if g.bytes += len(in.text); g.bytes > maxBuildBytes || len(g.order) > maxBuildFiles {
+	g.bytes += len(in.text)
+	if g.bytes > maxBuildBytes || len(g.order) > maxBuildFiles {
 		return nil, faultAt(name, 0, "the kustomization reads more than the limit of %d MiB or %d files: split it", maxBuildBytes>>20, maxBuildFiles)
 	}
 	return in, nil
 }
 
 func (g *gatherer) fillIn(in *input, raw []byte) (err error) {
-	if in.text = string(raw); in.use != asData {
+	in.text = string(raw)
+	if in.use != asData {
 		if in.text, err = document.Text(raw); err != nil {
 			return err
 		}

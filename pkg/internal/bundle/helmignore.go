@@ -43,7 +43,8 @@ func readHelmignore(files fs.FS, folder string) (helmignore, error) {
 	number := 0
 	for line := range strings.Lines(text) {
 		number++
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		if _, err := path.Match(line, ""); err != nil || strings.Contains(line, "**") {
@@ -53,7 +54,8 @@ func readHelmignore(files fs.FS, folder string) (helmignore, error) {
 		line, rule.negated = strings.CutPrefix(line, "!")
 		line, rule.folders = strings.CutSuffix(line, "/")
 		rule.pattern, rule.wholePath = strings.TrimPrefix(line, "/"), strings.Contains(line, "/")
-		if rules = append(rules, rule); len(rules) > maxRules {
+		rules = append(rules, rule)
+		if len(rules) > maxRules {
 			return nil, limitError(fmt.Sprintf("has more than the limit of %d patterns", maxRules))
 		}
 	}

@@ -30,7 +30,8 @@ func hiddenReplacements(values map[string]string) (hidden []mask.Secret) {
 	for _, value := range values {
 		hidden = append(hidden, mask.Secret{Value: value, Piece: replacementPiece})
 		for line := range strings.Lines(value) {
-			if line = strings.TrimSpace(line); line != value && !ordinary.MatchString(line) {
+			line = strings.TrimSpace(line)
+			if line != value && !ordinary.MatchString(line) {
 				hidden = append(hidden, mask.Secret{Value: line, Piece: replacementPiece})
 			}
 		}

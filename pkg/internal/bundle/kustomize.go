@@ -127,7 +127,8 @@ func (l *loader) loadBuilt(made kustomize.Object, origins origins, top *input) e
 		} else if err := l.fail(o.file, o.Ref, err); err != nil {
 			return err
 		}
-		if l.expandedBytes += len(o.JSON); l.expandedBytes > maxBundleBytes {
+		l.expandedBytes += len(o.JSON)
+		if l.expandedBytes > maxBundleBytes {
 			return bundleTooLarge(top.name)
 		}
 	}

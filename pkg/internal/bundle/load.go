@@ -157,7 +157,8 @@ func (l *loader) loadObjects(file *file, phase object.Phase) error {
 		for _, path := range o.Nulls {
 			encodedBytes += pathBytes(path)
 		}
-		if l.expandedBytes = before + max(len(file.text), decoder.Size, encodedBytes); l.expandedBytes > maxBundleBytes {
+		l.expandedBytes = before + max(len(file.text), decoder.Size, encodedBytes)
+		if l.expandedBytes > maxBundleBytes {
 			return bundleTooLarge(file.name)
 		}
 	}

@@ -85,7 +85,8 @@ func dropNullsBelow(node any, selectorIsLabels bool) {
 // findNulls returns the paths of the nulls that ask to remove a field, in order.
 func findNulls(fields map[string]any, kind schema.GroupKind) ([][]string, error) {
 	finder := nullFinder{path: make([]string, 0, 8)}
-	if finder.search(fields); finder.bytes > document.MaxBytes {
+	finder.search(fields)
+	if finder.bytes > document.MaxBytes {
 		return nil, errors.New("too many fields have no value: remove them")
 	}
 	podSpec := workload.PodSpecPath(kind)

@@ -42,7 +42,8 @@ func find(files fs.FS, name string) (located, error) {
 	rest := strings.Split(found.name, "/")
 	for links := 0; len(rest) > 0; {
 		next := path.Join(found.real, rest[0])
-		if rest = rest[1:]; !fs.ValidPath(next) {
+		rest = rest[1:]
+		if !fs.ValidPath(next) {
 			return found, errOutside
 		}
 		info, err := fs.Lstat(files, next)
@@ -56,7 +57,8 @@ func find(files fs.FS, name string) (located, error) {
 			continue
 		}
 		target, err := fs.ReadLink(files, next)
-		if links++; err != nil || links > maxLinks {
+		links++
+		if err != nil || links > maxLinks {
 			return found, errors.New("is a link that cannot be followed")
 		}
 		if filepath.IsAbs(target) {
@@ -80,7 +82,8 @@ func (b *budget) spend(bytes int64) error {
 	if bytes > document.MaxBytes || bytes < 0 {
 		return limitError(fmt.Sprintf("is larger than the limit of %d MiB", document.MaxBytes>>20))
 	}
-	if b.spent += bytes; b.spent > maxBundleBytes {
+	b.spent += bytes
+	if b.spent > maxBundleBytes {
 		return limitError(fmt.Sprintf("takes the bundle past the limit of %d MiB: split the bundle", maxBundleBytes>>20))
 	}
 	return nil

@@ -53,7 +53,8 @@ func isPlaceholderCA(value any) bool {
 	const derSequence = 0x30
 	for {
 		var block *pem.Block
-		if block, rest = pem.Decode(rest); block == nil {
+		block, rest = pem.Decode(rest)
+		if block == nil {
 			return true
 		}
 		if len(block.Bytes) > 0 && block.Bytes[0] == derSequence {

@@ -94,7 +94,8 @@ func Load(source Source) (*Plan, error) {
 
 	plan.readDefinitions()
 	plan.place(plan.knownClusterScoped)
-	if plan.skipHooks(); len(plan.Objects)+len(plan.Skipped)+len(l.faults) == 0 {
+	plan.skipHooks()
+	if len(plan.Objects)+len(plan.Skipped)+len(l.faults) == 0 {
 		return nil, object.InvalidInput.Errorf("the bundle holds nothing to apply: %s", plan.hookWarnings()[0])
 	}
 	plan.markAutoscaled()

@@ -160,7 +160,8 @@ func (r *Release) checkSource() error {
 	// No message repeats the address, which may hold a password or a signature.
 	scheme, rest, _ := strings.Cut(address, "://") // an S3 key may have a % that url.Parse would refuse
 	host, _, _ := strings.Cut(rest, "/")
-	switch scheme = strings.ToLower(scheme); {
+	scheme = strings.ToLower(scheme)
+	switch {
 	case host == "" || !slices.Contains([]string{"https", "http", "oci", "s3"}, scheme):
 		return badField(field, "must be a URL that starts with https://, http://, oci:// or s3://")
 	case strings.Contains(host, "@"):

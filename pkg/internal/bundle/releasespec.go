@@ -87,7 +87,8 @@ func readPaths(into *[]string) fieldReader {
 // readSwitch takes text too: CloudFormation makes text of every value, and a token needs quotes.
 func readSwitch(into *bool) fieldReader {
 	return func(value any, at string) error {
-		if *into = value == true || value == "true"; !*into && value != false && value != "false" {
+		*into = value == true || value == "true"
+		if !*into && value != false && value != "false" {
 			return badField(at, "must be true or false")
 		}
 		return nil

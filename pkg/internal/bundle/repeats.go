@@ -129,7 +129,8 @@ func keyOf(item any, keyFields []string) (key [2]any, sound bool) {
 	for i, name := range keyFields {
 		switch value := fields[name].(type) {
 		case string, int64, nil:
-			if key[i] = value; name == "protocol" && value == nil {
+			key[i] = value
+			if name == "protocol" && value == nil {
 				key[i] = "TCP"
 			}
 		default:
@@ -175,7 +176,8 @@ func (m *mends) mendHostAliases(l list) error {
 		names, keptIsList := kept["hostnames"].([]any)
 		more, againIsList := again["hostnames"].([]any)
 		if (keptIsList || kept["hostnames"] == nil) && (againIsList || again["hostnames"] == nil) {
-			if l.items[repeat] = nil; len(more) > 0 {
+			l.items[repeat] = nil
+			if len(more) > 0 {
 				kept["hostnames"] = append(names, more...)
 			}
 			m.warn(itemPath(l.path, repeat), "repeats the address of item %d: their hostnames are joined", first)

@@ -122,7 +122,8 @@ func (r *replacer) originalLines(text string, count int) []int32 {
 func (r *replacer) addedDocument(text string) error {
 	fault := &document.Error{Cause: "a replacement adds a YAML document: its value may not have a line that starts with --- or ..."}
 	for line := range strings.Lines(text) {
-		if fault.Line++; boundaries(r.values.Replace(line)) > boundaries(line) {
+		fault.Line++
+		if boundaries(r.values.Replace(line)) > boundaries(line) {
 			break
 		}
 	}
@@ -149,7 +150,8 @@ func (b *boundedText) Write(part []byte) (int, error) { return b.WriteString(str
 
 // WriteString spares the replacer a copy of each part.
 func (b *boundedText) WriteString(part string) (int, error) {
-	if b.room -= len(part); b.room < 0 {
+	b.room -= len(part)
+	if b.room < 0 {
 		return 0, outgrown()
 	}
 	return b.text.WriteString(part)

@@ -68,7 +68,8 @@ func (v Value) serve(ctx context.Context, j job) (*object.Report, error) {
 			fault = err
 			return nil, err
 		}
-		if value, lack = valueAt(path, live); value != "" {
+		value, lack = valueAt(path, live)
+		if value != "" {
 			return nil, nil
 		}
 		client.Waiting(fmt.Sprintf("%s of %s to have a value", v.JSONPath, at.Ref()))

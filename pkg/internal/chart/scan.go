@@ -101,11 +101,13 @@ func scanJSON(text io.Reader, chart string) (found excerpt, err error) {
 		}
 		for err == nil && decoder.More() {
 			var key json.Token
-			if allowed.N = maxParsedBytes; opening == json.Delim('{') {
+			allowed.N = maxParsedBytes
+			if opening == json.Delim('{') {
 				key, _ = decoder.Token() // a fault stays, and read meets it
 			}
 			name, _ := key.(string)
-			if err = read(name); found.isTooLong() {
+			err = read(name)
+			if found.isTooLong() {
 				err = errTooMany
 			}
 		}
@@ -120,7 +122,8 @@ func scanJSON(text io.Reader, chart string) (found excerpt, err error) {
 			return skip(key)
 		}
 		return each(func(name string) error {
-			if found.names = append(found.names, name); name != chart {
+			found.names = append(found.names, name)
+			if name != chart {
 				return each(skip)
 			}
 			return each(func(string) error {

@@ -134,7 +134,8 @@ func (a *attempt) keepLiveValues(ctx context.Context, refusal error) error {
 	}
 	a.keepsValues = true
 	err := a.apply(ctx)
-	if a.keepsValues = err == nil; a.keepsValues {
+	a.keepsValues = err == nil
+	if a.keepsValues {
 		a.warn("the values that the set overwrote cannot come back: %v", refusal)
 	}
 	return err
@@ -153,7 +154,8 @@ func (a *attempt) keepLiveSize(ctx context.Context, refusal error) error {
 	grown.JSON, _ = body.MarshalJSON() // it came from JSON
 	a.Object = &grown
 	err := a.apply(ctx)
-	if a.Object = planned; err == nil {
+	a.Object = planned
+	if err == nil {
 		a.warn("it keeps its size of %v, since a claim cannot shrink: put that size in the manifest", size)
 		a.result.Unmet = true
 	}

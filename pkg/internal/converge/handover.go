@@ -92,7 +92,8 @@ func (a *attempt) abandonTakeover(ctx context.Context, refusal error) {
 	defer stop()
 	annotations := map[string]any{}
 	for _, key := range []string{marks.Origin, marks.Holder, marks.HandedOn} {
-		if annotations[key] = a.untaken.Annotations[key]; annotations[key] == "" {
+		annotations[key] = a.untaken.Annotations[key]
+		if annotations[key] == "" {
 			annotations[key] = nil
 		}
 	}
@@ -139,7 +140,8 @@ func reassign(owners fieldset.Owners, standing ownership.Standing, keep func(own
 	}
 	first := slices.IndexFunc(owners, func(o fieldset.Owner) bool { return isApplier(o.Manager) })
 	if first < 0 {
-		if first = slices.IndexFunc(owners, func(o fieldset.Owner) bool { return joins(o.Manager) }); first < 0 {
+		first = slices.IndexFunc(owners, func(o fieldset.Owner) bool { return joins(o.Manager) })
+		if first < 0 {
 			return owners, &fieldpath.Set{}, false
 		}
 	}

@@ -107,7 +107,8 @@ func (e *Engine) Render(ctx context.Context, c *Change) (err error) {
 	if source := c.State.WithDigest(c.Digest); c.GoesBack && source.Number > 0 {
 		return e.copyOf(ctx, c, r, source)
 	}
-	if c.archive = c.Release.Archive; c.archive == nil {
+	c.archive = c.Release.Archive
+	if c.archive == nil {
 		if c.archive, err = e.fetch(ctx, c); err != nil {
 			return err
 		}

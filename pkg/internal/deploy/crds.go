@@ -41,7 +41,8 @@ func (e *Engine) ApplyCRDs(ctx context.Context, c *Change, dryRun bool) ([]*Defi
 	}
 	writer := kube.Writer{Client: e.Client, Manager: marks.HelmManager, DryRun: dryRun, Impatient: dryRun}
 	err = parallel.Each(definitions, func(d *Definition) (err error) {
-		if d.Keeper = e.keeperOf(ctx, c, d.Live); d.Keeper != "" {
+		d.Keeper = e.keeperOf(ctx, c, d.Live)
+		if d.Keeper != "" {
 			return nil
 		}
 		body := d.Body()

@@ -117,9 +117,12 @@ func (e *Engine) write(ctx context.Context, w *waiter, job helm.Job, applied ans
 // AwaitTurn waits until nothing else is at work on the release, and returns its state. keys are the set's.
 func (e *Engine) AwaitTurn(ctx context.Context, ref object.Ref, keys []string, limit time.Duration) (state *release.State, _ error) {
 	err := e.Client.Until(ctx, limit, func() ([]kube.Address, error) {
-		if fresh := release.Read(ctx, e.Client, ref)[0]; fresh.Err != nil {
+		fresh := release.Read(ctx, e.Client, ref)[0]
+		if fresh.Err != nil {
 			return nil, fresh.Err
-		} else if state = fresh; !state.Latest().IsAtWork(keys) {
+		}
+		state = fresh
+		if !state.Latest().IsAtWork(keys) {
 			return nil, nil
 		}
 		e.Client.Waiting("another Helm operation on " + ref.String() + " to end")
@@ -175,7 +178,8 @@ func (e *Engine) read(ctx context.Context, members []*bundle.Object, whole func(
 		}
 	}
 	for i, reading := range e.Client.Read(ctx, addresses, whole) {
-		if found[i].Live = reading.Live; reading.Err != nil {
+		found[i].Live = reading.Live
+		if reading.Err != nil {
 			return nil, fmt.Errorf("%s: %w", found[i].Ref, reading.Err)
 		}
 	}

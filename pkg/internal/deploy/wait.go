@@ -57,7 +57,8 @@ func (w *waiter) run(ctx context.Context, job helm.Job, applied answer) (paused 
 		AwaitHook: w.reading(pausing(w.staged(w.awaitHook))), AwaitGone: w.reading(pausing(w.awaitGone)),
 	}
 	_, err := w.Workers.Run(ctx, job, host)
-	if paused = unfinished != nil || err != nil && isKept && ctx.Err() != nil && w.journal.isPausing(ctx); !paused {
+	paused = unfinished != nil || err != nil && isKept && ctx.Err() != nil && w.journal.isPausing(ctx)
+	if !paused {
 		w.journal.close(w.state)
 	}
 	return paused, cmp.Or(unfinished, err)
@@ -67,7 +68,8 @@ func (w *waiter) run(ctx context.Context, job helm.Job, applied answer) (paused 
 func (w *waiter) staged(then answer) answer {
 	return func(ctx context.Context, objects []*bundle.Object) error {
 		w.until = time.Now().Add(w.timeout)
-		switch w.reached++; {
+		w.reached++
+		switch {
 		case w.reached < w.stage.Reached:
 			return nil
 		case w.isResuming():
@@ -115,7 +117,8 @@ func (w *waiter) awaitHook(ctx context.Context, hooks []*bundle.Object) error {
 	}
 	for _, hook := range hooks {
 		var err error
-		switch hook.Annotations = nil; hook.GroupKind() {
+		hook.Annotations = nil
+		switch hook.GroupKind() {
 		case kinds.Job:
 			err = w.awaitReady(ctx, []*bundle.Object{hook})
 		case kinds.Pod:

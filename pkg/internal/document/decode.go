@@ -92,7 +92,8 @@ func (d *Decoder) charge(node *yaml.Node, depth int) error {
 }
 
 func (d *Decoder) grow(node *yaml.Node, bytes int) error {
-	if d.Size += bytes; d.Size > MaxBytes {
+	d.Size += bytes
+	if d.Size > MaxBytes {
 		return pastLimit(node.Line, "aliases expand the file past the limit of %d MiB", MaxBytes>>20)
 	}
 	return nil

@@ -143,7 +143,8 @@ func (d Document) nodeAt(path []string) *yaml.Node {
 	node := d.node
 	for _, key := range path {
 		merges := MaxDepth
-		if node = child(node, key, &merges); node == nil {
+		node = child(node, key, &merges)
+		if node == nil {
 			return nil
 		}
 	}
@@ -153,7 +154,8 @@ func (d Document) nodeAt(path []string) *yaml.Node {
 // child returns the value that decoding would give a key. It follows at most
 // *merges merge keys, which may form a loop.
 func child(mapping *yaml.Node, key string, merges *int) *yaml.Node {
-	if mapping = resolved(mapping); mapping.Kind != yaml.MappingNode {
+	mapping = resolved(mapping)
+	if mapping.Kind != yaml.MappingNode {
 		return nil
 	}
 	for i := len(mapping.Content) - 2; i >= 0; i -= 2 {
@@ -165,7 +167,8 @@ func child(mapping *yaml.Node, key string, merges *int) *yaml.Node {
 			continue
 		}
 		for _, source := range mergeSources(value) {
-			if *merges--; *merges < 0 {
+			*merges--
+			if *merges < 0 {
 				return nil
 			}
 			if found := child(source, key, merges); found != nil {

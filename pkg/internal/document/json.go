@@ -43,7 +43,8 @@ func parseJSON(text string, source io.Reader) (roots []*yaml.Node, fault *Error)
 			return nil, errorAt(parser.line, "invalid JSON: %v", err)
 		}
 		// Bare values have no separator that checkDensity could count.
-		if roots = append(roots, root); len(roots) > maxValues {
+		roots = append(roots, root)
+		if len(roots) > maxValues {
 			return nil, pastLimit(parser.line, "the JSON holds more than the limit of %d values", maxValues)
 		}
 	}

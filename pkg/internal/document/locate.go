@@ -15,7 +15,8 @@ func (d Document) LineOf(path string) int {
 	node, line := d.node, d.node.Line
 	for path != "" {
 		var label *yaml.Node
-		if label, node, path = step(resolved(node), strings.TrimPrefix(path, ".")); node == nil {
+		label, node, path = step(resolved(node), strings.TrimPrefix(path, "."))
+		if node == nil {
 			break
 		}
 		line = label.Line
@@ -64,7 +65,8 @@ func hasKey(item *yaml.Node, selector string) (fits bool) {
 		if value == nil {
 			continue
 		}
-		if fits = resolved(value).Value == strings.Trim(want, `"`); !fits {
+		fits = resolved(value).Value == strings.Trim(want, `"`)
+		if !fits {
 			break
 		}
 	}
@@ -92,7 +94,8 @@ func (d Document) Select(pattern string) (parts []Document) {
 		below = append(below, node)
 	}
 	for _, node := range below {
-		if node = resolved(node); node.ShortTag() != "!!null" {
+		node = resolved(node)
+		if node.ShortTag() != "!!null" {
 			parts = append(parts, Document{node: node}.Select(rest)...)
 		}
 	}

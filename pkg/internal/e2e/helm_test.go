@@ -73,7 +73,8 @@ func TestTheToolTakesAChartFromPlanToDelete(t *testing.T) {
 	if _, warnings := s.run(0, "rbac"+bundle+"a"); !strings.Contains(warnings, "HelmRelease") || !s.exists("page") {
 		t.Errorf("rbac warns %q, and the chart's object exists: %t", warnings, s.exists("page"))
 	}
-	if s.run(0, "delete NS --yes"); s.exists("page") {
+	s.run(0, "delete NS --yes")
+	if s.exists("page") {
 		t.Error("the chart's object outlived its set")
 	}
 }

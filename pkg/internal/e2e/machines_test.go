@@ -252,7 +252,8 @@ func TestMachineConvergeRollsBackWhatItApplied(t *testing.T) {
 func TestMachineConvergeGoesOnWithAnUnfinishedStep(t *testing.T) {
 	seen := map[machineStep]int{}
 	run := execute(t, "converge", "none", "{}", machineFailing(func(event machineEvent) string {
-		if seen[event.machineStep]++; seen[event.machineStep] < 6 {
+		seen[event.machineStep]++
+		if seen[event.machineStep] < 6 {
 			return "Unfinished"
 		}
 		return ""
@@ -290,7 +291,8 @@ func TestMachinesRetryByErrorType(t *testing.T) {
 				t.Run(machine+"/"+step+"/"+errorType, func(t *testing.T) {
 					calls := 0
 					execute(t, machine, "helm", "{}", machineFailing(func(machineEvent) string {
-						if calls++; calls > i {
+						calls++
+						if calls > i {
 							return errorType
 						}
 						return ""
@@ -326,7 +328,8 @@ func TestMachineFleetStopsBeyondItsTolerance(t *testing.T) {
 	execute := func(tolerated int) (machineRun, map[string]machineEvent) {
 		reached := map[string]machineEvent{}
 		return execute(t, "fleet", "none", fmt.Sprintf(input, tolerated), machineFailing(func(event machineEvent) string {
-			if reached[event.ClusterName] = event; strings.HasPrefix(event.ClusterName, "bad") {
+			reached[event.ClusterName] = event
+			if strings.HasPrefix(event.ClusterName, "bad") {
 				return "InvalidInput"
 			}
 			return ""

@@ -83,7 +83,8 @@ func TestAStacksSetGoesByItsShortName(t *testing.T) {
 	const flags = " -n NS -f web.yaml --name "
 	for _, name := range []string{"NS/Web4F2A", whole} {
 		stdout, stderr := s.run(1, "diff"+flags+name)
-		if contains(t, stdout, "1 to prune, 1 to update"); stderr != "" {
+		contains(t, stdout, "1 to prune, 1 to update")
+		if stderr != "" {
 			t.Errorf("the diff of %s says %s", name, stderr)
 		}
 	}
@@ -99,7 +100,8 @@ func TestAStacksSetGoesByItsShortName(t *testing.T) {
 	s.says(1, "apply"+flags+"NS/Web4F2A", "fits 2 sets")
 	s.says(1, "delete NS/Web4F2A --yes", "fits 2 sets")
 	s.run(0, "delete --yes "+second)
-	if s.run(0, "delete NS/Web4F2A --yes"); s.exists("a") || s.exists("c") {
+	s.run(0, "delete NS/Web4F2A --yes")
+	if s.exists("a") || s.exists("c") {
 		t.Error("an object outlived its set")
 	}
 }
@@ -150,7 +152,8 @@ func TestSeveralSourcesMakeOneSet(t *testing.T) {
 
 	// A source that fails must not be taken for one that was dropped.
 	_, refusal := s.run(1, "apply"+sources+"/moved.yaml?token=hunter2")
-	if contains(t, refusal, "404"); strings.Contains(refusal, "hunter2") {
+	contains(t, refusal, "404")
+	if strings.Contains(refusal, "hunter2") {
 		t.Errorf("the query is in: %s", refusal)
 	}
 	s.says(1, "plan -f "+strings.Replace(server.URL, "https", "http", 1), "https://")

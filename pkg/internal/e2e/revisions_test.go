@@ -18,10 +18,12 @@ func TestTheToolGoesBackAndFindsDrift(t *testing.T) {
 	_, refusal := s.run(1, "rollback NS")
 	contains(t, refusal, "give --yes")
 	s.prints(0, "rollback NS --dry-run", "would update", "would roll back to revision 1")
-	if contains(t, s.inTerminal(1, "rollback NS", "n"), "back from revision 2 to 1?"); tag() != "2" {
+	contains(t, s.inTerminal(1, "rollback NS", "n"), "back from revision 2 to 1?")
+	if tag() != "2" {
 		t.Fatal("it went back without leave")
 	}
-	if contains(t, s.inTerminal(0, "rollback NS", "y"), "rolled back to revision 1, as revision 3"); tag() != "1" {
+	contains(t, s.inTerminal(0, "rollback NS", "y"), "rolled back to revision 1, as revision 3")
+	if tag() != "1" {
 		t.Error("it did not go back")
 	}
 	s.prints(0, "history NS", "REVISION", "1 created", "back to 1, 1 updated")
@@ -34,7 +36,8 @@ func TestTheToolGoesBackAndFindsDrift(t *testing.T) {
 		t.Errorf("the secret is in: %s", shown)
 	}
 	s.prints(1, "drift NS -o json", `"DriftedCount": 1`)
-	if s.prints(0, "drift NS --mend", "by kubectl-edit  mended", "1 mended"); tag() != "1" {
+	s.prints(0, "drift NS --mend", "by kubectl-edit  mended", "1 mended")
+	if tag() != "1" {
 		t.Error("it was not mended")
 	}
 	s.run(2, "drift NS-missing")

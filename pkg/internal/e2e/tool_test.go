@@ -89,7 +89,8 @@ func TestTheToolFromPlanToDelete(t *testing.T) {
 	s.prints(0, "plan"+after, "base phase: 2 to apply", "web.yaml:3", "cache.yaml", "no value for {{CACHE}}", "prune  ConfigMap NS/cache", "post-helm phase: 1")
 	s.prints(0, "rbac"+before, "kind: RoleBinding", "- route")
 	s.prints(0, "apply --dry-run=server"+before, "3 would be created (dry run)")
-	if s.prints(0, "apply --dry-run"+before, "would create   ConfigMap NS/web"); s.exists("web") {
+	s.prints(0, "apply --dry-run"+before, "would create   ConfigMap NS/web")
+	if s.exists("web") {
 		t.Error("a dry run wrote")
 	}
 	s.prints(0, "apply"+before, "created   ConfigMap NS/web")
@@ -108,10 +109,12 @@ func TestTheToolFromPlanToDelete(t *testing.T) {
 	s.prints(0, "teardown -f shop", "deleted   ConfigMap NS/route")
 
 	_, refusal := s.run(1, "delete NS")
-	if contains(t, refusal, "--yes"); !s.exists("web") {
+	contains(t, refusal, "--yes")
+	if !s.exists("web") {
 		t.Error("deleted without confirmation")
 	}
-	if s.prints(0, "delete NS --yes", "2 deleted"); s.exists("web") {
+	s.prints(0, "delete NS --yes", "2 deleted")
+	if s.exists("web") {
 		t.Error("the set's object is left")
 	}
 	s.run(1, "sets NS")
@@ -125,7 +128,8 @@ func TestTheToolTakesAPipeAndCanKeepObjects(t *testing.T) {
 	// A chart that fails to render prints nothing, which must not prune the set.
 	s.stdin = ""
 	s.run(1, "apply -f - --name NS -n NS")
-	if s.prints(0, "delete NS --keep-objects -y", "1 kept"); !s.exists("a") {
+	s.prints(0, "delete NS --keep-objects -y", "1 kept")
+	if !s.exists("a") {
 		t.Error("the object is gone")
 	}
 }

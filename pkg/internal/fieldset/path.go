@@ -164,7 +164,8 @@ func newItem(element fieldpath.PathElement) any {
 	}
 	item := map[string]any{}
 	for _, key := range *element.Key {
-		if item[key.Name] = key.Value.Unstructured(); key.Value.IsFloat() {
+		item[key.Name] = key.Value.Unstructured()
+		if key.Value.IsFloat() {
 			item[key.Name] = int64(key.Value.AsFloat()) // a port, which the parser of paths reads as a float
 		}
 	}

@@ -45,7 +45,8 @@ func (w *wait) look(ctx context.Context, cs Checks) {
 }
 
 func (h Checker) judgeReading(ctx context.Context, check *Check, reading kube.Reading) {
-	switch check.live = reading.Live; {
+	check.live = reading.Live
+	switch {
 	case reading.Err != nil:
 		check.cannotRead(ctx, reading.Err)
 	case check.live == nil && check.hopeless && check.Class == object.NotReady: // its TTL does not undo a Job's failure

@@ -152,7 +152,8 @@ func (s *session) answer(decide func(context.Context, []Object) error) http.Hand
 			<-s.dead
 		}
 		cause := ""
-		if s.note(err); err != nil {
+		s.note(err)
+		if err != nil {
 			cause = err.Error()
 		}
 		_ = json.NewEncoder(w).Encode(cause)
@@ -171,7 +172,8 @@ func (s *session) note(refusal error) {
 type oneConn struct{ conn net.Conn }
 
 func (l *oneConn) Accept() (conn net.Conn, _ error) {
-	if conn, l.conn = l.conn, nil; conn == nil {
+	conn, l.conn = l.conn, nil
+	if conn == nil {
 		return nil, net.ErrClosed
 	}
 	return conn, nil

@@ -50,7 +50,8 @@ func (h *History) Reserve(r *Revision, plan []byte) {
 	for h.uses(slot) {
 		slot++
 	}
-	if r.Place = (Place{Slot: slot, Sum: checksum(plan)}); !slices.Contains(h.Slots, slot) {
+	r.Place = Place{Slot: slot, Sum: checksum(plan)}
+	if !slices.Contains(h.Slots, slot) {
 		h.Slots = append(h.Slots, slot)
 	}
 }

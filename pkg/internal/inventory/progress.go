@@ -89,7 +89,8 @@ func (r *Record) Claim(leg Leg, resumed *Progress) {
 	if r.AwaitsOther(leg) && r.Progress.Paused {
 		r.Displaced = remembering(r.Displaced, r.Progress.Run)
 	}
-	if r.Progress = resumed; resumed == nil && leg.Run != "" {
+	r.Progress = resumed
+	if resumed == nil && leg.Run != "" {
 		r.Progress = &Progress{Run: leg.Run, Began: leg.Began}
 	}
 	if r.Progress != nil {

@@ -33,7 +33,8 @@ func (v *savedValues) put(id object.ID, saved undo.Saved) {
 	if v.byID == nil {
 		v.byID = map[object.ID]undo.Saved{}
 	}
-	if v.byID[id] = saved; saved.IsZero() {
+	v.byID[id] = saved
+	if saved.IsZero() {
 		delete(v.byID, id)
 	}
 }

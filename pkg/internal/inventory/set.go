@@ -116,7 +116,8 @@ func scan(ctx context.Context, client *kube.Client, s search, visit func(*Stored
 	query := kube.Query{Labels: recordLabel, Fields: s.fields, PageSize: 20} // each may have 1 MiB
 	err = client.Pages(ctx, kube.Secrets.At(s.namespace, ""), query, func(page kube.Page) bool {
 		for i, secret := range page.Items {
-			if page.Items[i] = nil; s.names != nil && !mayList(secret, s.names) {
+			page.Items[i] = nil
+			if s.names != nil && !mayList(secret, s.names) {
 				continue
 			}
 			if stored, err := open(secret); err == nil {

@@ -35,7 +35,8 @@ const (
 func (c *Client) Read(ctx context.Context, addresses []Address, whole func(schema.GroupKind) bool) []Reading {
 	bulks := make([]memory.Bulk, len(addresses))
 	for i, at := range addresses { // each is taken to be a large one of its kind
-		if bulks[i] = (memory.Bulk{Bytes: 8 << 10, Values: 500}); at.Kind.GroupKind() == kinds.CRD {
+		bulks[i] = memory.Bulk{Bytes: 8 << 10, Values: 500}
+		if at.Kind.GroupKind() == kinds.CRD {
 			bulks[i].Bytes = 512 << 10
 		}
 	}
@@ -97,7 +98,8 @@ func (c *Client) readByList(ctx context.Context, group []wanted, whole bool) (un
 		err = c.Pages(ctx, group[0].at.Collection(), Query{MetadataOnly: !whole, PageSize: pageSize}, func(page Page) bool {
 			for _, live := range page.Items {
 				for i, w := range missing[live.Name] {
-					if w.Live = live; i == 0 {
+					w.Live = live
+					if i == 0 {
 						c.keep(live)
 					}
 				}

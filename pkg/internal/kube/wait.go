@@ -126,7 +126,8 @@ func (c *Client) Await(ctx context.Context, at Address, limit time.Duration, don
 		if err != nil {
 			return nil, err
 		}
-		if last = live; done(live) {
+		last = live
+		if done(live) {
 			return nil, nil
 		}
 		return []Address{at}, nil

@@ -46,7 +46,8 @@ func build(job Job) (Result, error) {
 		if err != nil {
 			return Result{}, fmt.Errorf("%s: %w", manifest.CurId(), err)
 		}
-		if size += len(encoded); size > maxOutputBytes {
+		size += len(encoded)
+		if size > maxOutputBytes {
 			return Result{}, fmt.Errorf("its output is larger than the limit of %d MiB: split it", maxOutputBytes>>20)
 		}
 		o.JSON = string(encoded)
@@ -99,7 +100,8 @@ func newFiles(contents map[string][]byte) files {
 }
 
 func (f files) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
-	if name = filepath.Clean(name); f.folders[name] {
+	name = filepath.Clean(name)
+	if f.folders[name] {
 		return filesys.ConfirmedDir(name), "", nil
 	}
 	_, err := f.ReadFile(name)

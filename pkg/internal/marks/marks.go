@@ -97,7 +97,8 @@ func (a Annotations) Awaited() []string { return a.list(After) }
 
 func (a Annotations) list(key string) (entries []string) {
 	for entry := range strings.SplitSeq(a.value(key), ",") {
-		if entry = strings.TrimSpace(entry); entry != "" {
+		entry = strings.TrimSpace(entry)
+		if entry != "" {
 			entries = append(entries, entry)
 		}
 	}

@@ -24,7 +24,8 @@ const (
 func (f *Footprint) Add(bulk Bulk, whole bool, packedSize int) {
 	const packedField = 2 // a name in managedFields
 	f.kept += bookkeeping + bulk.Bytes + packedField*bulk.Values
-	if f.unpacked += bulk.Metadata(); whole {
+	f.unpacked += bulk.Metadata()
+	if whole {
 		f.kept += packedSize
 		f.unpacked += bulk.Live() + bulk.Decoded()
 	}

@@ -15,7 +15,8 @@ var ceiling atomic.Int64
 // Limit makes the collector work harder as the process nears its Size, and turns the Guards on.
 func Limit() {
 	size := Size()
-	if ceiling.Store(int64(max(mostLive(size), 0))); size > 0 {
+	ceiling.Store(int64(max(mostLive(size), 0)))
+	if size > 0 {
 		debug.SetMemoryLimit(int64(runtimeLimit(size)))
 	}
 }

@@ -35,7 +35,8 @@ func TestWorkInFlightStaysWithinAShareOrGoesAlone(t *testing.T) {
 	weights := slices.Repeat([]int{share / 3, share / 2, 2 * share, share / 10}, 10)
 	Each(weights, func(w int) int { return w }, func(w int) {
 		mutex.Lock()
-		if inFlight, weight, ran = inFlight+1, weight+w, ran+1; weight > share && inFlight > 1 {
+		inFlight, weight, ran = inFlight+1, weight+w, ran+1
+		if weight > share && inFlight > 1 {
 			t.Errorf("%d at once weigh %d, and a share is %d", inFlight, weight, share)
 		}
 		mutex.Unlock()

@@ -72,7 +72,8 @@ func (j Job) Teardown(ctx context.Context, refs []object.Ref) (removals []*Remov
 	for _, ref := range refs {
 		removals = append(removals, Removals(object.Entry{Ref: ref})...)
 		r := removals[len(removals)-1]
-		if Read(ctx, j.Client, []*Removal{r}); r.Outcome == object.Planned {
+		Read(ctx, j.Client, []*Removal{r})
+		if r.Outcome == object.Planned {
 			r.Outcome = object.Deleted
 			err := j.deleteNamed(ctx, r, metav1.DeletePropagationForeground)
 			if err == nil && !j.DryRun && !r.isRelease() {
@@ -82,7 +83,8 @@ func (j Job) Teardown(ctx context.Context, refs []object.Ref) (removals []*Remov
 				r.Fail(err)
 			}
 		}
-		if j.Tell(r.Entry); r.Outcome == object.Failed {
+		j.Tell(r.Entry)
+		if r.Outcome == object.Failed {
 			break
 		}
 	}

@@ -54,7 +54,8 @@ func (j Job) fateOf(ctx context.Context, r *Removal, others *inventory.Others, d
 		}
 	}
 	isDamaged := func(other inventory.Listing) bool { return other.Damage != nil }
-	if d.Others = slices.DeleteFunc(inventory.Held(listings), isDamaged); ownership.LetGo(d).Reason == "" {
+	d.Others = slices.DeleteFunc(inventory.Held(listings), isDamaged)
+	if ownership.LetGo(d).Reason == "" {
 		if i := slices.IndexFunc(listings, isDamaged); i >= 0 { // only that record could say whether the object is still needed
 			return ownership.Fate{}, listings[i].Damage
 		}
@@ -72,7 +73,8 @@ func (j Job) keepHomes(ctx context.Context, homes, all []*Removal, others *inven
 	theirs, err := others.Residents(ctx)
 	residents, unjudged := slices.Concat(j.Staying, slices.Collect(maps.Keys(j.Charted)), theirs, []object.ID{j.Record.Set.Address().Ref().ID()}), j.Record.Index()
 	for _, r := range withMembers(all) {
-		if delete(unjudged, r.recorded.ID()); r.Outcome == object.Kept {
+		delete(unjudged, r.recorded.ID())
+		if r.Outcome == object.Kept {
 			residents = append(residents, r.ID())
 		} else if r.Outcome == object.Failed {
 			unjudged[r.ID()] = r.recorded
@@ -84,7 +86,10 @@ func (j Job) keepHomes(ctx context.Context, homes, all []*Removal, others *inven
 	for _, r := range homes {
 		if err != nil {
 			r.Fail(err)
-		} else if r.keepForResidents(residents); r.Outcome == object.Planned {
+			continue
+		}
+		r.keepForResidents(residents)
+		if r.Outcome == object.Planned {
 			// What the other phase recorded is for its own pass to judge, and what failed for the next run.
 			r.keepForResidents(slices.Collect(maps.Keys(unjudged)))
 			r.postponed = r.Outcome == object.Kept

@@ -36,7 +36,8 @@ func readReleases(ctx context.Context, client *kube.Client, releases []*Removal)
 	}
 	for i, state := range release.Read(ctx, client, refs...) {
 		r := releases[i]
-		switch r.state, r.Live = state, state.Live(); {
+		r.state, r.Live = state, state.Live()
+		switch {
 		case r.Namespace == "":
 			r.Fail(object.InvalidInput.Errorf("a HelmRelease is in a namespace: name it"))
 		case state.Err != nil:
@@ -69,7 +70,8 @@ func withMembers(removals []*Removal) []*Removal {
 // WithKeptMembers returns what a report lists. A release stands for the members that went with it.
 func WithKeptMembers(removals []*Removal) (listed []*Removal) {
 	for _, r := range removals {
-		if listed = append(listed, r); r.Outcome == object.Deleted {
+		listed = append(listed, r)
+		if r.Outcome == object.Deleted {
 			listed = append(listed, finding.Having(r.members, object.Kept)...)
 		}
 	}
@@ -147,7 +149,8 @@ func (j Job) uninstallInOrder(ctx context.Context, releases, all []*Removal, stu
 		if err == nil {
 			err = j.uninstall(ctx, r, all)
 		}
-		if r.Outcome = object.Deleted; err != nil {
+		r.Outcome = object.Deleted
+		if err != nil {
 			r.Fail(err)
 			stuck = cmp.Or(stuck, r)
 		}
@@ -172,7 +175,8 @@ func (j Job) uninstall(ctx context.Context, r *Removal, all []*Removal) (err err
 		})
 	}
 	for _, member := range finding.Having(r.members, object.Kept) {
-		if member.Cause += "; it was part of " + r.String(); err == nil {
+		member.Cause += "; it was part of " + r.String()
+		if err == nil {
 			j.Tell(member.Entry)
 		}
 	}

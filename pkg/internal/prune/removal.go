@@ -69,7 +69,8 @@ func (r *Removal) keep(reason string) { r.Outcome, r.Cause = object.Kept, reason
 
 // heldBy returns why the object is not deleted, if another has failed to go.
 func (r *Removal) heldBy(stuck *Removal) error {
-	if r.Blocked = stuck != nil; r.Blocked {
+	r.Blocked = stuck != nil
+	if r.Blocked {
 		return stuck.Class.Errorf("not deleted while %s is left, whose controller may need it", stuck.Ref)
 	}
 	return nil
@@ -121,7 +122,8 @@ func Read(ctx context.Context, client *kube.Client, removals []*Removal) {
 		return kind == kinds.CRD || ownership.NeedsBody(kind) || order.NeedsBody(kind)
 	}
 	for i, reading := range client.Read(ctx, addresses, needsBody) {
-		if located[i].Live = reading.Live; reading.Err != nil {
+		located[i].Live = reading.Live
+		if reading.Err != nil {
 			located[i].Fail(reading.Err)
 		} else if reading.Live == nil {
 			located[i].Outcome = object.Absent

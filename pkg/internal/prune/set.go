@@ -98,7 +98,8 @@ func (d Deletion) begin(ctx context.Context, engine *converge.Engine) (locked co
 		}
 		delivery, err := record.Delivery(ctx, d.Client, d.Request())
 		record.Begin(d.Request())
-		switch engine.Record = record; {
+		engine.Record = record
+		switch {
 		case err != nil:
 			return nil, "", err
 		case !record.Exists():

@@ -78,7 +78,8 @@ type step struct {
 }
 
 func (s *step) settle(outcome object.Outcome, live *kube.Live) {
-	if s.Outcome = outcome; outcome.IsChange() {
+	s.Outcome = outcome
+	if outcome.IsChange() {
 		s.made = outcome
 	}
 	if live != nil {

@@ -51,7 +51,8 @@ func (p Pass) surveyCharts(ctx context.Context, c *Changes) error {
 		inValues := o.HoldsSecretValue && (o.Release.Password == "" || p.Plan.Reveals(string(o.Release.Values)))
 		ch := &chart{Change: &deploy.Change{Object: o, Sensitive: inValues || recorded[o.ID()].Secret}}
 		p.Return.pin(ch)
-		if c.chartOf[o.ID()] = ch; o.Phase == p.Phase {
+		c.chartOf[o.ID()] = ch
+		if o.Phase == p.Phase {
 			own = append(own, ch)
 		} else {
 			other = append(other, ch)
@@ -85,7 +86,8 @@ func (p Pass) readCharts(ctx context.Context, c *Changes, charts []*chart) {
 	}
 	planned := deploy.APIVersionsOf(bundle.Definitions(p.Plan.In(p.Phase)))
 	_ = parallel.Each(charts, func(ch *chart) error {
-		if ch.APIVersions = planned; ch.fault == nil {
+		ch.APIVersions = planned
+		if ch.fault == nil {
 			ch.fault = p.render(ctx, c, ch)
 		}
 		return nil
@@ -170,7 +172,8 @@ func (c *Changes) providers(s *step) (releases []*step) {
 	}
 	isEarlier := s.chart != nil
 	for _, other := range c.releases {
-		if isEarlier = isEarlier && other != s; other != s && other.Outcome == object.Planned && (needed[other.ID()] || isEarlier && other.chart.bringsKinds) {
+		isEarlier = isEarlier && other != s
+		if other != s && other.Outcome == object.Planned && (needed[other.ID()] || isEarlier && other.chart.bringsKinds) {
 			releases = append(releases, other)
 		}
 	}

@@ -45,7 +45,8 @@ func (p Pass) Drift(ctx context.Context) (drifts []object.Drift, _ error) {
 	memory.Each(findings, (*finding).weight, func(f *finding) { f.drifts, f.err = p.driftOf(ctx, c, f.step) })
 	var faults []error
 	for _, f := range findings {
-		if drifts = append(drifts, f.drifts...); f.err != nil {
+		drifts = append(drifts, f.drifts...)
+		if f.err != nil {
 			faults = append(faults, object.ClassOf(f.err).Errorf("%s: %s", f.Ref, p.Plan.Mask(f.err.Error())))
 		}
 	}
@@ -82,7 +83,8 @@ func (p Pass) driftOf(ctx context.Context, c *Changes, s *step) ([]object.Drift,
 	}
 	if s.Outcome == object.Planned {
 		if !s.target.Live.HasBody {
-			if s.target.Live, s.unread = p.Client.Get(ctx, s.target.At); s.target.Live == nil {
+			s.target.Live, s.unread = p.Client.Get(ctx, s.target.At)
+			if s.target.Live == nil {
 				return p.driftOf(ctx, c, s)
 			}
 		}
@@ -97,7 +99,8 @@ func (p Pass) driftOf(ctx context.Context, c *Changes, s *step) ([]object.Drift,
 			comparison.Live, comparison.Applied = s.target.Live, tried.After
 		}
 	}
-	if found.Fields = comparison.Fields(); len(found.Fields) == 0 && found.Cause == "" {
+	found.Fields = comparison.Fields()
+	if len(found.Fields) == 0 && found.Cause == "" {
 		return nil, nil
 	}
 	return []object.Drift{found}, nil
@@ -115,7 +118,8 @@ func (p Pass) DriftByRecord(ctx context.Context, record *inventory.Stored) (drif
 		}
 		if entry.GroupKind() == kinds.HelmRelease {
 			found, err := p.Releases.DriftByRecord(ctx, entry)
-			if drifts = append(drifts, found...); err != nil {
+			drifts = append(drifts, found...)
+			if err != nil {
 				return drifts, err
 			}
 			continue

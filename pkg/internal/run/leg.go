@@ -36,7 +36,8 @@ func (s *step) uids() []string {
 // claim makes the set this leg's, with the write that takes the lock.
 func (p Pass) claim(c *Changes) {
 	record := c.engine.Record
-	if record.Claim(p.Leg, c.resumed); record.Progress == nil || c.resumed != nil {
+	record.Claim(p.Leg, c.resumed)
+	if record.Progress == nil || c.resumed != nil {
 		return
 	}
 	record.Progress.DueJobs, record.Progress.Starts = map[string][]string{}, map[string]time.Time{"restart": time.Now()}
@@ -93,7 +94,8 @@ func (p Pass) leave(ctx context.Context, c *Changes, pausing bool) {
 		if s.made == "" && c.resumed != nil {
 			s.made = s.target.Recorded.Outcome
 		}
-		if s.entry.Outcome = ""; pausing {
+		s.entry.Outcome = ""
+		if pausing {
 			s.entry.Outcome = s.made
 		} else if s.Outcome == object.Unchanged && s.made != "" {
 			s.Outcome = s.made

@@ -71,7 +71,8 @@ func (p Pass) mayBeRollback(ctx context.Context, c *Changes) bool {
 		if listed {         // the hash of a workload that restarts on change also covers its config
 			known = o.Annotations.On(marks.RestartOnChange) || c.engine.WasAppliedBefore(converge.Target{Object: o, Recorded: entry})
 		}
-		if all += len(o.JSON); !known {
+		all += len(o.JSON)
+		if !known {
 			strange += len(o.JSON)
 		}
 	}

@@ -68,7 +68,8 @@ func (p Pass) checkPrunes(ctx context.Context, c *Changes) error {
 		return nil
 	}
 	recorded, err := p.pruneJob(c).Foresee(ctx, leavers)
-	switch doomed = append(doomed, recorded...); {
+	doomed = append(doomed, recorded...)
+	switch {
 	case err != nil:
 		return err
 	case most != nil && len(doomed) > *most && p.DryRun: // which goes on, to show them

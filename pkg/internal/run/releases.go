@@ -29,7 +29,8 @@ func (p Pass) standRelease(ctx context.Context, c *Changes, s *step, others *inv
 		return err
 	}
 	facts := ownership.Facts{Keys: c.engine.Record.Keys(), Live: s.target.Live, Recorded: s.target.Recorded, Others: inventory.Held(listings)}
-	if s.standing = ownership.DecideRelease(facts, c.engine.Adopt); !s.standing.MayOverwrite() {
+	s.standing = ownership.DecideRelease(facts, c.engine.Adopt)
+	if !s.standing.MayOverwrite() {
 		return object.InvalidInput.Errorf("a release of this name exists, and eksapply did not install it: turn adopt on to take it over, or choose another name")
 	}
 	return nil
@@ -64,7 +65,8 @@ func (c *Changes) marksOf(s *step) release.Marks {
 // releaseIntent adds what the record must know of a release before it is written.
 func releaseIntent(s *step, entry inventory.Entry) inventory.Entry {
 	entry.After, entry.Found = s.target.Annotations[marks.After], s.target.Recorded.Found
-	if entry.Secret = s.chart.Sensitive; s.target.Recorded.Name == "" {
+	entry.Secret = s.chart.Sensitive
+	if s.target.Recorded.Name == "" {
 		entry.Found = s.chart.State.LastGood().Number
 	}
 	return entry
@@ -111,7 +113,8 @@ func (p Pass) catchUp(ctx context.Context, c *Changes, s *step) error {
 		return err
 	}
 	moved := !state.SameAs(ch.State)
-	if ch.State = state; moved {
+	ch.State = state
+	if moved {
 		if err := p.standRelease(ctx, c, s, c.engine.Record.Others(p.Client)); err != nil {
 			return err
 		}
@@ -181,7 +184,8 @@ func (p Pass) takeBack(ctx context.Context, c *Changes, s *step, isNew bool) str
 	}
 	job.Tell = func(object.Entry) {}
 	removals := job.Uninstall(ctx, s.Ref, "")
-	if s.chart.dropped = append(s.chart.dropped, removals[1:]...); removals[0].Outcome == object.Failed {
+	s.chart.dropped = append(s.chart.dropped, removals[1:]...)
+	if removals[0].Outcome == object.Failed {
 		return "the uninstall that atomic asks for failed too: " + removals[0].Cause
 	}
 	return "it is atomic, and so was uninstalled"

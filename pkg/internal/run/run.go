@@ -87,7 +87,8 @@ func (p Pass) finish(ctx, locked context.Context, c *Changes) error {
 	faults := p.carryOut(locked, c)
 	ending := inventory.Succeeded
 	if len(faults) > 0 {
-		if ending = inventory.Failed; p.isPausing(locked, c) {
+		ending = inventory.Failed
+		if p.isPausing(locked, c) {
 			ending = inventory.Unfinished
 		}
 	}

@@ -155,7 +155,8 @@ func (p Pass) sortSteps(ctx context.Context, c *Changes) {
 			s.standing, s.unread = c.engine.Standing(ctx, s.target)
 		}
 		p.hashConfig(ctx, c, s)
-		if c.resume(s); p.Plan.JobsHaveRun && s.GroupKind() == kinds.Job {
+		c.resume(s)
+		if p.Plan.JobsHaveRun && s.GroupKind() == kinds.Job {
 			s.spare()
 		}
 		if s.spared || s.unread != nil || s.unserved || !c.engine.Settled(s.target, s.standing) {

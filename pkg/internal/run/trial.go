@@ -40,7 +40,8 @@ func (p Pass) try(ctx context.Context, c *Changes, s *step) trial {
 func (p Pass) tryAll(ctx context.Context, c *Changes, steps []*step) []*step {
 	planned := slices.DeleteFunc(finding.Having(steps, object.Planned), func(s *step) bool { return s.chart != nil })
 	memory.Each(planned, (*step).weight, func(s *step) {
-		if s.trial = p.try(ctx, c, s); !p.Previews {
+		s.trial = p.try(ctx, c, s)
+		if !p.Previews {
 			s.trial.After = s.trial.After.Version() // a large bundle's objects would add up
 		}
 	})
@@ -50,7 +51,8 @@ func (p Pass) tryAll(ctx context.Context, c *Changes, steps []*step) []*step {
 // preflight finds, before anything that exists is changed or deleted, each refusal that nothing in the run could lift.
 func (p Pass) preflight(ctx context.Context, c *Changes) error {
 	p.checkNamespaces(ctx, c)
-	if p.tryReleases(ctx, c); !p.DryRun && p.isWorthTrying(c) {
+	p.tryReleases(ctx, c)
+	if !p.DryRun && p.isWorthTrying(c) {
 		for _, s := range p.tryAll(ctx, c, c.steps) {
 			// The real write waits for a server that does not answer, and says so if it never does.
 			if refusal := s.trial.refusal; refusal != nil && object.ClassOf(refusal) != object.Unavailable && p.cure(c, s, refusal) == "" {
@@ -83,10 +85,12 @@ func (p Pass) foretell(c *Changes, s *step) (converge.Result, error) {
 	if tried.refusal == nil {
 		return tried.Result, nil
 	}
-	if s.untried = p.cure(c, s, tried.refusal); s.untried == "" {
+	s.untried = p.cure(c, s, tried.refusal)
+	if s.untried == "" {
 		return tried.Result, tried.refusal
 	}
-	if s.Cause = "not tried, since " + s.untried; s.target.Live == nil {
+	s.Cause = "not tried, since " + s.untried
+	if s.target.Live == nil {
 		return converge.Result{Outcome: object.Created}, nil
 	}
 	return converge.Result{Outcome: object.Updated}, nil

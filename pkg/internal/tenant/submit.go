@@ -115,7 +115,8 @@ func (t Fence) admit(m *submitted, doc document.Document, decoder *document.Deco
 	}
 	m.body = &unstructured.Unstructured{Object: fields}
 	ref, unnamed := bundle.Identify(m.body, namespace)
-	if m.Ref = ref; unnamed != nil {
+	m.Ref = ref
+	if unnamed != nil {
 		m.body.SetNamespace(ref.Namespace)
 	}
 	_ = t.Policy.Prepare(m.body) // Check reports the same fault, with all the others
@@ -229,7 +230,8 @@ func (t Fence) update(ctx context.Context, writer kube.Writer, at kube.Address, 
 		m.Outcome = object.Unchanged
 		return nil
 	}
-	if m.Outcome = object.Updated; !writer.DryRun {
+	m.Outcome = object.Updated
+	if !writer.DryRun {
 		_, err = writer.Apply(ctx, at, body)
 	}
 	return err

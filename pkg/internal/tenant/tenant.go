@@ -140,7 +140,8 @@ func (t Fence) Jobs(ctx context.Context, query JobQuery) (jobs []*unstructured.U
 }
 
 func (q JobQuery) parse() (selector string, status workload.State, err error) {
-	switch status = workload.State(strings.ToLower(q.Status)); status {
+	status = workload.State(strings.ToLower(q.Status))
+	switch status {
 	case "", workload.Pending, workload.Running, workload.Completed, workload.Failed:
 	default:
 		return "", "", object.InvalidInput.Errorf("Status %q must be pending, running, completed or failed", q.Status)

@@ -162,7 +162,8 @@ func freeAddresses(n int) ([]string, error) {
 	for failures := 0; len(addresses) < n; {
 		listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", 12000+rand.IntN(20000)))
 		if err != nil {
-			if failures++; failures == 100 {
+			failures++
+			if failures == 100 {
 				return nil, err
 			}
 			continue

@@ -91,7 +91,8 @@ func TestEveryStepEndsAsUnderCDK(t *testing.T) {
 			t.Parallel()
 			reference, wanted := newPlay(t, "aws-eks"), make([]outcome, len(steps))
 			for i, s := range steps {
-				if wanted[i] = reference.serve(s, true); wanted[i].Failed != s.fails {
+				wanted[i] = reference.serve(s, true)
+				if wanted[i].Failed != s.fails {
 					t.Fatalf("step %d, %s: CDK's handler failed: %v %s", i+1, s, wanted[i].Failed, wanted[i].reason)
 				}
 			}

@@ -106,7 +106,8 @@ func TestKnownDifferences(t *testing.T) {
 				var told, reasons []string
 				var last outcome
 				for _, s := range d.steps {
-					if last = p.serve(s, handler == "CDK"); last.Failed {
+					last = p.serve(s, handler == "CDK")
+					if last.Failed {
 						told, reasons = append(told, s.String()+" failed;"), append(reasons, last.reason)
 					}
 				}
@@ -142,7 +143,8 @@ func TestTheManualListsTheDifferences(t *testing.T) {
 	for _, row := range regexp.MustCompile(`(?m)^\| (.*?) \|`).FindAllStringSubmatch(table, -1) {
 		listed = append(listed, row[1])
 	}
-	if slices.Sort(listed); !slices.Equal(listed, slices.Sorted(maps.Keys(differences))) {
+	slices.Sort(listed)
+	if !slices.Equal(listed, slices.Sorted(maps.Keys(differences))) {
 		t.Errorf("the manual lists %q, and the test %q", listed, slices.Sorted(maps.Keys(differences)))
 	}
 }
