@@ -46,7 +46,7 @@ func historyCommand() *cobra.Command {
 			case bool(asJSON):
 				return printJSON(listedRevisions(revisions))
 			case len(revisions) == 0:
-				printNote("the set has no revision: the next run that changes it stores one, unless its history is 0")
+				printNote("the set has no revision: the next apply stores one if it changes something, or is given --history 5")
 				return nil
 			}
 			return printRevisions(revisions)

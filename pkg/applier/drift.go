@@ -116,7 +116,7 @@ func (d driftCheck) liveState(ctx context.Context) (revision.State, error) {
 	case d.record.Locked() || d.record.IsPaused():
 		return unknown, run.ErrAtWork
 	case live.Slot == 0:
-		d.warn("has no stored revision, so only deleted objects and fields set by hand are found: its next change stores one")
+		d.warn("has no stored revision, so only deleted objects and fields set by hand are found: apply it with a History of 1 or more")
 		return unknown, nil
 	}
 	state, err := d.stateOf(ctx, d.record, live, secrets)

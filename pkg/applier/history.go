@@ -77,5 +77,5 @@ func (c *Cluster) stateOf(ctx context.Context, record *inventory.Stored, r inven
 }
 
 func noRevisions(set Set) error {
-	return object.InvalidInput.Errorf("set %s has no revision: the next run that changes it stores one, unless its History is 0", set.Name)
+	return object.InvalidInput.Errorf("set %s has no revision: the next apply stores one if it changes something, or is given a History of 1 or more", set.Name)
 }

@@ -124,6 +124,18 @@ func TestARevisionCostsOneWriteAndGoesWithItsSet(t *testing.T) {
 	}
 }
 
+func TestAnUnchangedApplyBeginsAHistoryOnlyIfAsked(t *testing.T) {
+	s := newScene(t)
+	s.apply(version(1), file("applier.yaml", "history: 0"))
+	s.apply(version(1))
+	s.wantRevisions()
+	s.apply(version(1), file("applier.yaml", "history: 5"))
+	s.wantRevisions("1 succeeded")
+	s.proxy.Reset()
+	s.apply(version(1), file("applier.yaml", "history: 5"))
+	s.wantNothingWritten()
+}
+
 func TestRevisionsMoveWithTheirRecord(t *testing.T) {
 	s := newScene(t)
 	s.apply(version(1))

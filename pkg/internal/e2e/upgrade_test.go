@@ -252,3 +252,31 @@ func TestUpgradeCanBeUndone(t *testing.T) {
 		u.hasKeys("auth", event{"mapRoles": "theirs"})
 	})
 }
+
+func TestUpgradeBeginsAHistoryThatOutlivesADowngrade(t *testing.T) {
+	forEachCaller(t, "revisions", func(u *upgrade) {
+		settings := func(value string) string { return configMapManifest("settings", "a: "+value) }
+		task := func(action string, fields event, phrase string) {
+			u.Helper()
+			fields["Action"], fields["SetName"] = action, u.setName("A")
+			result, err := u.function.Invoke(u.Context(), fields)
+			must(u.T, err)
+			contains(u.T, string(result), phrase)
+		}
+		u.deployRelease()
+		u.apply("A", settings("first"))
+		u.deployCheckout()
+		task("check_drift", event{}, "has no stored revision")
+		task("apply_manifests", event{"Manifest": settings("first"), "Namespace": u.ns, "History": 5}, `"Revision":1`)
+
+		u.deployRelease()
+		u.apply("A", settings("second"), configMapManifest("added", ""))
+		u.deployCheckout()
+		task("check_drift", event{"Mend": true}, `"DriftedCount":0`)
+		u.hasKeys("settings", event{"a": "second"})
+		task("rollback_manifests", event{}, `"RolledBackTo":1`)
+		u.hasKeys("settings", event{"a": "first"})
+		u.leaves("ConfigMap/settings")
+		u.delete("A")
+	})
+}

@@ -152,6 +152,8 @@ type Attempt struct {
 	Time       time.Time
 	RollbackTo int
 	Kept       int
+	// Begins asks for a first revision even if nothing changes.
+	Begins bool
 
 	Phase object.Phase
 	// Plan is the digest of the whole plan, and Digests those of its phases.
@@ -163,7 +165,7 @@ type Attempt struct {
 // IsBehind reports that the history would be wrong after the attempt, although that writes no object.
 func (h *History) IsBehind(a Attempt) bool {
 	if len(h.Revisions) == 0 {
-		return false // to begin one would make an unchanged apply write
+		return a.Begins // unasked, an unchanged apply writes nothing
 	}
 	state, applied := h.Latest().Phases[a.Phase]
 	return a.Kept != h.Kept || applied && (state.Ending != Succeeded || state.Digest != a.Digests[a.Phase] && state.Digest != "")

@@ -34,6 +34,7 @@ func (p Pass) attemptOf(c *Changes) inventory.Attempt {
 	if a.Kept == 0 {
 		return a
 	}
+	a.Begins = p.Plan.Settings.History != nil && c.engine.Record.Exists()
 	digests := p.Plan.Digests()
 	a.Plan, a.Digests, a.Editions = digests.Whole, digests.Phases, map[string]inventory.Edition{}
 	for _, s := range c.releases {
