@@ -86,7 +86,6 @@ func (j job) apply(ctx context.Context, plan *bundle.Plan) (*object.Report, erro
 		applying, stop = context.WithDeadline(ctx, deadline.Add(-min(timeToUndo, time.Until(deadline)/3)))
 		defer stop()
 	}
-	j.forgetKinds(plan)
 	changes, err := pass.Run(applying)
 	if errors.Is(err, errEarlierResource) {
 		if err = j.dropRecord(applying); err == nil {
@@ -94,21 +93,11 @@ func (j job) apply(ctx context.Context, plan *bundle.Plan) (*object.Report, erro
 		}
 	}
 	if err != nil && j.Type == Create {
-		j.forgetKinds(plan)
 		if fault := j.undoCreate(ctx); fault != nil {
 			err = object.ClassOf(err).Errorf("%w\nwhat this Create made may be left in the cluster, for the next one to take over: %w", err, fault)
 		}
 	}
 	return changes.Report(), err
-}
-
-// forgetKinds drops what the client has learnt of the kinds that the plan defines, which was before their CRDs were applied.
-func (j job) forgetKinds(plan *bundle.Plan) {
-	for _, o := range plan.Objects {
-		if _, defined := plan.Definition(o.GroupKind()); defined {
-			j.Pass.Client.Forget(o.GroupVersionKind().GroupVersion())
-		}
-	}
 }
 
 func (j job) undoCreate(ctx context.Context) error {

@@ -12,8 +12,12 @@ import (
 
 // awaitEstablished waits until the CRD's kind is served, or its names are refused.
 func (a *attempt) awaitEstablished(ctx context.Context) error {
+	if a.DryRun {
+		return nil
+	}
+	defer a.Client.ForgetGroupOf(a.Name) // or the undoing of a failed run would take the kind's objects for absent
 	established := func(crd *kube.Live) bool { return crd != nil && condition(crd, "Established")["status"] == "True" }
-	if a.DryRun || established(a.result.After) {
+	if established(a.result.After) {
 		return nil
 	}
 	a.Client.Waiting(a.String() + " to be established")

@@ -114,6 +114,16 @@ func LookupEach(kinds []schema.GroupVersionKind, lookup func(schema.GroupVersion
 // Forget makes the next Lookup in this group and version ask the server again.
 func (c *Client) Forget(version schema.GroupVersion) { c.groups.Delete(version) }
 
+// ForgetGroupOf is Forget for every version of the group in which a CRD, named PLURAL.GROUP, defines its kind.
+func (c *Client) ForgetGroupOf(crd string) {
+	_, group, _ := strings.Cut(crd, ".")
+	for version := range c.groups.Range {
+		if version.(schema.GroupVersion).Group == group {
+			c.groups.Delete(version)
+		}
+	}
+}
+
 // Locate returns the address of an object under whichever version of its kind
 // is served: one that was recorded long ago may be gone while the object lives on.
 func (c *Client) Locate(ctx context.Context, ref object.Ref) (Address, error) {
