@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
+	"github.com/eksapply/eksapply/pkg/internal/deploy"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -113,6 +114,9 @@ func NewPlan(b Bundle) (*Plan, error) {
 		Replacements: b.Replacements, Secrets: b.Secrets, SecretReferences: b.SecretReferences, Namespace: b.Namespace, Settings: settings,
 	})
 	if err != nil {
+		return nil, err
+	}
+	if err := deploy.CheckSources(plan); err != nil {
 		return nil, err
 	}
 	return &Plan{plan, maps.Clone(b.Secrets), maps.Clone(b.SecretReferences)}, nil

@@ -24,6 +24,12 @@ type Source struct {
 	Username, Password string
 }
 
+// Check finds what is malformed, without a network.
+func (s Source) Check() error {
+	_, err := s.parse()
+	return err
+}
+
 // IsExact reports whether the chart cannot change unless the source does. That
 // is so for a digest, and is trusted of a full version: it is published once.
 func (s Source) IsExact() bool {

@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -18,13 +19,16 @@ func isFullVersion(text string) bool {
 	return err == nil
 }
 
+// ErrBadVersion is the fault of a Source's Version.
+var ErrBadVersion = errors.New("is neither a version, such as 1.2.3, nor a range, such as ~1.2")
+
 func parseRange(text string) (*semver.Constraints, error) {
 	if text == "" {
 		text = "*"
 	}
 	wanted, err := semver.NewConstraint(text)
 	if err != nil {
-		return nil, fmt.Errorf("version %q is neither a version, such as 1.2.3, nor a range, such as ~1.2", text)
+		return nil, fmt.Errorf("version %q %w", text, ErrBadVersion)
 	}
 	return wanted, nil
 }
