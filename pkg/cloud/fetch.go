@@ -32,6 +32,9 @@ type Download struct {
 	Name  string
 	Files fs.FS
 	Text  []byte
+
+	// archive is the whole zip, of which Files may be one folder.
+	archive fs.FS
 }
 
 // Fetch downloads an s3:// or https:// URL, within two minutes: a zip of a
@@ -53,10 +56,12 @@ func (a *Account) Fetch(ctx context.Context, address string) (Download, error) {
 	}
 	content, err := read(source, limit)
 	// A download link need not end in the name of its file.
-	if err == nil && (isZip || bytes.HasPrefix(content, []byte("PK\x03\x04"))) {
-		fetched.Files, err = openZip(content, source.Shown)
-	} else {
+	if err != nil || !isZip && !bytes.HasPrefix(content, []byte("PK\x03\x04")) {
 		fetched.Text = content
+		return fetched, err
+	}
+	if fetched.archive, err = openZip(content, source.Shown); err == nil {
+		fetched.Files, err = bundleIn(fetched.archive)
 	}
 	return fetched, err
 }

@@ -20,8 +20,7 @@ const (
 
 var errTooManyEntries = fmt.Errorf("the zip has more than the limit of %d entries", maxZipEntries)
 
-// openZip returns the bundle in an archive. Nothing is unpacked here: planning
-// reads one file at a time, within its limits.
+// openZip unpacks nothing: planning reads one file at a time, within its limits.
 func openZip(content []byte, shown string) (fs.FS, error) {
 	// The reader would allocate every entry before it could be asked how many there are.
 	const directoryHeader = "PK\x01\x02"
@@ -37,11 +36,15 @@ func openZip(content []byte, shown string) (fs.FS, error) {
 	}
 	// tar writes an entry for the root, which the reader would take for a malformed name.
 	archive.File = slices.DeleteFunc(archive.File, func(entry *zip.File) bool { return path.Clean(entry.Name) == "." })
-	top, err := fs.ReadDir(archive, ".")
-	if err != nil {
+	if _, err := fs.ReadDir(archive, "."); err != nil {
 		return nil, object.InvalidInput.Errorf("cannot read the zip: %v [%s]", err, shown)
 	}
-	// Zipping a folder, instead of its content, puts applier.yaml one level down.
+	return archive, nil
+}
+
+// bundleIn returns the only folder of a zip, or else all of it. Zipping a folder, instead of its content, puts applier.yaml one level down.
+func bundleIn(archive fs.FS) (fs.FS, error) {
+	top, _ := fs.ReadDir(archive, ".") // openZip has read it
 	top = slices.DeleteFunc(top, func(entry fs.DirEntry) bool {
 		return entry.Name() == "__MACOSX" || strings.HasPrefix(entry.Name(), ".")
 	})
@@ -49,6 +52,20 @@ func openZip(content []byte, shown string) (fs.FS, error) {
 		return fs.Sub(archive, top[0].Name())
 	}
 	return archive, nil
+}
+
+// FilesFor returns the bundle in which a kustomization is to be built. That is the whole zip if only that has the
+// path: a bundle that holds nothing but k8s/ is zipped just like the folder k8s. An applier.yaml marks the root in any case.
+func (d Download) FilesFor(kustomization string) fs.FS {
+	has := func(files fs.FS, name string) bool {
+		_, err := fs.Stat(files, name)
+		return err == nil
+	}
+	name := path.Clean(strings.ReplaceAll(strings.TrimSpace(kustomization), `\`, "/"))
+	if d.archive != nil && has(d.archive, name) && !has(d.Files, name) && !has(d.Files, "applier.yaml") {
+		return d.archive
+	}
+	return d.Files
 }
 
 func checkEntries(entries []*zip.File) error {

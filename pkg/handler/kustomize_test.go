@@ -37,21 +37,49 @@ func TestARequestChoosesTheKustomization(t *testing.T) {
 	r.hasConfigMaps("prod-route prod-web")
 }
 
-func TestAZipBringsAllThatItsKustomizationNeeds(t *testing.T) {
-	r := newRig(t)
-	r.overlays()
+// moveFilesToS3 makes them s3://$NS/bundle.zip, and leaves the function a bundle of its own.
+func (r *rig) moveFilesToS3() {
 	var archive bytes.Buffer
 	writer := zip.NewWriter(&archive)
 	if err := errors.Join(writer.AddFS(r.files), writer.Close()); err != nil {
-		t.Fatal(err)
+		r.Fatal(err)
 	}
 	r.aws.PutObject(r.name, "bundle.zip", archive.Bytes())
 	clear(r.files)
 	r.platform()
+}
+
+func TestAZipBringsAllThatItsKustomizationNeeds(t *testing.T) {
+	r := newRig(t)
+	r.overlays()
+	r.moveFilesToS3()
 
 	properties := event{"Url": "s3://$NS/bundle.zip", "Kustomize": "overlays/prod", "ImageReplacements": event{"{{TAG}}": "1"}}
 	r.answers(request("Create", "A", properties), success)
 	r.hasConfigMaps("prod-web")
 	r.answers(request("Delete", "A", properties), success)
 	r.hasConfigMaps("")
+}
+
+func TestAKustomizationInAZipOfOneFolderIsNamedFromEitherRoot(t *testing.T) {
+	r := newRig(t)
+	clear(r.files)
+	r.file("k8s/base/kustomization.yaml", "{resources: [web.yaml], namespace: $NS}")
+	r.file("k8s/base/web.yaml", configMap("web", ""))
+	r.file("k8s/prod/kustomization.yaml", "{resources: [../base], namePrefix: prod-}")
+	r.file("k8s/kustomization.yaml", "{resources: [base], namePrefix: top-}")
+	r.moveFilesToS3()
+
+	for folder, want := range map[string]string{"prod": "prod-web", "k8s/prod": "prod-web", `.\k8s\prod\`: "prod-web", ".": "top-web", "k8s": "top-web"} {
+		r.task(apply, event{"Url": "s3://$NS/bundle.zip", "Kustomize": folder, "SetName": "$NS"})
+		r.hasConfigMaps(want)
+	}
+	r.fails(event{"Action": apply, "Url": "s3://$NS/bundle.zip", "Kustomize": "k8s/test"}, object.InvalidInput, "the choices are")
+
+	// To read this one from the zip's root would lose its settings.
+	clear(r.files)
+	r.file("shop/applier.yaml", "{name: $NS, recordNamespace: $NS}")
+	r.file("shop/prod/kustomization.yaml", "{resources: []}")
+	r.moveFilesToS3()
+	r.fails(event{"Action": apply, "Url": "s3://$NS/bundle.zip", "Kustomize": "shop/prod"}, object.InvalidInput, "the choices are: prod")
 }

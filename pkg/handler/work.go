@@ -147,7 +147,7 @@ func (call *invocation) source(ctx context.Context, r *request) (applier.Bundle,
 		return bundle, err
 	}
 	download, err := account.Fetch(ctx, r.url)
-	bundle.Files, bundle.Text, bundle.TextName = download.Files, download.Text, download.Name
+	bundle.Files, bundle.Text, bundle.TextName = download.FilesFor(r.kustomize), download.Text, download.Name
 	return bundle, err
 }
 

@@ -123,6 +123,11 @@ func (l *loader) locate(o *Object, field, written string) (located, error) {
 	if beside, besideErr := find(l.source.Files, path.Join(path.Dir(o.File), slashed(written))); besideErr == nil && !path.IsAbs(written) {
 		return found, badField(field, "names %s, but paths start at the bundle's root: write ./%s", written, beside.name)
 	}
+	if _, rest, nested := strings.Cut(path.Clean(slashed(written)), "/"); nested && errors.Is(err, errMissing) {
+		if below, belowErr := find(l.source.Files, rest); belowErr == nil {
+			return found, badField(field, "names %s, but paths start at the bundle's root, and a zip of one folder is read from there: write ./%s", written, below.name)
+		}
+	}
 	return found, atPath(field, written, err)
 }
 

@@ -151,6 +151,7 @@ func TestBadReleasesAreNamedWithTheirLine(t *testing.T) {
 		{release("chart: ./apps"), "it has no Chart.yaml", 5},
 		{release(remoteChart, "valuesFiles: [./apps/../../v.yaml]"), "leads out of the bundle", 7},
 		{release(remoteChart, "valuesFiles: [./v.txt]"), "paths start at the bundle's root: write ./apps/v.txt", 7},
+		{release(remoteChart, "valuesFiles: [./shop/apps/v.txt]"), "a zip of one folder is read from there: write ./apps/v.txt", 7},
 		{release(remoteChart, "valuesFiles: [./apps]"), "list each file", 7},
 		{release(remoteChart, "valuesFiles: [https://example.com/v.yaml]"), "not a URL", 7},
 		{release(remoteChart, "version: '{{SECRET}}'"), "spec.version may not hold a secret", 7},
