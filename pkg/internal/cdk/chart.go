@@ -74,7 +74,7 @@ func (c Chart) serve(ctx context.Context, j job) (*object.Report, error) {
 	return j.apply(ctx, plan)
 }
 
-// catchUp does for a release what history does for objects. It reports whether the release is still a stranger's.
+// catchUp does for a release what past.catchUp does for objects. It reports whether the release is still a stranger's.
 func (c Chart) catchUp(ctx context.Context, j job) (isStrangers bool, _ error) {
 	for {
 		var state *release.State

@@ -37,14 +37,14 @@ func (m Manifest) serve(ctx context.Context, j job) (*object.Report, error) {
 		j.Pass.CheckSurvey = func(ctx context.Context, record *inventory.Stored, existing map[object.Ref]*kube.Live) error {
 			return m.checkCreate(ctx, j, record, existing)
 		}
-	} else if _, err := (history{j, m, plan}).catchUp(ctx); err != nil {
+	} else if _, err := (past{j, m, plan}).catchUp(ctx); err != nil {
 		return nil, err
 	}
 	return j.apply(ctx, plan)
 }
 
 func (m Manifest) delete(ctx context.Context, j job) (*object.Report, error) {
-	seen, unseen := history{job: j, Manifest: m}.catchUp(ctx)
+	seen, unseen := past{job: j, Manifest: m}.catchUp(ctx)
 	report, err := j.deletion().Run(ctx)
 	// Without marks, what stays for its data would be a stranger's to the resource's next Create.
 	kept := object.Having(report.Removals, object.Kept)

@@ -185,7 +185,7 @@ func (a *attempt) run(ctx context.Context) error {
 	case a.Live == nil:
 		err = a.createMissing(ctx)
 	case a.Live.Terminating():
-		err = a.succeed(ctx)
+		err = a.createAfterTermination(ctx)
 	default:
 		err = a.update(ctx)
 	}

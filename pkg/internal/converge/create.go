@@ -47,9 +47,9 @@ func (a *attempt) create(ctx context.Context, body *unstructured.Unstructured, o
 	return nil
 }
 
-// succeed creates the object anew once its terminating predecessor has gone.
+// createAfterTermination creates the object anew once its terminating predecessor has gone.
 // An apply would answer 200 and be deleted with it.
-func (a *attempt) succeed(ctx context.Context) error {
+func (a *attempt) createAfterTermination(ctx context.Context) error {
 	switch {
 	case a.Annotations.On(marks.MustExist):
 		return ErrMissing

@@ -48,7 +48,7 @@ func (j Job) Run(ctx context.Context, entries []inventory.Entry) []*Removal {
 		return nil
 	}
 	removals := removalsOf(entries)
-	if err := j.release(ctx, entries); err != nil {
+	if err := j.markReleased(ctx, entries); err != nil {
 		for _, r := range removals {
 			r.Fail(err)
 		}
@@ -66,8 +66,8 @@ func (j Job) Run(ctx context.Context, entries []inventory.Entry) []*Removal {
 	return WithKeptMembers(removals)
 }
 
-// release comes before any look at other sets. So of two sets that let an object go at once, at least one deletes it.
-func (j Job) release(ctx context.Context, entries []inventory.Entry) error {
+// markReleased comes before any look at other sets. So of two sets that let an object go at once, at least one deletes it.
+func (j Job) markReleased(ctx context.Context, entries []inventory.Entry) error {
 	if j.DryRun {
 		return nil
 	}

@@ -89,8 +89,8 @@ func (c *Changes) before(h *hold) []*step {
 	return steps
 }
 
-// release applies each held step as soon as what it awaits is ready, and fails those whose wait is in vain.
-func (p Pass) release(ctx context.Context, c *Changes, holds map[*step]*hold) {
+// applyHeld applies each held step as soon as what it awaits is ready, and fails those whose wait is in vain.
+func (p Pass) applyHeld(ctx context.Context, c *Changes, holds map[*step]*hold) {
 	if len(holds) == 0 {
 		return
 	}

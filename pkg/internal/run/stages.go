@@ -17,7 +17,7 @@ import (
 func (p Pass) applyStages(ctx context.Context, c *Changes) {
 	holds := c.holds()
 	p.applyTiers(ctx, c, slices.DeleteFunc(slices.Clone(c.steps), func(s *step) bool { return holds[s] != nil }))
-	p.release(ctx, c, holds)
+	p.applyHeld(ctx, c, holds)
 }
 
 func (p Pass) applyTiers(ctx context.Context, c *Changes, steps []*step) {

@@ -19,8 +19,8 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// history makes the record say what an Update or Delete says of a resource's past. The engine then does the rest.
-type history struct {
+// past is what an Update or Delete says that a resource held. catchUp makes the record say the same. The engine then does the rest.
+type past struct {
 	job
 	Manifest
 	// next is the plan of an Update.
@@ -39,41 +39,41 @@ type sighting struct {
 }
 
 // last returns the manifest that the resource had before this request.
-func (h history) last() Manifest {
-	if h.Before != nil {
-		return *h.Before
+func (p past) last() Manifest {
+	if p.Before != nil {
+		return *p.Before
 	}
-	return h.Manifest
+	return p.Manifest
 }
 
 // catchUp writes only records. It goes as far as it can, and then returns the objects that it could not read as an error.
-func (h history) catchUp(ctx context.Context) ([]*sighting, error) {
+func (p past) catchUp(ctx context.Context) ([]*sighting, error) {
 	for {
-		record, due, seen, err := h.survey(ctx)
+		record, due, seen, err := p.survey(ctx)
 		if err != nil || !due {
 			return nil, err
 		}
 		before, recorded := slices.Clone(record.Entries), record.Index()
 		for _, s := range seen {
 			if s.Outcome != object.Failed && s.Live != nil {
-				h.revise(record, recorded[s.ID()], s)
+				p.revise(record, recorded[s.ID()], s)
 			}
 		}
 		if slices.ContainsFunc(seen, func(s *sighting) bool { return s.heir != "" }) || !slices.Equal(before, record.Entries) {
-			if err = h.saveCaughtUp(ctx, record); errors.Is(err, inventory.ErrChanged) {
+			if err = p.saveCaughtUp(ctx, record); errors.Is(err, inventory.ErrChanged) {
 				continue
 			}
 		}
 		faults := append(finding.Failures(seen), err)
-		for heir, ids := range h.bequests(record, seen) {
-			faults = append(faults, h.bequeath(ctx, heir, ids))
+		for heir, ids := range p.bequests(record, seen) {
+			faults = append(faults, p.bequeath(ctx, heir, ids))
 		}
 		return seen, object.Join(faults...)
 	}
 }
 
 // bequests returns the resource's own objects that are leaving it for another, by that one's set.
-func (h history) bequests(record *inventory.Stored, seen []*sighting) map[string][]object.ID {
+func (p past) bequests(record *inventory.Stored, seen []*sighting) map[string][]object.ID {
 	bequests, recorded := map[string][]object.ID{}, record.Index()
 	for _, s := range seen {
 		if entry := recorded[s.ID()]; s.heir != "" && entry.Origin != "" && entry.Role != inventory.Patcher && !entry.Inherited {
@@ -83,12 +83,12 @@ func (h history) bequests(record *inventory.Stored, seen []*sighting) map[string
 	return bequests
 }
 
-func (h history) isLeaving(s *sighting) bool { return h.next == nil || h.next.Find(s.ID()) == nil }
+func (p past) isLeaving(s *sighting) bool { return p.next == nil || p.next.Find(s.ID()) == nil }
 
-func (h history) survey(ctx context.Context) (record *inventory.Stored, due bool, seen []*sighting, err error) {
+func (p past) survey(ctx context.Context) (record *inventory.Stored, due bool, seen []*sighting, err error) {
 	known := map[object.ID]bool{}
 	sight := func(refs []object.Ref, listed int) {
-		for i, o := range look(ctx, h.Pass.Client, refs) {
+		for i, o := range look(ctx, p.Pass.Client, refs) {
 			if !known[o.ID()] {
 				known[o.ID()], seen = true, append(seen, &sighting{Removal: o, listed: i < listed})
 			}
@@ -97,11 +97,11 @@ func (h history) survey(ctx context.Context) (record *inventory.Stored, due bool
 	err = parallel.Do(
 		func() error {
 			// After an Update that failed, the objects that the resource has are those of the rollback.
-			last := h.last().Objects.refs()
-			sight(slices.Concat(last, slices.DeleteFunc(h.Objects.refs(), func(ref object.Ref) bool { return slices.Contains(last, ref) })), len(last))
+			last := p.last().Objects.refs()
+			sight(slices.Concat(last, slices.DeleteFunc(p.Objects.refs(), func(ref object.Ref) bool { return slices.Contains(last, ref) })), len(last))
 			return nil
 		},
-		func() (err error) { record, due, err = h.readRecord(ctx); return err },
+		func() (err error) { record, due, err = p.readRecord(ctx); return err },
 	)
 	if err != nil {
 		return nil, false, nil, err
@@ -113,9 +113,9 @@ func (h history) survey(ctx context.Context) (record *inventory.Stored, due bool
 		}
 	}
 	sight(rest, 0)
-	others := record.Others(h.Pass.Client)
+	others := record.Others(p.Pass.Client)
 	for _, s := range seen {
-		if s.Live == nil || !h.isLeaving(s) {
+		if s.Live == nil || !p.isLeaving(s) {
 			continue
 		}
 		if s.heir, err = heirOf(ctx, others, s.ID(), s.Live); err != nil {
@@ -126,15 +126,15 @@ func (h history) survey(ctx context.Context) (record *inventory.Stored, due bool
 }
 
 // revise brings one object's entry up to date.
-func (h history) revise(record *inventory.Stored, entry inventory.Entry, s *sighting) {
-	leaving := h.isLeaving(s)
-	if reason := h.reasonToStay(entry, s); leaving && reason != "" {
+func (p past) revise(record *inventory.Stored, entry inventory.Entry, s *sighting) {
+	leaving := p.isLeaving(s)
+	if reason := p.reasonToStay(entry, s); leaving && reason != "" {
 		record.Drop(entry)
-		h.Pass.Tell(object.Entry{Ref: s.Ref, Outcome: object.Kept, Cause: reason})
+		p.Pass.Tell(object.Entry{Ref: s.Ref, Outcome: object.Kept, Cause: reason})
 		return
 	}
 	switch {
-	case h.owns(record, entry, s):
+	case p.owns(record, entry, s):
 		s.claimed = true
 		record.Put(inventory.Entry{Ref: s.Ref, Phase: object.Base, Role: inventory.Owner, UID: string(s.Live.UID), Origin: marks.Created, Unmarked: true})
 		record.Note(s.ID(), undo.Saved{})
@@ -150,14 +150,14 @@ func (h history) revise(record *inventory.Stored, entry inventory.Entry, s *sigh
 }
 
 // reasonToStay says why an object that leaves the resource is neither deleted nor changed, or returns "".
-func (h history) reasonToStay(entry inventory.Entry, s *sighting) string {
-	labelled := h.bears(s.Live, h.PruneLabel)
+func (p past) reasonToStay(entry inventory.Entry, s *sighting) string {
+	labelled := p.bears(s.Live, p.PruneLabel)
 	switch {
 	case ownership.IsStock(s.Live) && !entry.Unconfirmed:
 		return "it came with the cluster"
-	case h.Type == Update && h.PruneLabel == "":
+	case p.Type == Update && p.PruneLabel == "":
 		return "the resource does not prune"
-	case h.Type == Update && !labelled, !labelled && !s.listed:
+	case p.Type == Update && !labelled, !labelled && !s.listed:
 		return "it lacks the resource's prune label"
 	case !labelled && hasPruneLabel(s.Live):
 		return "it has another resource's prune label"
@@ -167,25 +167,25 @@ func (h history) reasonToStay(entry inventory.Entry, s *sighting) string {
 }
 
 // bears also counts a label that another set has just replaced with its own, as in a rename. The engine knows what to do then.
-func (h history) bears(live *kube.Live, label string) bool {
+func (p past) bears(live *kube.Live, label string) bool {
 	if _, has := live.Labels[label]; has {
 		return true
 	}
-	return hasPruneLabel(live) && slices.ContainsFunc(ownership.SetsOn(live), func(key string) bool { return key != h.set().Key() })
+	return hasPruneLabel(live) && slices.ContainsFunc(ownership.SetsOn(live), func(key string) bool { return key != p.set().Key() })
 }
 
 // owns reports an object that is the resource's own, although the record does not say so.
-func (h history) owns(record *inventory.Stored, entry inventory.Entry, s *sighting) bool {
+func (p past) owns(record *inventory.Stored, entry inventory.Entry, s *sighting) bool {
 	live, holder := s.Live, s.Live.Annotations[marks.Holder]
 	byKubectl := holder == "" && ownership.IsAdoptable(live) && live.Annotations[corev1.LastAppliedConfigAnnotation] != ""
 	switch {
 	case entry.Name == "", entry.UID != "" && entry.UID != string(live.UID), entry.UID == "" && entry.Role == inventory.Owner && holder == "":
 		// The list alone is no proof where there is a label: a failed Update may never have reached the object.
-		label := h.last().PruneLabel
-		return (byKubectl || holder == h.set().Key()) && (h.bears(live, label) || label == "" && s.listed)
+		label := p.last().PruneLabel
+		return (byKubectl || holder == p.set().Key()) && (p.bears(live, label) || label == "" && s.listed)
 	default:
 		// It was overwritten by a request that can no longer be rolled back.
-		settled := entry.Inherited && entry.Origin == "" && !entry.Unconfirmed && !entry.OnTrial && (h.Type == Update || len(record.Requests) > 1)
-		return h.Overwrite && byKubectl && settled
+		settled := entry.Inherited && entry.Origin == "" && !entry.Unconfirmed && !entry.OnTrial && (p.Type == Update || len(record.Requests) > 1)
+		return p.Overwrite && byKubectl && settled
 	}
 }
