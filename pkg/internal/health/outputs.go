@@ -154,7 +154,7 @@ func (h Checker) readOutput(ctx context.Context, o output) (kube.Address, string
 	var value strings.Builder
 	// Indexing a list that is still empty is an error, and means only that there is no value yet.
 	if err := o.path.Execute(&value, live.Object().Object); err != nil {
-		return at, "", nil //nolint:nilerr // see above
+		return at, "", nil
 	}
 	if h.Plan.Reveals(value.String()) {
 		return at, "", object.InvalidInput.Errorf("the value holds a secret replacement, and results are not kept secret")

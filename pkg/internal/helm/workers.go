@@ -6,13 +6,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/memory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -37,8 +37,8 @@ type Workers struct {
 // NewWorkers returns workers that reach the cluster through client. With no path, the program is looked for when it is needed.
 func NewWorkers(client *kube.Client, path string) *Workers {
 	bytes := int64(mostBytes)
-	if mebibytes, err := strconv.ParseInt(os.Getenv("AWS_LAMBDA_FUNCTION_MEMORY_SIZE"), 10, 64); err == nil {
-		bytes = mebibytes << 20 / 2 // the rest is for the function, and for the programs' code
+	if size := memory.Size(); size > 0 {
+		bytes = int64(size) / 2 // the rest is for the function, and for the programs' code
 	}
 	return &Workers{client: client, bytes: bytes, memory: semaphore.NewWeighted(bytes), find: sync.OnceValues(func() (string, error) { return find(path) })}
 }

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log"
 	"maps"
 	"strings"
 	"testing"
@@ -29,17 +28,17 @@ var (
 
 func TestMain(m *testing.M) {
 	dir, remove, err := testbed.TempDir()
-	check(err)
+	testbed.ExitOn(err)
 	defer remove()
 	function, err = testbed.BuildFunction(dir)
-	check(err)
+	testbed.ExitOn(err)
 	_, err = testbed.BuildHelmWorker(dir)
-	check(err)
+	testbed.ExitOn(err)
 	cluster, err = testbed.Start(context.Background(), testbed.Options{Nodes: true})
-	check(err)
+	testbed.ExitOn(err)
 	defer cluster.Stop()
 	account, err = testbed.NewAWS(cluster)
-	check(err)
+	testbed.ExitOn(err)
 	defer account.Close()
 	account.AddCluster(testbed.Region, "main", cluster.Config())
 	charts = testbed.NewChartRepository(testbed.ChartServerOptions{})
@@ -47,24 +46,12 @@ func TestMain(m *testing.M) {
 	charts.Add(webChart("1.0.0"))
 	charts.Add(webChart("1.1.0"))
 	account.PutObject("assets", "web.zip", webChart("2.0.0").Zip())
-	cluster.Create(fatal{}, "test", testbed.CRD("example.com", "Rule", true)+`---
+	cluster.Create(testbed.Standalone{}, "test", testbed.CRD("example.com", "Rule", true)+`---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: kubectl},
  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}, subjects: [{kind: User, name: "`+role+`"}]}`)
-	cluster.Resource(fatal{}, "example.com/v1", "Rule", "")
+	cluster.Resource(testbed.Standalone{}, "example.com/v1", "Rule", "")
 	m.Run()
 }
-
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
-}
-
-type fatal struct{}
-
-func (fatal) Helper()                           {}
-func (fatal) Cleanup(func())                    {}
-func (fatal) Fatalf(format string, args ...any) { log.Fatalf(format, args...) }
 
 type properties = map[string]any
 
@@ -149,11 +136,11 @@ func (p *play) event(s step) properties {
 		objects := testbed.Parse(p, text)
 		for _, obj := range objects {
 			if label, prunes := given["PruneLabel"].(string); prunes {
-				check(unstructured.SetNestedField(obj.Object, "", "metadata", "labels", label))
+				testbed.ExitOn(unstructured.SetNestedField(obj.Object, "", "metadata", "labels", label))
 			}
 		}
 		encoded, err := json.Marshal(objects)
-		check(err)
+		testbed.ExitOn(err)
 		given["Manifest"] = string(encoded)
 	}
 	return p.resources[s.logicalID].Next(s.request, given)
@@ -199,8 +186,8 @@ func (p *play) comparable(obj *unstructured.Unstructured) (fields map[string]any
 		obj.SetAnnotations(nil)
 	}
 	text, err := obj.MarshalJSON()
-	check(err)
-	check(json.Unmarshal([]byte(strings.ReplaceAll(string(text), p.namespace, "$NS")), &fields))
+	testbed.ExitOn(err)
+	testbed.ExitOn(json.Unmarshal([]byte(strings.ReplaceAll(string(text), p.namespace, "$NS")), &fields))
 	return fields
 }
 
