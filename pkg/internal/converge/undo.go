@@ -57,7 +57,7 @@ func (a *attempt) isFormerWanted(ctx context.Context, saved undo.Saved) (bool, e
 // dropIfAbandoned deletes what was brought back for sets that let it go meanwhile, and so never saw it.
 func (a *attempt) dropIfAbandoned(ctx context.Context, saved undo.Saved) error {
 	back := a.result.After
-	if a.DryRun || a.result.Unmet || back == nil || back.Marks().Off(marks.Prune) || ownership.Data(back, "") != "" {
+	if a.DryRun || a.result.Unmet || back == nil || ownership.IsProtected(back) {
 		return nil
 	}
 	a.others = a.Record.Others(a.Client, a.ID())

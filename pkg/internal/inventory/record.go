@@ -50,6 +50,8 @@ type Entry struct {
 	Released bool `json:"released,omitempty"`
 	// Inherited means that the object was there before the set listed it, and belonged to no other.
 	Inherited bool `json:"inherited,omitempty"`
+	// Received means that the object was another set's when this one came to list it.
+	Received bool `json:"received,omitempty"`
 	// OnTrial means that the run which inherited the object may yet be rolled back.
 	OnTrial bool `json:"onTrial,omitempty"`
 	// Unconfirmed means that no run which listed the object has succeeded.
@@ -103,6 +105,11 @@ func (r *Record) Index() map[object.ID]Entry {
 // Lists reports whether the set holds any object in a phase.
 func (r *Record) Lists(phase object.Phase) bool {
 	return slices.ContainsFunc(r.Entries, func(e Entry) bool { return e.Phase == phase && !e.Released })
+}
+
+// IsBeingDeleted reports that the set is letting go of all that it still has.
+func (r *Record) IsBeingDeleted() bool {
+	return len(r.Entries) > 0 && !r.Lists(object.Base) && !r.Lists(object.PostHelm)
 }
 
 // Put moves the entries to the end of the record, in place of those of the same objects.

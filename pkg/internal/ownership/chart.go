@@ -83,7 +83,7 @@ func LetGoMember(d Departure, release object.Ref) Fate {
 		return Fate{Reason: "it no longer belongs to the release"}
 	case IsStock(d.Live):
 		return Fate{Reason: "it came with the cluster"}
-	case annotations.On(marks.Inherited) && (d.KeepAdopted || d.MayRollBack):
+	case annotations.On(marks.Inherited) && (d.KeepAdopted || d.MayRollBack || d.GoingBack):
 		return Fate{Reason: "it was there before the release"}
 	default:
 		return Fate{Reason: cmp.Or(d.listedByAnother(), forbidsPruning(d), hasKeepPolicy(d), holdsData(d))}

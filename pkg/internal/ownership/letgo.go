@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/eksapply/eksapply/pkg/internal/fieldset"
+	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
 )
 
@@ -15,7 +16,9 @@ type Policy struct {
 	KeepAdopted bool
 	// MayRollBack means that the deletion may be the rollback of the set's only request.
 	MayRollBack bool
-	DeleteData  bool
+	// GoingBack means that the set returns to a revision which lacks the object, and so to the cluster as it found it.
+	GoingBack  bool
+	DeleteData bool
 }
 
 // Departure is a recorded object that has left its set, and still exists.
@@ -39,7 +42,7 @@ type Fate struct {
 // LetGo decides the fate of an object.
 func LetGo(d Departure) Fate {
 	// A patch that no successful run has confirmed is part of a rollback.
-	undo := d.Recorded.Restore || d.Recorded.Unconfirmed
+	undo := d.Recorded.Restore || d.Recorded.Unconfirmed || d.GoingBack
 	if reason := d.notAnySets(); reason != "" {
 		return Fate{Reason: reason, Undo: undo}
 	}
@@ -88,6 +91,12 @@ func (f Facts) listedByAnother() string {
 // protections are the reasons to keep an object that the set could delete.
 var protections = []func(Departure) string{cameWithTheCluster, wasThereBefore, forbidsPruning, hasKeepPolicy, holdsData}
 
+// IsProtected reports an object that some set which let it go might have kept.
+func IsProtected(live *kube.Live) bool {
+	d := Departure{Facts: Facts{Live: live}, Policy: Policy{KeepAdopted: true}, Data: Data(live, "")}
+	return slices.ContainsFunc(protections, func(protection func(Departure) string) bool { return protection(d) != "" })
+}
+
 func cameWithTheCluster(d Departure) string {
 	if d.origin() == marks.Adopted && IsStock(d.Live) {
 		return "it came with the cluster"
@@ -102,6 +111,8 @@ func wasThereBefore(d Departure) string {
 		return "it was adopted, and so is older than this set"
 	case inherited && (d.KeepAdopted || !d.isHolder()):
 		return "it was there before this set, which did not create it"
+	case d.GoingBack && (adopted || inherited || d.Recorded.Received):
+		return "it was there before this set, and a rollback deletes only what the set created"
 	case d.Recorded.OnTrial, d.MayRollBack && (adopted || inherited):
 		return "it was there before this set, and this run may be undoing the one that added it"
 	default:

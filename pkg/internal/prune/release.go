@@ -235,7 +235,7 @@ func (j Job) Dropper(of object.Ref, dropped *[]*Removal) deploy.Drop {
 
 // undoRelease goes back to the revision that the set found, unless someone has applied the release since.
 func (j Job) undoRelease(ctx context.Context, r *Removal) (converge.Result, error) {
-	mayUndo := r.recorded.Found > 0 && (r.recorded.Unconfirmed || r.recorded.Restore || r.recorded.Role == inventory.CoOwner)
+	mayUndo := r.recorded.Found > 0 && (j.Policy.GoingBack || r.recorded.Unconfirmed || r.recorded.Restore || r.recorded.Role == inventory.CoOwner)
 	if latest := r.state.Latest(); !mayUndo || latest.Number == r.recorded.Found || !latest.IsAppliedBy(j.Record.Keys()) {
 		return converge.Result{}, nil
 	}

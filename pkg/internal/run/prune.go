@@ -11,12 +11,16 @@ import (
 
 	"github.com/eksapply/eksapply/pkg/internal/finding"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/pkg/internal/ownership"
 	"github.com/eksapply/eksapply/pkg/internal/prune"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
 func (p Pass) pruneJob(c *Changes) prune.Job {
-	return prune.Job{Engine: c.engine, Releases: p.Releases, Staying: prune.IDs(c.plan), Charted: c.releaseOf, Patience: 30 * time.Second, Tell: p.Tell}
+	return prune.Job{
+		Engine: c.engine, Releases: p.Releases, Policy: ownership.Policy{GoingBack: p.Return != nil},
+		Staying: prune.IDs(c.plan), Charted: c.releaseOf, Patience: 30 * time.Second, Tell: p.Tell,
+	}
 }
 
 // prune lets go of what has left the plan, unless the run cannot be trusted to know that.

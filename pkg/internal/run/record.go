@@ -63,15 +63,17 @@ func (p Pass) intent(ctx context.Context, c *Changes, s *step) inventory.Entry {
 		Unconfirmed: recorded.Name == "" || recorded.Unconfirmed, Restore: s.target.Annotations.On(marks.Restore),
 		Secret: recorded.Secret || s.target.HoldsSecretValue,
 	}
-	if p.RequestID != "" {
+	if p.RequestID != "" || c.engine.Record.Owner != "" { // a stack may yet roll back, whatever else has run since
 		entry.Earlier = recorded.Applied()
 	}
 	switch missing := live == nil && s.unread == nil || live != nil && live.Terminating(); {
 	case missing && c.engine.Record.Saved(s.ID()).State == nil: // the set will create it
 	case recorded.Name != "":
-		entry.Inherited, entry.OnTrial = recorded.Inherited, recorded.OnTrial
+		entry.Inherited, entry.OnTrial, entry.Received = recorded.Inherited, recorded.OnTrial, recorded.Received
 	case live == nil || c.predatesTheSet(ctx, s):
 		entry.Inherited, entry.OnTrial = true, true
+	default:
+		entry.Received = true
 	}
 	if s.chart != nil {
 		return releaseIntent(s, entry)
