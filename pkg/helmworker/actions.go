@@ -44,7 +44,8 @@ func (w *work) do() (helm.Result, error) {
 	client.Namespace = w.Namespace
 	w.strictManifest = new(string)
 	w.config.KubeClient = ruledClient{
-		Interface: client, cluster: cluster, parent: w.parent, sparesJobs: w.SparesJobs, writesToSkip: new(w.Reached), strictManifest: w.strictManifest,
+		Interface: client, cluster: cluster, parent: w.parent, sparesJobs: w.SparesJobs, specs: w.Specs,
+		writesToSkip: new(w.Reached), strictManifest: w.strictManifest,
 	}
 	w.config.Releases = storage.Init(labeller{w.config.Releases.Driver, w})
 	w.config.Releases.MaxHistory = mostRevisions

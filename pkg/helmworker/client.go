@@ -5,12 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"helm.sh/helm/v4/pkg/kube"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/cli-runtime/pkg/resource"
 
 	"github.com/eksapply/eksapply/pkg/internal/helm"
@@ -25,6 +28,7 @@ type ruledClient struct {
 	parent  parent
 
 	sparesJobs bool
+	specs      []helm.Object
 	// writesToSkip counts down the hooks, and the apply between them, that an earlier worker has sent.
 	writesToSkip *int
 	// strictManifest is about to be applied, although Helm does not say so.
@@ -68,6 +72,13 @@ func (c ruledClient) Update(before, after kube.ResourceList, options ...kube.Cli
 	if c.skipsWrite() || len(after) == 0 {
 		return &kube.Result{}, nil
 	}
+	for _, info := range after {
+		if at := slices.IndexFunc(c.specs, func(o helm.Object) bool { return o.ID() == refOf(info).ID() }); at >= 0 {
+			var spec map[string]any
+			_ = utiljson.Unmarshal(c.specs[at].JSON, &spec) // the parent encoded it
+			info.Object.(*unstructured.Unstructured).Object["spec"] = spec
+		}
+	}
 	// A rollback refuses an object that exists and was not there before. The parent has admitted those.
 	return c.Interface.Update(append(before.Intersect(after), after.Difference(before)...), after, options...)
 }
@@ -90,17 +101,22 @@ func (c ruledClient) WaitForDelete(resources kube.ResourceList, _ time.Duration)
 	return c.leaveToParent(helm.GonePath, withoutSpared(resources))
 }
 
+func refOf(info *resource.Info) object.Ref {
+	kind := info.Mapping.GroupVersionKind
+	ref := object.Ref{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Name: info.Name}
+	if info.Namespaced() {
+		ref.Namespace = info.Namespace
+	}
+	return ref
+}
+
 func (c ruledClient) leaveToParent(path string, resources kube.ResourceList) error {
 	objects := make([]helm.Object, len(resources))
 	for i, info := range resources {
-		kind := info.Mapping.GroupVersionKind
-		objects[i].Ref = object.Ref{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Name: info.Name}
-		if info.Namespaced() {
-			objects[i].Namespace = info.Namespace
-		}
+		objects[i].Ref = refOf(info)
 		objects[i].Annotations, _ = meta.NewAccessor().Annotations(info.Object) // Helm has set some
 		objects[i].JSON = []byte("{}")
-		if kind.GroupKind() != kinds.CRD { // a CRD is large, and judged by its status alone
+		if objects[i].GroupKind() != kinds.CRD { // a CRD is large, and judged by its status alone
 			objects[i].JSON, _ = json.Marshal(info.Object) // it came from JSON
 		}
 	}

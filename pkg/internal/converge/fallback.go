@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksapply/eksapply/pkg/internal/clash"
-	"github.com/eksapply/eksapply/pkg/internal/fieldset"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/ownership"
@@ -141,25 +140,12 @@ func (a *attempt) keepLiveValues(ctx context.Context, refusal error) error {
 	return err
 }
 
-var claimSize = fieldset.Path("spec", "resources", "requests", "storage")
-
 // keepLiveSize lets the rest of a claim go back, after the request that is rolled back has grown it.
 func (a *attempt) keepLiveSize(ctx context.Context, refusal error) error {
 	if a.GroupKind() != kinds.Claim || !a.isGoingBack() {
 		return refusal
 	}
-	size := fieldset.Get(a.Live.Object().Object, claimSize)
-	planned, body, grown := a.Object, a.Body(), *a.Object
-	fieldset.Put(body.Object, claimSize, size, nil)
-	grown.JSON, _ = body.MarshalJSON() // it came from JSON
-	a.Object = &grown
-	err := a.apply(ctx)
-	a.Object = planned
-	if err == nil {
-		a.warn("it keeps its size of %v, since a claim cannot shrink: put that size in the manifest", size)
-		a.result.Unmet = true
-	}
-	return err
+	return a.applyAdapted(ctx)
 }
 
 // staysHeadless reports a Service whose manifest has dropped `clusterIP: None`,

@@ -17,6 +17,7 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/ownership"
+	"github.com/eksapply/eksapply/pkg/internal/retreat"
 )
 
 // MayRecreate reports whether a live object could ever be deleted to make way for this manifest.
@@ -43,6 +44,7 @@ const (
 func (a *attempt) remedy(ctx context.Context, fields []string) (_ remedy, advice string, err error) {
 	change := immutableChange{live: a.Live, body: a.body(), fields: fields, standing: a.standing}
 	change.recreatesBack = a.bringsBack || a.isGoingBack() && a.Record.Saved(a.ID()).RecreatedFor != ""
+	change.sparesData = a.GoingBack
 	if a.standing.MayOverwrite() {
 		if change.data, err = NewDataFinder(a.Client).Of(ctx, a.Live); err != nil {
 			return refuse, "", err
@@ -63,6 +65,8 @@ type immutableChange struct {
 	data string
 	// recreatesBack means that this is the rollback of the request that recreated the object.
 	recreatesBack bool
+	// sparesData means that the manifest is a revision's, whose leave to lose data was given for the data of that time.
+	sparesData bool
 }
 
 // remedy decides on the change. Unless it recreates, it says what the user can do.
@@ -81,6 +85,8 @@ func (c immutableChange) remedy() (_ remedy, advice string) {
 		return refuse, fmt.Sprintf(`%s: "false" forbids deleting it and creating it anew`, marks.Recreate)
 	case kind == kinds.Volume && !isRetained(c.live):
 		return refuse, "deleting the volume would destroy its data: set its persistentVolumeReclaimPolicy to Retain first"
+	case c.sparesData && c.data != "" && kind != kinds.Secret && kind != kinds.Volume:
+		return refuse, "deleting it and creating it anew would destroy " + c.data + ": if that is meant, apply that revision's files"
 	case asked, recreatedUnasked(kind, c.live):
 		return recreate, ""
 	case kind == kinds.Job:
@@ -129,7 +135,7 @@ func (c immutableChange) harmlessAdvice() string {
 }
 
 func sizeOf(claim *unstructured.Unstructured) *resource.Quantity {
-	size, _ := resource.ParseQuantity(fmt.Sprint(fieldset.Get(claim.Object, claimSize))) // the server names a malformed one
+	size, _ := resource.ParseQuantity(fmt.Sprint(fieldset.Get(claim.Object, retreat.ClaimSize))) // the server names a malformed one
 	return &size
 }
 

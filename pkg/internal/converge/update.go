@@ -15,6 +15,7 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/ownership"
+	"github.com/eksapply/eksapply/pkg/internal/retreat"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -56,7 +57,8 @@ func (a *attempt) update(ctx context.Context) (err error) {
 	if a.standing, err = a.decide(ctx, a.Target, a.others); err != nil {
 		return err
 	}
-	if !a.Live.HasBody && (a.DryRun || a.tracksChanges() || len(a.nulled()) > 0) { // a dry run moves no version, so only content shows its change
+	retreats := a.GoingBack && retreat.Concerns(a.GroupKind())
+	if !a.Live.HasBody && (a.DryRun || retreats || a.tracksChanges() || len(a.nulled()) > 0) { // a dry run moves no version, so only content shows its change
 		if err := a.reread(ctx); err != nil {
 			return err
 		}
@@ -68,12 +70,29 @@ func (a *attempt) update(ctx context.Context) (err error) {
 	if again, err := a.runJobAgain(ctx); again || err != nil {
 		return err
 	}
-	err = a.apply(ctx)
+	if retreats {
+		err = a.applyAdapted(ctx)
+	} else {
+		err = a.apply(ctx)
+	}
 	if kube.IsInvalid(err) && !a.objectsToNulls(err) {
 		return a.fallBack(ctx, err)
 	}
 	if err == nil && a.standing.Role == ownership.Owner && staysHeadless(a.result.After, a.Target) {
 		return a.leaveHeadless(ctx)
+	}
+	return err
+}
+
+// applyAdapted applies an earlier manifest, less what cannot be taken back.
+func (a *attempt) applyAdapted(ctx context.Context) error {
+	planned := a.Object
+	adapted, warning := retreat.Adapt(planned, a.Live)
+	a.Object = adapted
+	err := a.apply(ctx)
+	if a.Object = planned; err == nil && warning != "" {
+		a.warn("%s", warning)
+		a.result.Unmet = true
 	}
 	return err
 }

@@ -46,6 +46,8 @@ type Change struct {
 	Edition chart.Edition
 	// GoesBack means that the release has had this chart and these values, so that its hooks and Jobs have run.
 	GoesBack bool
+	// Retreats means that the change may undo a later one, as a stack's rollback does too.
+	Retreats bool
 	// Mends asks for a new revision even of a current release, whose objects have drifted.
 	Mends bool
 
@@ -67,6 +69,10 @@ type Rendering struct {
 	// Err is why the templates failed. LookedUp means that they read from the cluster, and so may pass later.
 	Err      error
 	LookedUp bool
+
+	// Warnings say what the objects keep, although the chart is an earlier one, and specs are what that makes of them.
+	Warnings []string
+	specs    []helm.Object
 
 	// original is the revision of which the new one is a copy, if it is.
 	original release.Revision
@@ -119,7 +125,7 @@ func (e *Engine) Render(ctx context.Context, c *Change) (err error) {
 	if failure != nil && result.Fault != helm.BadChart {
 		return failure
 	}
-	if err := r.read(ctx, e.Client, c, result); err != nil {
+	if err := r.read(ctx, e, c, result); err != nil {
 		return err
 	}
 	r.Err, r.LookedUp, r.hooks, r.version = failure, result.LookedUp, result.Hooks, result.ChartVersion
@@ -131,7 +137,7 @@ func (e *Engine) Render(ctx context.Context, c *Change) (err error) {
 	return failure
 }
 
-func (r *Rendering) read(ctx context.Context, client *kube.Client, c *Change, result helm.Result) error {
+func (r *Rendering) read(ctx context.Context, e *Engine, c *Change, result helm.Result) (err error) {
 	var hookTexts []string
 	for _, hook := range result.Hooks {
 		if strings.Contains(hook.Manifest, kinds.CRD.Kind) {
@@ -141,11 +147,14 @@ func (r *Rendering) read(ctx context.Context, client *kube.Client, c *Change, re
 	if c.Release.SkipCRDs {
 		result.CRDs = ""
 	}
-	hooks, hooksErr := release.Parse(ctx, client, c.Namespace, strings.Join(hookTexts, "\n---\n"))
-	members, membersErr := release.Parse(ctx, client, c.Namespace, result.Manifest)
-	crds, crdsErr := release.Parse(ctx, client, c.Namespace, result.CRDs)
+	hooks, hooksErr := release.Parse(ctx, e.Client, c.Namespace, strings.Join(hookTexts, "\n---\n"))
+	members, membersErr := release.Parse(ctx, e.Client, c.Namespace, result.Manifest)
+	crds, crdsErr := release.Parse(ctx, e.Client, c.Namespace, result.CRDs)
 	r.Members, r.CRDs, r.Kinds = members, crds, bundle.Definitions(slices.Concat(members, crds, hooks))
-	return cmp.Or(hooksErr, membersErr, crdsErr)
+	if c.Retreats {
+		r.specs, r.Warnings, err = e.adapt(ctx, slices.Concat(members, crds))
+	}
+	return cmp.Or(hooksErr, membersErr, crdsErr, err)
 }
 
 func (c *Change) job(action helm.Action) helm.Job {

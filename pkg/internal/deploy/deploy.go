@@ -53,7 +53,7 @@ func (e *Engine) Deploy(ctx context.Context, c *Change, stamp release.Stamp, dro
 func (e *Engine) deployment(c *Change) (job helm.Job, revision int) {
 	job = c.job(helm.Install)
 	job.ServerSide, job.SparesJobs = !c.State.WasDeployed() || c.latest.IsServerSide(), c.sparesJobs()
-	job.APIVersions = slices.Concat(job.APIVersions, APIVersionsOf(bundle.Definitions(c.CRDs)))
+	job.APIVersions, job.Specs = slices.Concat(job.APIVersions, APIVersionsOf(bundle.Definitions(c.CRDs))), c.specs
 	switch latest := c.State.Latest().Number; {
 	case e.CanResume(c.State):
 		job.Action, job.Revision, job.Chart = helm.Resume, latest, nil
@@ -79,13 +79,21 @@ func (e *Engine) RollBack(ctx context.Context, state *release.State, to release.
 	if err != nil {
 		return err
 	}
+	members, err := release.Parse(ctx, e.Client, state.Namespace, content.Manifest)
+	if err != nil {
+		return err
+	}
+	specs, _, err := e.adapt(ctx, members)
+	if err != nil {
+		return err
+	}
 	stamp := release.Stamp{Marks: state.Marks(), Digest: to.Digest(), Until: time.Now().Add(3 * defaultTimeout)}
 	if deadline, limited := ctx.Deadline(); limited {
 		stamp.Until = deadline
 	}
 	job := helm.Job{
 		Action: helm.Rollback, Namespace: state.Namespace, Name: state.Name,
-		Revision: to.Number, ServerSide: content.IsServerSide(), Labels: state.Labels(stamp),
+		Revision: to.Number, ServerSide: content.IsServerSide(), Specs: specs, Labels: state.Labels(stamp),
 	}
 	return e.write(ctx, e.waiter(state, defaultTimeout, sensitive), job, func(ctx context.Context, applied []*bundle.Object) error {
 		return drop(ctx, without(before, refsOf(applied)))

@@ -14,6 +14,7 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/marks"
 	"github.com/eksapply/eksapply/pkg/internal/parallel"
 	"github.com/eksapply/eksapply/pkg/internal/release"
+	"github.com/eksapply/eksapply/pkg/internal/retreat"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -76,7 +77,8 @@ func (e *Engine) driftOfMembers(ctx context.Context, c *Change) (drifts []object
 }
 
 func (e *Engine) driftOfMember(ctx context.Context, f Found, sensitive bool) (_ []object.FieldDrift, err error) {
-	comparison, body := drift.Comparison{Live: f.Live, Manager: marks.HelmManager, Owned: true}, f.Body()
+	manifest, _ := retreat.Adapt(f.Object, f.Live) // as a mend would
+	comparison, body := drift.Comparison{Live: f.Live, Manager: marks.HelmManager, Owned: true}, manifest.Body()
 	_ = bundle.Normalize(body) // the server took it as it is
 	if !drift.Contains(f.Live.Object().Object, body.Object) {
 		writer := kube.Writer{Client: e.Client, Manager: marks.HelmManager, DryRun: true, Impatient: true, Lenient: true}

@@ -20,7 +20,7 @@ func (e *Engine) copyOf(ctx context.Context, c *Change, r *Rendering, source rel
 	if err != nil {
 		return err
 	}
-	if err := r.read(ctx, e.Client, c, helm.Result{Manifest: content.Manifest, Hooks: content.Hooks}); err != nil {
+	if err := r.read(ctx, e, c, helm.Result{Manifest: content.Manifest, Hooks: content.Hooks}); err != nil {
 		return err
 	}
 	r.original, r.version, c.Rendering = source, content.Chart.Metadata.Version, r

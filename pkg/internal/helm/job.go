@@ -14,7 +14,7 @@ import (
 )
 
 // Protocol changes whenever a worker of another build could misread a job.
-const Protocol = 2
+const Protocol = 3
 
 // Action is what a job does.
 type Action string
@@ -59,6 +59,8 @@ type Job struct {
 	Reached int
 	// NoHooks and SparesJobs are for a state that the release has had before: its Jobs are neither created nor changed.
 	NoHooks, SparesJobs bool
+	// Specs are applied in place of those of the same objects. The revision stores the chart's own.
+	Specs []Object `json:",omitempty"`
 	// Labels replace eksapply's on a new revision.
 	Labels map[string]string
 

@@ -134,7 +134,14 @@ func (p Pass) render(ctx context.Context, c *Changes, ch *chart) error {
 	if err := p.Releases.Identify(ctx, ch.Change); err != nil || ch.IsCurrent() || p.rendersNothing {
 		return err
 	}
+	ch.Retreats = ch.GoesBack || p.RequestID != "" && ch.undoesARequest(c.engine.Record.Index()[ch.ID()])
 	return p.Releases.Render(ctx, ch.Change)
+}
+
+// undoesARequest reports that a stack asks for what the release has had, or for something else than what has just failed.
+func (ch *chart) undoesARequest(recorded inventory.Entry) bool {
+	failed := ch.State.WasDeployed() && !ch.State.IsIntact() && ch.State.Latest().Digest() != ch.Digest
+	return failed || slices.Contains(recorded.Earlier[:], ch.Digest)
 }
 
 // indexMembers notes which objects the rendered charts are about to hold, and to drop.

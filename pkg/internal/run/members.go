@@ -123,7 +123,7 @@ func (p Pass) foretellRelease(ctx context.Context, c *Changes, s *step) error {
 	if err := p.previewCRDs(ctx, s); err != nil {
 		return err
 	}
-	return p.dropJob(c).Dropper(s.Ref, &ch.dropped)(ctx, ch.Dropped())
+	return p.dropJob(c, s).Dropper(s.Ref, &ch.dropped)(ctx, ch.Dropped())
 }
 
 // foreseeDrops returns the members that the upgrades would delete.
@@ -132,7 +132,7 @@ func (p Pass) foreseeDrops(ctx context.Context, c *Changes) (doomed []object.Ent
 		// A rollback must be able to take away what the request before it added.
 		goesBack := p.RequestID != "" && slices.Contains(s.target.Recorded.Earlier[:], s.chart.Digest) || s.chart.GoesBack && !s.chart.State.IsIntact()
 		if dropped := s.chart.Dropped(); len(dropped) > 0 && !goesBack {
-			doomed = append(doomed, finding.Entries(finding.Having(p.dropJob(c).ForeseeDrop(ctx, s.Ref, dropped), object.Planned))...)
+			doomed = append(doomed, finding.Entries(finding.Having(p.dropJob(c, s).ForeseeDrop(ctx, s.Ref, dropped), object.Planned))...)
 		}
 	}
 	return doomed

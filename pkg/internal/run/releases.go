@@ -92,6 +92,9 @@ func (p Pass) applyRelease(ctx context.Context, c *Changes, s *step) {
 		err = p.writeRelease(ctx, c, s)
 	}
 	s.Warnings = append(s.Warnings, deploy.CRDWarnings(s.Ref, ch.definitions)...)
+	if ch.Rendering != nil {
+		s.Warnings = append(s.Warnings, ch.Warnings...)
+	}
 	if err != nil {
 		s.Fail(err)
 		s.Cause = p.Plan.Mask(s.Cause)
@@ -160,7 +163,7 @@ func (p Pass) writeRelease(ctx context.Context, c *Changes, s *step) (err error)
 	if p.Releases.CanResume(ch.State) {
 		before, isNew = before-1, len(ch.State.Revisions) == 1
 	}
-	err = p.Releases.Deploy(ctx, ch.Change, stamp, p.dropJob(c).Dropper(s.Ref, &ch.dropped))
+	err = p.Releases.Deploy(ctx, ch.Change, stamp, p.dropJob(c, s).Dropper(s.Ref, &ch.dropped))
 	p.inherit(ctx, c, ch.dropped)
 	s.leftPending = ch.State.Latest().IsPending() && ch.State.Latest().Number == before+1 && ch.State.Latest().IsAppliedBy([]string{stamp.Writer})
 	if err != nil && ch.Release.Atomic && ch.State.Latest().Number > before && ctx.Err() == nil && !s.leftPending {
@@ -171,7 +174,7 @@ func (p Pass) writeRelease(ctx context.Context, c *Changes, s *step) (err error)
 
 // takeBack undoes the failed revision of an atomic release, and says how that went.
 func (p Pass) takeBack(ctx context.Context, c *Changes, s *step, isNew bool) string {
-	job, good := p.dropJob(c), s.chart.State.LastGood()
+	job, good := p.dropJob(c, s), s.chart.State.LastGood()
 	job.Policy.KeepAdopted = true
 	switch {
 	case good.Number > 0:
@@ -192,8 +195,9 @@ func (p Pass) takeBack(ctx context.Context, c *Changes, s *step, isNew bool) str
 }
 
 // dropJob also spares what the set has yet to prune: the run may fail, and its manifest come back.
-func (p Pass) dropJob(c *Changes) prune.Job {
+func (p Pass) dropJob(c *Changes, s *step) prune.Job {
 	job := p.pruneJob(c)
+	job.Policy.GoingBack = s.chart.Retreats
 	for _, entry := range c.engine.Record.Entries {
 		if entry.Role != ownership.Patcher && !release.Is(entry.Ref) {
 			job.Staying = append(job.Staying, entry.ID())
