@@ -163,6 +163,9 @@ func (d driftCheck) mend(ctx context.Context, state revision.State, found []obje
 	case state.Plan == nil:
 		d.warn("was not mended: apply its files again")
 		return found, nil
+	case d.record.IsBeingDeleted():
+		d.warn("was not mended, since its deletion has begun: delete it again, or apply it")
+		return found, nil
 	case !live.IsGood():
 		d.warn("was not mended, since its revision %d has not succeeded: apply it again, or roll it back", live.Number)
 		return found, nil

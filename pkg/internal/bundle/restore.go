@@ -146,6 +146,8 @@ func (p *Plan) WithPhaseOf(other *Plan, phase object.Phase) (*Plan, error) {
 		taken := keep(other.In(phase), func(o *Object) bool { return p.held[o.ID()] == nil || p.held[o.ID()].Phase == phase })
 		mixed.Objects, mixed.secrets = slices.Concat(mixed.Objects, taken), p.secrets.joined(other.secrets)
 		mixed.doubt = cmp.Or(p.doubt, other.doubt)
+		// What p moves into this phase has not arrived, and neither phase lists it now. Like a hook, it is held and not applied.
+		mixed.hooks = slices.Concat(p.hooks, keep(p.In(phase), func(o *Object) bool { return other.held[o.ID()] != nil && other.held[o.ID()].Phase != phase }))
 	}
 	mixed.readDefinitions()
 	faults := mixed.index()
