@@ -57,7 +57,7 @@ func (e *Engine) ApplyCRDs(ctx context.Context, c *Change, dryRun bool) ([]*Defi
 	if err != nil || dryRun {
 		return definitions, err
 	}
-	return definitions, e.awaitKinds(ctx, c.CRDs, c.Kinds)
+	return definitions, e.awaitKinds(ctx, c.CRDs)
 }
 
 // keeperOf says who else maintains a CRD, or returns "". Charts often carry an old
@@ -88,7 +88,7 @@ func (e *Engine) keeperOf(ctx context.Context, c *Change, live *kube.Live) strin
 }
 
 // awaitKinds waits until the CRDs among the objects are established, and has their kinds looked up anew.
-func (e *Engine) awaitKinds(ctx context.Context, objects []*bundle.Object, defined map[schema.GroupKind]bundle.Definition) error {
+func (e *Engine) awaitKinds(ctx context.Context, objects []*bundle.Object) error {
 	var crds []*bundle.Object
 	for _, o := range objects {
 		if o.GroupKind() == kinds.CRD {
@@ -99,10 +99,8 @@ func (e *Engine) awaitKinds(ctx context.Context, objects []*bundle.Object, defin
 		return nil
 	}
 	err := (&waiter{Engine: e}).check(ctx, crds, time.Now().Add(kube.Patience))
-	for kind, definition := range defined {
-		for version := range definition.Versions {
-			e.Client.Forget(schema.GroupVersion{Group: kind.Group, Version: version})
-		}
+	for _, crd := range crds {
+		e.Client.ForgetGroupOf(crd.Name)
 	}
 	return err
 }
@@ -115,7 +113,7 @@ func (e *Engine) BringsKinds(ctx context.Context, c *Change) bool {
 			wanted = append(wanted, kind.WithVersion(version))
 		}
 	}
-	served, _ := kube.LookupEach(wanted, func(kind schema.GroupVersionKind) (kube.Resource, error) { return e.Client.Lookup(ctx, kind) })
+	served, _ := e.Client.LookupAll(ctx, wanted)
 	return len(served) < len(wanted)
 }
 

@@ -39,7 +39,7 @@ func (e *Engine) Deploy(ctx context.Context, c *Change, stamp release.Stamp, dro
 		if err := drop(ctx, without(c.Before, refsOf(slices.Concat(applied, c.CRDs)))); err != nil {
 			return err
 		}
-		if err := e.awaitKinds(ctx, applied, c.Kinds); err != nil || !waits {
+		if err := e.awaitKinds(ctx, applied); err != nil || !waits {
 			return err
 		}
 		if job.SparesJobs {
@@ -174,7 +174,7 @@ func (e *Engine) Read(ctx context.Context, members []*bundle.Object) ([]Found, e
 }
 
 func (e *Engine) read(ctx context.Context, members []*bundle.Object, whole func(schema.GroupKind) bool) (found []Found, _ error) {
-	resources, err := kube.LookupEach(kindsOf(members), func(kind schema.GroupVersionKind) (kube.Resource, error) { return e.Client.Lookup(ctx, kind) })
+	resources, err := e.Client.LookupAll(ctx, kindsOf(members))
 	if err != nil {
 		return nil, err
 	}

@@ -124,7 +124,7 @@ func (w *waiter) awaitHook(ctx context.Context, hooks []*bundle.Object) error {
 		case kinds.Pod:
 			err = w.awaitPod(ctx, hook)
 		case kinds.CRD:
-			err = w.awaitKinds(ctx, []*bundle.Object{hook}, nil)
+			err = w.awaitKinds(ctx, []*bundle.Object{hook})
 		}
 		if err != nil {
 			return fmt.Errorf("the hook %w", err)

@@ -75,9 +75,7 @@ func (h Checker) locate(ctx context.Context, cs Checks) (served Checks) {
 	for i, check := range cs {
 		wanted[i] = check.GroupVersionKind()
 	}
-	resources, err := kube.LookupEach(wanted, func(kind schema.GroupVersionKind) (kube.Resource, error) {
-		return h.Client.Lookup(ctx, kind)
-	})
+	resources, err := h.Client.LookupAll(ctx, wanted)
 	for _, check := range cs {
 		kind := check.GroupVersionKind()
 		switch resource, found := resources[kind]; {

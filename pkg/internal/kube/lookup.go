@@ -94,7 +94,12 @@ func (c *Client) Lookup(ctx context.Context, kind schema.GroupVersionKind) (Reso
 	return Resource{}, fmt.Errorf("%w: %s of %s", ErrNotServed, kind.Kind, kind.GroupVersion())
 }
 
-// LookupEach looks kinds up side by side, each once, and leaves out those that are not served.
+// LookupAll looks kinds up side by side, each once, and leaves out those that are not served.
+func (c *Client) LookupAll(ctx context.Context, kinds []schema.GroupVersionKind) (map[schema.GroupVersionKind]Resource, error) {
+	return LookupEach(kinds, func(kind schema.GroupVersionKind) (Resource, error) { return c.Lookup(ctx, kind) })
+}
+
+// LookupEach is LookupAll for a caller with its own way to look a kind up.
 func LookupEach(kinds []schema.GroupVersionKind, lookup func(schema.GroupVersionKind) (Resource, error)) (map[schema.GroupVersionKind]Resource, error) {
 	var mutex sync.Mutex
 	resources := map[schema.GroupVersionKind]Resource{}

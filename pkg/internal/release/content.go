@@ -126,7 +126,7 @@ func Parse(ctx context.Context, client *kube.Client, namespace, manifests string
 			custom = append(custom, o.GroupVersionKind())
 		}
 	}
-	resources, err := kube.LookupEach(custom, func(kind schema.GroupVersionKind) (kube.Resource, error) { return client.Lookup(ctx, kind) })
+	resources, err := client.LookupAll(ctx, custom)
 	for _, o := range objects {
 		if resource, served := resources[o.GroupVersionKind()]; kinds.ClusterScoped(o.GroupKind()) || served && !resource.Namespaced {
 			o.Namespace = ""
