@@ -105,7 +105,8 @@ func TestARevisionCostsOneWriteAndGoesWithItsSet(t *testing.T) {
 	s := newScene(t)
 	for number := 1; number <= 7; number++ {
 		s.proxy.Reset()
-		if s.apply(version(number)); s.count(isPlanWrite) != 1 {
+		s.apply(version(number))
+		if s.count(isPlanWrite) != 1 {
 			t.Errorf("revision %d took %v", number, s.writes())
 		}
 	}
@@ -115,11 +116,13 @@ func TestARevisionCostsOneWriteAndGoesWithItsSet(t *testing.T) {
 	s.wantRevisions("3 succeeded", "4 succeeded", "5 succeeded", "6 succeeded", "7 succeeded")
 
 	for _, kept := range []int{2, 0, 1} {
-		if s.apply(version(8+kept), file("applier.yaml", fmt.Sprint("history: ", kept))); len(s.storedPlans()) != kept {
+		s.apply(version(8+kept), file("applier.yaml", fmt.Sprint("history: ", kept)))
+		if len(s.storedPlans()) != kept {
 			t.Errorf("a history of %d has %d plans", kept, len(s.storedPlans()))
 		}
 	}
-	if s.must(s.delete(applier.DeleteOptions{})); len(s.storedPlans()) > 0 {
+	s.must(s.delete(applier.DeleteOptions{}))
+	if len(s.storedPlans()) > 0 {
 		t.Error("a plan outlived its set")
 	}
 }
@@ -143,7 +146,8 @@ func TestRevisionsMoveWithTheirRecord(t *testing.T) {
 	moved.ns = cluster.Namespace(t)
 	s.apply(version(2), file("applier.yaml", "recordNamespace: "+moved.ns))
 	s.must(moved.rollBack(0))
-	if s.wantField("ConfigMap/a", ".data.k", "v1"); len(s.storedPlans()) > 0 {
+	s.wantField("ConfigMap/a", ".data.k", "v1")
+	if len(s.storedPlans()) > 0 {
 		t.Error("a plan stayed behind")
 	}
 }
@@ -161,7 +165,8 @@ func TestARevisionHoldsNoSecretValue(t *testing.T) {
 		unzipper, err := gzip.NewReader(bytes.NewReader(packed))
 		s.must(nil, err)
 		text, _ := io.ReadAll(unzipper)
-		if s.wantText(string(text), "{{PASSWORD}}"); bytes.Contains(text, []byte("first-password")) || bytes.Contains(text, []byte("Zmlyc3QtcGFzc3dvcm")) {
+		s.wantText(string(text), "{{PASSWORD}}")
+		if bytes.Contains(text, []byte("first-password")) || bytes.Contains(text, []byte("Zmlyc3QtcGFzc3dvcm")) {
 			t.Errorf("the password is in %s", text)
 		}
 	}

@@ -90,7 +90,8 @@ func (a *attempt) applyAdapted(ctx context.Context) error {
 	adapted, warning := retreat.Adapt(planned, a.Live)
 	a.Object = adapted
 	err := a.apply(ctx)
-	if a.Object = planned; err == nil && warning != "" {
+	a.Object = planned
+	if err == nil && warning != "" {
 		a.warn("%s", warning)
 		a.result.Unmet = true
 	}

@@ -174,7 +174,8 @@ func (h *History) IsBehind(a Attempt) bool {
 // OpenRevision adds an attempt to the history, unless it repeats what has succeeded. It returns the revision that is at work, or nil.
 func (s *Stored) OpenRevision(a Attempt) *Revision {
 	h := &s.History
-	if h.Kept = a.Kept; a.Kept == 0 {
+	h.Kept = a.Kept
+	if a.Kept == 0 {
 		h.Revisions = nil
 		return nil
 	}
@@ -243,7 +244,8 @@ func (h *History) trim(kept int) {
 			needed[state.From] = needed[state.From] || state.Elsewhere
 		}
 	}
-	if need(h.Latest()); !h.Latest().IsGood() {
+	need(h.Latest())
+	if !h.Latest().IsGood() {
 		good, _ := h.Find(h.Previous(""))
 		need(good)
 	}
@@ -262,7 +264,8 @@ func (s *Stored) openHistory(packed []byte) {
 	if len(packed) == 0 {
 		return
 	}
-	if s.HistoryDamage = unpack(packed, &s.History); s.HistoryDamage != nil {
+	s.HistoryDamage = unpack(packed, &s.History)
+	if s.HistoryDamage != nil {
 		s.History = History{}
 	}
 	if latest := s.History.Latest(); latest.Number > s.Revision { // a release that keeps no revisions has written the record since

@@ -56,7 +56,8 @@ func (p Pass) beginRevision(c *Changes, a inventory.Attempt) {
 	if record.HistoryDamage != nil && a.Kept > 0 {
 		c.warn(fmt.Sprintf("the set's history is damaged (%v), so a new one begins", record.HistoryDamage))
 	}
-	if c.revision.Revision = record.OpenRevision(a); c.revision.Revision == nil || c.revision.Written {
+	c.revision.Revision = record.OpenRevision(a)
+	if c.revision.Revision == nil || c.revision.Written {
 		return
 	}
 	plan, err := p.Plan.Pack(inventory.PlanRoom)
