@@ -51,20 +51,23 @@ func (c *Cluster) Drift(ctx context.Context, set Set, options DriftOptions) (*Dr
 		}
 		return report, driftCheck{c, record, options, true, report}.run(ctx)
 	}
-	records, err := inventory.List(ctx, c.client, set.Namespace)
-	if len(records) == 0 {
+	sets, err := inventory.Sets(ctx, c.client, set.Namespace)
+	if len(sets) == 0 {
 		return report, err
 	}
 	if err != nil {
 		report.Failures = append(report.Failures, err)
 	}
-	slices.SortFunc(records, func(a, b *inventory.Stored) int { return cmp.Compare(a.Set.Name, b.Set.Name) })
-	for i, record := range records {
-		trusted := record.Set.Namespace == cmp.Or(set.Namespace, inventory.DefaultNamespace)
-		if err := (driftCheck{c, record, options, trusted, report}).run(ctx); err != nil {
-			report.Failures = append(report.Failures, fmt.Errorf("set %s: %w", Set(record.Set).ShortName(), err))
+	slices.SortFunc(sets, func(a, b inventory.Set) int { return cmp.Compare(a.Name, b.Name) })
+	for _, each := range sets {
+		trusted := each.Namespace == cmp.Or(set.Namespace, inventory.DefaultNamespace)
+		record, err := inventory.Read(ctx, c.client, each)
+		if err == nil && record.Exists() {
+			err = driftCheck{c, record, options, trusted, report}.run(ctx)
 		}
-		records[i] = nil
+		if err != nil {
+			report.Failures = append(report.Failures, fmt.Errorf("set %s: %w", Set(each).ShortName(), err))
+		}
 	}
 	return report, nil
 }

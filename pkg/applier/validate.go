@@ -43,7 +43,7 @@ func (c *Cluster) ValidateSet(ctx context.Context, set Set, wait time.Duration, 
 }
 
 func (c *Cluster) validate(ctx context.Context, plan *bundle.Plan, objects []*bundle.Object, wait time.Duration) (*object.Report, error) {
-	c.client.Hide(plan.Mask)
+	c.client.Hide(plan.Masker())
 	report := plan.Report()
 	checks := health.Checker{Client: c.client, Plan: plan}.Await(ctx, objects, time.Now().Add(wait))
 	for _, check := range checks {

@@ -142,7 +142,10 @@ func (p *Plan) Find(id object.ID) *Object {
 }
 
 // Mask hides the values of secret replacements and of Secrets in a message.
-func (p *Plan) Mask(text string) string { return p.secrets.maskWithData(p.Objects, text) }
+func (p *Plan) Mask(text string) string { return p.Masker()(text) }
+
+// Masker returns Mask for a client, which outlives the plan and must not keep its objects in memory.
+func (p *Plan) Masker() func(string) string { return p.secrets.maskerWithData(p.Objects) }
 
 // Reveals reports whether text holds the value of a secret replacement.
 func (p *Plan) Reveals(text string) bool { return p.secrets.occurIn(text) }

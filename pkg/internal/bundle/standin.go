@@ -26,7 +26,7 @@ type secrets struct {
 
 	// The maskers are made for the first message, which most runs never have.
 	masker         func() *mask.Masker
-	planMasker     *mask.Masker
+	planMasker     func() *mask.Masker
 	planMaskerOnce sync.Once
 }
 
@@ -105,12 +105,14 @@ func (s *secrets) values(text string) string { return s.toValues.Replace(text) }
 func (s *secrets) tokens(text string) string { return s.toTokens.Replace(text) }
 func (s *secrets) mask(text string) string   { return s.masker().Mask(text) }
 
-// maskWithData also hides the data of the Secrets, and the passwords of the releases, among a finished plan's objects.
-func (s *secrets) maskWithData(objects []*Object, text string) string {
+// maskerWithData also hides the data of the Secrets, and the passwords of the releases, among a finished plan's objects.
+func (s *secrets) maskerWithData(objects []*Object) func(string) string {
 	s.planMaskerOnce.Do(func() {
-		s.planMasker = mask.New(slices.Concat(hiddenReplacements(s.plain), hiddenPasswords(objects), hiddenData(objects)))
+		hidden := slices.Concat(hiddenReplacements(s.plain), hiddenPasswords(objects), hiddenData(objects))
+		s.planMasker = sync.OnceValue(func() *mask.Masker { return mask.New(hidden) })
 	})
-	return s.planMasker.Mask(text)
+	masker := s.planMasker
+	return func(text string) string { return masker().Mask(text) }
 }
 
 // occurIn looks for whole values only: an output may well be the host that a secret URL names.

@@ -97,6 +97,12 @@ func List(ctx context.Context, client *kube.Client, namespace string) (records [
 	return records, object.Join(append([]error{err}, damaged...)...)
 }
 
+// Sets is List without the records, which together may not fit the memory.
+func Sets(ctx context.Context, client *kube.Client, namespace string) (sets []Set, _ error) {
+	damaged, err := scanAll(ctx, client, namespace, func(stored *Stored) { sets = append(sets, stored.Set) })
+	return sets, object.Join(append([]error{err}, damaged...)...)
+}
+
 func scanAll(ctx context.Context, client *kube.Client, fallback string, visit func(*Stored)) (damaged []error, err error) {
 	if damaged, err = scan(ctx, client, search{}, visit); kube.IsForbidden(err) {
 		return scan(ctx, client, search{namespace: cmp.Or(fallback, DefaultNamespace)}, visit)

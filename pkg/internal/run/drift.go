@@ -22,7 +22,7 @@ var ErrAtWork = errors.New("a run is at work on it")
 // Drift compares a phase of the revision that is live with the cluster, and writes nothing.
 // Only an object that the record cannot vouch for costs a request of its own.
 func (p Pass) Drift(ctx context.Context) (drifts []object.Drift, _ error) {
-	p.Client.Hide(p.Plan.Mask)
+	p.Client.Hide(p.Plan.Masker())
 	p.DryRun, p.rendersNothing = true, true
 	c, err := p.survey(ctx)
 	if c.engine != nil && c.engine.Record.Locked() || errors.Is(err, errOvertaken) {
