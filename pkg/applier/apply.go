@@ -88,7 +88,7 @@ func (c *Cluster) pass(plan *Plan, options ApplyOptions) run.Pass {
 	return run.Pass{
 		Client: c.client, Releases: c.releases, Plan: plan.plan, Phase: cmp.Or(options.Phase, object.Base), DryRun: options.DryRun, Wait: options.Wait,
 		RequestID: options.RequestID, Owner: options.Owner, Grace: c.options.Grace, MemorySize: options.MemorySize,
-		Author: inventory.Author(options.Origin), Leg: options.Leg.orNone(),
+		Author: inventory.Author(options.Origin), Leg: options.Leg.orNone(), MayRollBack: options.RollbackOnFailure,
 		ConfirmPrune: options.ConfirmPrune, CheckOutputs: options.CheckOutputs, Tell: c.tell,
 	}
 }

@@ -59,17 +59,20 @@ type applyResult struct {
 }
 
 func countApply(report *object.Report, phase object.Phase) applyCounts {
-	count := func(outcomes ...object.Outcome) int { return len(object.Having(report.Objects, outcomes...)) }
+	count := map[object.Outcome]int{} // Having would copy the entries, for each size that fitResult tries
+	for _, entry := range report.Objects {
+		count[entry.Outcome]++
+	}
 	return applyCounts{
-		AppliedCount:   len(report.Objects) - count(object.Failed),
+		AppliedCount:   len(report.Objects) - count[object.Failed],
 		ExpectedCount:  len(report.Objects),
-		FailedCount:    count(object.Failed) + len(object.Having(report.Removals, object.Failed)),
+		FailedCount:    count[object.Failed] + len(object.Having(report.Removals, object.Failed)),
 		SkippedCount:   len(skippedIn(report, phase)),
 		PrunedCount:    len(object.Having(report.Removals, object.Deleted)),
-		CreatedCount:   count(object.Created),
-		UpdatedCount:   count(object.Updated),
-		ReplacedCount:  count(object.Replaced, object.Recreated),
-		UnchangedCount: count(object.Unchanged),
+		CreatedCount:   count[object.Created],
+		UpdatedCount:   count[object.Updated],
+		ReplacedCount:  count[object.Replaced] + count[object.Recreated],
+		UnchangedCount: count[object.Unchanged],
 	}
 }
 

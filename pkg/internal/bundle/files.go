@@ -38,7 +38,7 @@ func (f *file) line(number int) int {
 // shelve keeps the text of a planned file while there is room. Without it, a failure names the line of its object and not of its field.
 func (p *Plan) shelve(f *file, objects []*Object) {
 	p.SourceBytes += len(f.text)
-	if p.SourceBytes <= memory.Share(memory.Size()) {
+	if p.SourceBytes <= memory.TextShare(memory.Size()) {
 		return
 	}
 	f.text = ""

@@ -46,6 +46,13 @@ func (r *Record) Complete(request, owner, outline string) {
 	r.Owner, r.Requests, r.Outlines = owner, remembering(r.Requests, request), lastTwo(r.Outlines, outline)
 }
 
+// MayHaveHeld reports whether one of the last two completed requests had this outline, or an unknown one.
+func (r *Record) MayHaveHeld(outline string) bool {
+	before := len(r.Requests) - 2
+	byEarlierRelease := before >= 0 && !slices.Contains(r.Attempts, r.Requests[before]) // which kept neither attempts nor outlines
+	return byEarlierRelease || slices.Contains(r.Outlines[:], outline)
+}
+
 // Delivery judges a request, by the record and by the requests of the deleted sets that lay beside it.
 // It must follow the read of the record: a set's requests are buried before its record goes.
 func (s *Stored) Delivery(ctx context.Context, client *kube.Client, request string) (Delivery, error) {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
@@ -53,6 +54,9 @@ func (c *Client) ReadLike(ctx context.Context, addresses []Address, bulks []memo
 			size = bulks[i].Live()
 		} else if kind == kinds.CRD { // its schema is a single managed field
 			size = memory.Bulk{}.Metadata()
+		}
+		if bulks[i].Bytes <= apivalidation.TotalAnnotationSizeLimitB { // kubectl may have left a copy in an annotation
+			size += bulks[i].Bytes
 		}
 		groups[at.Collection()] = append(groups[at.Collection()], wanted{at, copiesInFlight * size, &readings[i]})
 	}

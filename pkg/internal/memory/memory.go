@@ -26,8 +26,11 @@ func Size() int {
 const Ample = 1024 * MiB
 
 // Share returns what the work in flight may take at a size. The live objects that are
-// kept unpacked may take as much again, and so may the text of the files.
+// kept unpacked may take as much again.
 func Share(size int) int { return min(cmp.Or(size, Ample), Ample) / 12 }
+
+// TextShare returns what the text of the files may take once they are planned.
+func TextShare(size int) int { return Share(size) / 2 }
 
 // A Gate lets work in while its weights add up to no more than a Share. What is heavier goes alone.
 type Gate struct {

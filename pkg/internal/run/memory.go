@@ -17,10 +17,10 @@ import (
 // checkMemory refuses a plan for which this run, or a later one, could be killed. It comes before the objects are read.
 func (p Pass) checkMemory(ctx context.Context, c *Changes) error {
 	size := p.MemorySize * memory.MiB
-	if size == 0 || c.delivery != inventory.Due || footprintOf(c.plan, p.Phase, slices.Clip).Fits(size) { // few plans need packing to tell
+	if size == 0 || c.delivery != inventory.Due || p.footprintOf(c.plan, slices.Clip).Fits(size) { // few plans need packing to tell
 		return nil
 	}
-	footprint := footprintOf(c.plan, p.Phase, func(json []byte) []byte { return memory.Pack(json) })
+	footprint := p.footprintOf(c.plan, func(json []byte) []byte { return memory.Pack(json) })
 	if footprint.Fits(size) {
 		return nil
 	}
@@ -32,12 +32,15 @@ func (p Pass) checkMemory(ctx context.Context, c *Changes) error {
 	return object.InvalidInput.Errorf("%s, so nothing was changed: raise MemorySize, or split the bundle", lack)
 }
 
-func footprintOf(plan *bundle.Plan, phase object.Phase, pack func([]byte) []byte) *memory.Footprint {
+func (p Pass) footprintOf(plan *bundle.Plan, pack func([]byte) []byte) *memory.Footprint {
 	footprint := &memory.Footprint{HasCharts: hasRelease(plan.Objects)}
 	footprint.AddSource(plan.SourceBytes)
 	for _, o := range plan.Objects {
-		if kind := o.GroupKind(); o.Phase != phase {
-			footprint.Add(memory.Bulk{Bytes: len(o.JSON)}, false, 0)
+		if p.MayRollBack { // to a plan that is taken to be as large
+			footprint.AddIdle(len(o.JSON))
+		}
+		if kind := o.GroupKind(); o.Phase != p.Phase {
+			footprint.AddIdle(len(o.JSON))
 		} else if converge.NeedsContent(kind) || ready.NeedsStatus(kind) {
 			footprint.Add(memory.BulkOf(o.JSON), true, len(pack(o.JSON)))
 		} else {
@@ -47,8 +50,7 @@ func footprintOf(plan *bundle.Plan, phase object.Phase, pack func([]byte) []byte
 	return footprint
 }
 
-// mayBeRollback reports whether a stack asks for what it has applied before, since nothing in its request
-// says so. A little may differ: a secret may have been rotated, and a release has another kind of hash.
+// mayBeRollback reports whether a stack asks for what it has applied before, since nothing in its request says so.
 func (p Pass) mayBeRollback(ctx context.Context, c *Changes) bool {
 	if p.RequestID == "" {
 		return false
@@ -63,18 +65,26 @@ func (p Pass) mayBeRollback(ctx context.Context, c *Changes) bool {
 			return true
 		}
 	}
-	recorded, heldBefore := record.Index(), slices.Contains(record.Outlines[:], c.outline())
-	var all, strange int
-	for _, o := range c.plan.In(p.Phase) {
-		entry, listed := recorded[o.ID()]
-		known := heldBefore // and pruned since
-		if listed {         // the hash of a workload that restarts on change also covers its config
-			known = o.Annotations.On(marks.RestartOnChange) || c.engine.WasAppliedBefore(converge.Target{Object: o, Recorded: entry})
-		}
+	return len(record.Requests) > 0 && c.repeats(record.Record, p.Phase)
+}
+
+// repeats reports whether a phase is as one of the record's last two requests had it. It may add no object,
+// or a stack could outgrow its function step by step. A tenth may differ, as when the function was upgraded since.
+func (c *Changes) repeats(record *inventory.Record, phase object.Phase) bool {
+	recorded, heldBefore := record.Index(), record.MayHaveHeld(c.outline())
+	var all, changed int
+	for _, o := range c.plan.In(phase) {
 		all += len(o.JSON)
-		if !known {
-			strange += len(o.JSON)
+		switch entry, listed := recorded[o.ID()]; {
+		case !listed && !heldBefore && o.HoldsSecretValue: // its name may be a hash of a secret that was rotated
+			changed += len(o.JSON)
+		case !listed && !heldBefore:
+			return false
+		case entry.Applied() == [2]string{}: // it was pruned since, or the record has no room for hashes
+		case o.HoldsSecretValue, o.Release != nil, o.Annotations.On(marks.RestartOnChange): // their hashes cover more than the request
+		case !c.engine.WasAppliedBefore(converge.Target{Object: o, Recorded: entry}):
+			changed += len(o.JSON)
 		}
 	}
-	return len(record.Requests) > 0 && strange <= all/10
+	return changed <= all/10
 }

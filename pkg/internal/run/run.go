@@ -28,6 +28,8 @@ type Pass struct {
 	Outputs  health.Outputs
 	// MemorySize, in MiB, is what the plan must fit, if it is set.
 	MemorySize int
+	// MayRollBack means that an earlier plan may have to fit beside it.
+	MayRollBack bool
 
 	RequestID, Owner string
 	Author           inventory.Author
@@ -52,7 +54,7 @@ type Pass struct {
 
 // Run makes the cluster match the phase. The changes are never nil, and cover whatever was done before an error.
 func (p Pass) Run(ctx context.Context) (*Changes, error) {
-	p.Client.Hide(p.Plan.Mask)
+	p.Client.Hide(p.Plan.Masker())
 	work, stop := windup.Before(windup.Observed(ctx))
 	defer stop()
 	for {
