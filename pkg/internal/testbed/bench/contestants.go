@@ -55,6 +55,8 @@ type event struct {
 	WaitSeconds                 int    `json:",omitempty"`
 	History                     *int   `json:",omitempty"`
 	SetName                     string `json:",omitempty"`
+	DryRun                      bool   `json:",omitempty"`
+	RollbackOnFailure           bool   `json:",omitempty"`
 }
 
 func (r *rig) invoke(via route, dir string, e event) sample {

@@ -20,19 +20,21 @@ var (
 	rounds      = flag.Int("rounds", 3, "timed rounds, of which the median is shown")
 	roundTrip   = flag.Duration("round-trip", 10*time.Millisecond, "delay to the API server and to EKS, there and back")
 	controllers = flag.Bool("controllers", false, "run the controller manager in the apply and crowded suites too")
-	suiteList   = flag.String("suites", "apply,validate,drift,crowded,charts,cdk", "what to measure")
+	suiteList   = flag.String("suites", "apply,validate,drift,crowded,charts,cdk,memory", "what to measure")
 	entryList   = flag.String("contestants", "function,kubectl,flux,floor", "who takes part in the apply suite")
 	generator   = flag.String("generator", "", "a `program` that writes the bundle when run as PROGRAM DIR APPS TAG, into a namespace named after DIR")
 	prebuilt    = flag.String("function", "", "a function `binary` to use in place of building lambda/bootstrap")
 	cdkCaches   = flag.Bool("cdk-caches", false, "let CDK's handler keep Python's compiled modules between runs, which Lambda does not")
+	memoryList  = flag.String("memory-jobs", "deployments,crds,configmaps,revisions,records,refusals", "what the memory suite runs")
+	percent     = flag.Int("memory-percent", 100, "how much of each job the memory suite runs")
 	verbose     = flag.Bool("v", false, "list every request")
 )
 
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
-	if flag.NArg() > 0 || *apps < 1 || *rounds < 1 {
-		log.Fatal("bench takes only flags, and -apps and -rounds must be at least 1")
+	if flag.NArg() > 0 || *apps < 1 || *rounds < 1 || *percent < 1 {
+		log.Fatal("bench takes only flags, and -apps, -rounds and -memory-percent must be at least 1")
 	}
 	chosenSuites, entries := choose("suite", *suiteList, suites), choose("contestant", *entryList, contestants)
 

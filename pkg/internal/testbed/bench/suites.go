@@ -18,6 +18,7 @@ var suites = map[string]func(p *programs, entries []string){
 	"crowded":  crowdedSuite,
 	"charts":   chartsSuite,
 	"cdk":      cdkSuite,
+	"memory":   memorySuite,
 }
 
 // applySuite has each contestant create a bundle of its own, apply it again, and change its image.
