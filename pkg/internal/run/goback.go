@@ -1,11 +1,13 @@
 package run
 
 import (
+	"fmt"
 	"slices"
 
 	charts "github.com/eksapply/eksapply/pkg/internal/chart"
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
+	"github.com/eksapply/eksapply/pkg/internal/ownership"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -36,6 +38,18 @@ func (p Pass) checkReturn(record *inventory.Stored) error {
 func (r *Return) pin(ch *chart) {
 	if r != nil {
 		ch.GoesBack, ch.Edition, ch.Mends = true, charts.Edition(r.Editions[editionKey(ch.Ref)]), slices.Contains(r.Drifted, ch.ID())
+	}
+}
+
+// warnOfMoves names what a rollback lists again, although it has gone to another set since.
+func (p Pass) warnOfMoves(c *Changes) {
+	if p.Return == nil || p.Return.To == 0 {
+		return
+	}
+	for _, s := range c.planned() {
+		if s.entry.Name == "" && s.standing.Origin != "" && s.standing.Role != ownership.Owner && !s.standing.OwnerLeft {
+			c.warn(fmt.Sprintf("%s is another set's now, and the rollback writes over it: if it has moved there, apply that set again", s.Ref))
+		}
 	}
 }
 

@@ -56,6 +56,7 @@ func (p Pass) survey(ctx context.Context) (*Changes, error) {
 	}
 	p.sortSteps(ctx, c)
 	c.warnOfReleases()
+	p.warnOfMoves(c)
 	c.surveyed = true
 	if p.Phase == object.PostHelm && p.Plan.FromText && len(c.steps) == 0 {
 		c.warn("nothing was applied: only files named post-helm-* are in the post-Helm phase")
