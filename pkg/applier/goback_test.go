@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -279,4 +280,79 @@ func TestAStackCanStillRollBackAfterItsSetWasRolledBackByHand(t *testing.T) {
 	grown.use(s)
 	s.must(s.rollBack(0))
 	s.wantText(strings.Join(s.request("3").apply(grown.old(s)).Warnings, "\n"), "keeps its size")
+}
+
+func TestARollbackLeavesAStatefulSetItsClaims(t *testing.T) {
+	s := newScene(t)
+	database := func(replicas, policy string) string {
+		return workload("StatefulSet/db", "replicas: "+replicas+", persistentVolumeClaimRetentionPolicy: {whenScaled: "+policy+", whenDeleted: "+policy+"},", "", "")
+	}
+	s.apply(database("0", "Delete"))
+	s.apply(database("1", "Retain"))
+	s.wantText(strings.Join(s.must(s.rollBack(0)).Warnings, "\n"), "it keeps")
+	s.wantField("StatefulSet/db", ".spec.replicas}{.spec.persistentVolumeClaimRetentionPolicy", `0{"whenDeleted":"Retain","whenScaled":"Retain"}`)
+}
+
+func TestHelmARollbackLeavesAChartsJobAsItIs(t *testing.T) {
+	s := newHelmScene(t)
+	s.apply(released("web", "", version(1), job("migrate", "", "one"))...)
+	s.deleteAndAwait("Job/migrate")
+	s.apply(released("web", "", version(2), job("migrate", "", "two"))...)
+	defer s.keepsUID("Job/migrate")()
+	if warnings := s.must(s.rollBack(0)).Warnings; len(warnings) > 0 {
+		t.Errorf("warned of %q", warnings)
+	}
+	s.wantField("ConfigMap/a", ".data.k", "v1")
+}
+
+// deleteAndAwait does what a Job's TTL would, or a chart's notes on upgrading ask for.
+func (s scene) deleteAndAwait(name string) {
+	cluster.Delete(s, s.get(name))
+	testbed.Eventually(s, name+" to go", func() bool { return s.find(name) == nil })
+}
+
+func TestHelmAStacksRollbackLeavesWhatCannotBeChangedBack(t *testing.T) {
+	for name, manifests := range map[string][2]string{
+		"Job/migrate":    {job("migrate", "", "one"), job("migrate", "", "two")},
+		"Deployment/web": {selecting("a", ""), selecting("b", "")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newHelmScene(t)
+			old := released("web", "", version(1), manifests[0])
+			s.request("1").apply(old...)
+			s.deleteAndAwait(name)
+			s.request("2").apply(released("web", "", version(2), manifests[1])...)
+			defer s.keepsUID(name)()
+			s.wantText(strings.Join(s.request("3").apply(old...).Warnings, "\n"), "cannot go back", "immutable")
+			s.wantField("ConfigMap/a", ".data.k", "v1")
+		})
+	}
+}
+
+func TestHelmARollbackSaysWhatHasGoneToAnotherSetSince(t *testing.T) {
+	s := newHelmScene(t)
+	moving := func(text string) []string {
+		return with(released("web", "values: {text: "+text+"},", greeting), configMap("moving", "k: "+text))
+	}
+	s.apply(with(moving("old"), stays, configMap("dropped", ""))...)
+	s.inSet("other").apply(moving("old")...)
+	s.apply(stays)
+	s.inSet("other").apply(moving("new")...)
+	warnings := s.must(s.dry().rollBack(0)).Warnings
+	s.wantText(strings.Join(warnings, "\n"), "HelmRelease NS/web is another set's", "ConfigMap NS/moving is another set's")
+	if len(warnings) != 2 {
+		t.Errorf("warned of %q", warnings)
+	}
+}
+
+func TestHelmAStacksRollbackDoesNotWaitForTheJobThatFailed(t *testing.T) {
+	s := newHelmScene(t).waiting(time.Minute)
+	old := with(released("web", "wait: true,", version(1), job("migrate", "", "one")), configMap("late"+after("HelmRelease/web"), "k: old"))
+	s.request("1").apply(old...)
+	s.deleteAndAwait("Job/migrate")
+	_, err := s.request("2").try(with(released("web", "wait: true,", version(2), job("migrate", "testbed/job: fail", "two")), configMap("late", "k: new"))...)
+	s.wantError(err, object.NotReady, "Job NS/migrate")
+	s.request("3").apply(old...)
+	s.wantField("ConfigMap/a", ".data.k", "v1")
+	s.wantField("ConfigMap/late", ".data.k", "old")
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -73,14 +72,20 @@ func (c ruledClient) Update(before, after kube.ResourceList, options ...kube.Cli
 		return &kube.Result{}, nil
 	}
 	for _, info := range after {
-		if at := slices.IndexFunc(c.specs, func(o helm.Object) bool { return o.ID() == refOf(info).ID() }); at >= 0 {
-			var spec map[string]any
-			_ = utiljson.Unmarshal(c.specs[at].JSON, &spec) // the parent encoded it
-			info.Object.(*unstructured.Unstructured).Object["spec"] = spec
-		}
+		c.replaceSpec(info)
 	}
 	// A rollback refuses an object that exists and was not there before. The parent has admitted those.
 	return c.Interface.Update(append(before.Intersect(after), after.Difference(before)...), after, options...)
+}
+
+func (c ruledClient) replaceSpec(info *resource.Info) {
+	for _, given := range c.specs {
+		if given.ID() == refOf(info).ID() {
+			var spec map[string]any
+			_ = utiljson.Unmarshal(given.JSON, &spec) // the parent encoded it
+			info.Object.(*unstructured.Unstructured).Object["spec"] = spec
+		}
+	}
 }
 
 func (c ruledClient) GetWaiter(kube.WaitStrategy) (kube.Waiter, error) { return c, nil }

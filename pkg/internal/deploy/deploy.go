@@ -45,7 +45,7 @@ func (e *Engine) Deploy(ctx context.Context, c *Change, stamp release.Stamp, dro
 		if job.SparesJobs {
 			applied = withoutJobs(applied)
 		}
-		return w.awaitReady(ctx, applied)
+		return w.awaitReady(ctx, without(applied, c.LeftJobs()))
 	})
 }
 

@@ -9,7 +9,10 @@ import (
 
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
 	"github.com/eksapply/eksapply/pkg/internal/helm"
+	"github.com/eksapply/eksapply/pkg/internal/kinds"
+	"github.com/eksapply/eksapply/pkg/internal/kube"
 	"github.com/eksapply/eksapply/pkg/internal/retreat"
+	"github.com/eksapply/eksapply/pkg/object"
 )
 
 // adapt changes, in place, the objects of an earlier chart that cannot go back as they are. It returns their specs, for the worker.
@@ -19,9 +22,41 @@ func (e *Engine) adapt(ctx context.Context, objects []*bundle.Object) (specs []h
 	for _, f := range found {
 		if adapted, warning := retreat.Adapt(f.Object, f.Live); warning != "" {
 			f.JSON = adapted.JSON
-			spec, _ := json.Marshal(f.Body().Object["spec"]) // it came from JSON
-			specs, warnings = append(specs, helm.Object{Ref: f.Ref, JSON: spec}), append(warnings, f.String()+": "+warning)
+			specs, warnings = append(specs, specOf(f)), append(warnings, f.String()+": "+warning)
 		}
 	}
 	return specs, warnings, err
+}
+
+// keepsLiveSpec gives a refused member the spec that it has, if the server takes that. A rollback that failed would leave its stack stuck.
+func keepsLiveSpec(ctx context.Context, dryRun kube.Writer, f Found) bool {
+	live, _ := dryRun.Client.Get(ctx, f.At) // without it, the refusal stands
+	if live == nil || live.Object().Object["spec"] == nil {
+		return false
+	}
+	body := f.Body()
+	body.Object["spec"] = live.Object().Object["spec"]
+	if _, err := dryRun.Apply(ctx, f.At, body); err != nil {
+		return false
+	}
+	f.JSON, _ = body.MarshalJSON() // it came from JSON
+	return true
+}
+
+func specOf(f Found) helm.Object {
+	spec, _ := json.Marshal(f.Body().Object["spec"]) // it came from JSON
+	return helm.Object{Ref: f.Ref, JSON: spec}
+}
+
+// LeftJobs returns the Jobs that stay as a later chart made them.
+func (c *Change) LeftJobs() (jobs []object.Ref) {
+	if c.Rendering == nil {
+		return nil
+	}
+	for _, o := range c.specs {
+		if o.GroupKind() == kinds.Job {
+			jobs = append(jobs, o.Ref)
+		}
+	}
+	return jobs
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -50,7 +51,7 @@ func (e *Engine) Try(ctx context.Context, c *Change) error {
 	}
 	var edited []*bundle.Object
 	for _, edit := range c.Edits() {
-		if kinds.BuiltIn(edit.After.GroupKind()) {
+		if kind := edit.After.GroupKind(); kinds.BuiltIn(kind) && (kind != kinds.Job || !c.sparesJobs()) {
 			edited = append(edited, edit.After)
 		}
 	}
@@ -62,11 +63,20 @@ func (e *Engine) Try(ctx context.Context, c *Change) error {
 	hooked := c.HasPreHook()
 	writer := kube.Writer{Client: e.Client, Manager: marks.HelmManager, DryRun: true, Impatient: true}
 	found = slices.DeleteFunc(found, func(f Found) bool { return f.Live != nil && ownership.ReleaseOf(f.Live).ID() != c.ID() })
+	var noting sync.Mutex
 	return parallel.Each(found, func(f Found) error {
-		_, err := writer.Apply(ctx, f.At.Withheld(c.Sensitive), f.Body())
-		if fault := kube.Fault(err); IsOwnFault(err) && !fault.Allocated && (f.Live == nil || fault.UnknownField || !hooked) {
-			return fmt.Errorf("%s: %w", f.Ref, err)
+		f.At = f.At.Withheld(c.Sensitive)
+		_, refusal := writer.Apply(ctx, f.At, f.Body())
+		fault := kube.Fault(refusal)
+		if mayPass := f.Live != nil && hooked && !fault.UnknownField; !IsOwnFault(refusal) || fault.Allocated || mayPass {
+			return nil
 		}
+		if !c.Retreats || !keepsLiveSpec(ctx, writer, f) {
+			return fmt.Errorf("%s: %w", f.Ref, refusal)
+		}
+		noting.Lock()
+		defer noting.Unlock()
+		c.specs, c.Warnings = append(c.specs, specOf(f)), append(c.Warnings, fmt.Sprintf("%s: its spec cannot go back, and stays as it is: %v", f.Ref, refusal))
 		return nil
 	})
 }

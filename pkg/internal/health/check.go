@@ -18,6 +18,8 @@ import (
 type Checker struct {
 	Client *kube.Client
 	Plan   *bundle.Plan
+	// LeftJobs are members of releases that a rollback could not take back. To wait for them is what failed before.
+	LeftJobs []object.Ref
 }
 
 // Check is the health of one object. It is Failed, with the reason, until it is Ready.

@@ -68,6 +68,9 @@ func (h Checker) open(ctx context.Context, check *Check, state *release.State) e
 		return cmp.Or(err, object.NotReady.Errorf("its revision %d is %s (%s): apply its phase", latest.Number, latest.Status, h.shown(content.Info.Description)))
 	}
 	for _, o := range members {
+		if slices.Contains(h.LeftJobs, o.Ref) {
+			continue
+		}
 		member := checkOf(AsMember(o))
 		member.manifest.HoldsSecretValue = check.manifest.HoldsSecretValue
 		member.remedy = fmt.Sprintf("`helm rollback %s %d -n %s` brings it back", check.Name, latest.Number, check.Namespace)

@@ -17,7 +17,7 @@ import (
 // A rule changes only the spec of a manifest, and says what it has kept, or returns "".
 type rule func(manifest, live map[string]any) (kept string)
 
-var rules = map[schema.GroupKind]rule{kinds.Claim: keepSize, kinds.Volume: keepRetained, kinds.CRD: keepDefinition}
+var rules = map[schema.GroupKind]rule{kinds.Claim: keepSize, kinds.Volume: keepFiles, kinds.StatefulSet: keepClaims, kinds.CRD: keepDefinition}
 
 // Concerns reports whether Adapt may change a manifest of this kind.
 func Concerns(kind schema.GroupKind) bool { return rules[kind] != nil }
@@ -49,13 +49,30 @@ func keepSize(manifest, live map[string]any) string {
 	return fmt.Sprintf("its size of %v, since a claim cannot shrink: put that size in the manifest", &size)
 }
 
-func keepRetained(manifest, live map[string]any) string {
-	path := fieldset.Path("spec", "persistentVolumeReclaimPolicy")
-	if wanted := fieldset.Get(manifest, path); wanted == nil || wanted == "Retain" || fieldset.Get(live, path) != "Retain" {
+func keepFiles(manifest, live map[string]any) string {
+	if !keepRetain(manifest, live, "spec", "persistentVolumeReclaimPolicy") {
 		return ""
 	}
-	fieldset.Put(manifest, path, "Retain", nil)
 	return "the reclaim policy Retain, without which its files would go with its claim: put that policy in the manifest"
+}
+
+func keepClaims(manifest, live map[string]any) string {
+	const policy = "persistentVolumeClaimRetentionPolicy"
+	whenScaled, whenDeleted := keepRetain(manifest, live, "spec", policy, "whenScaled"), keepRetain(manifest, live, "spec", policy, "whenDeleted")
+	if !whenScaled && !whenDeleted {
+		return ""
+	}
+	return "the retention policy Retain, without which its claims would go with their pods: put that policy in the manifest"
+}
+
+// keepRetain leaves alone a manifest that has no policy, since Retain is the default.
+func keepRetain(manifest, live map[string]any, names ...string) (changed bool) {
+	path := fieldset.Path(names...)
+	if wanted := fieldset.Get(manifest, path); wanted == nil || wanted == "Retain" || fieldset.Get(live, path) != "Retain" {
+		return false
+	}
+	fieldset.Put(manifest, path, "Retain", nil)
+	return true
 }
 
 func keepDefinition(manifest, live map[string]any) string {

@@ -153,7 +153,7 @@ func (c *Changes) unreported(obstacle *finding.Finding) string {
 func (p Pass) awaitAny(ctx context.Context, c *Changes, objects []*bundle.Object, until time.Time, verdicts map[object.ID]*finding.Finding) {
 	slices.SortFunc(objects, func(a, b *bundle.Object) int { return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line) })
 	decided := func(check *health.Check) bool { return check.Outcome == object.Ready || check.Hopeless() }
-	checks := health.Checker{Client: p.Client, Plan: c.plan}.AwaitAny(ctx, objects, until, func(checks health.Checks) bool {
+	checks := p.checker(c).AwaitAny(ctx, objects, until, func(checks health.Checks) bool {
 		return slices.ContainsFunc(checks, decided)
 	})
 	timeIsUp := !slices.ContainsFunc(checks, decided)

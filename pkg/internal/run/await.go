@@ -21,6 +21,14 @@ func (p Pass) await(ctx context.Context, c *Changes) []error {
 	return p.readOutputs(ctx, c, until)
 }
 
+func (p Pass) checker(c *Changes) health.Checker {
+	checker := health.Checker{Client: p.Client, Plan: c.plan}
+	for _, s := range c.releases {
+		checker.LeftJobs = append(checker.LeftJobs, s.chart.LeftJobs()...)
+	}
+	return checker
+}
+
 func (p Pass) awaitReady(ctx context.Context, c *Changes, until time.Time) []error {
 	var steps []*step
 	var objects []*bundle.Object
@@ -30,7 +38,7 @@ func (p Pass) awaitReady(ctx context.Context, c *Changes, until time.Time) []err
 			s.target.Live = nil // the wait reads it again
 		}
 	}
-	checks := health.Checker{Client: p.Client, Plan: c.plan}.Await(ctx, objects, until)
+	checks := p.checker(c).Await(ctx, objects, until)
 	c.warn(checks.Warnings()...)
 	for i, check := range checks {
 		steps[i].takeVerdict(check)
@@ -39,7 +47,7 @@ func (p Pass) awaitReady(ctx context.Context, c *Changes, until time.Time) []err
 }
 
 func (p Pass) readOutputs(ctx context.Context, c *Changes, until time.Time) (faults []error) {
-	c.report.Outputs, faults = health.Checker{Client: p.Client, Plan: c.plan}.Read(ctx, p.Outputs, until)
+	c.report.Outputs, faults = p.checker(c).Read(ctx, p.Outputs, until)
 	if len(faults) == 0 && len(p.Outputs) > 0 && p.CheckOutputs != nil {
 		if err := p.CheckOutputs(c.Report()); err != nil {
 			return []error{err}
