@@ -126,13 +126,14 @@ func (c *Cluster) applyOrRollBack(ctx context.Context, plan *Plan, options Apply
 	report.Rollback, failure = c.Rollback(ctx, plan.Set(), RollbackOptions{
 		Live: report.Revision, Wait: options.Wait, Secrets: plan.secretsOr(options.Secrets), Caller: options.Origin.Caller,
 	})
+	// Only the apply's error is wrapped, so that the class stays its own.
 	switch to := report.Rollback.RolledBackTo; {
 	case failure == nil:
 		return report, fmt.Errorf("%w\nthe set was rolled back to revision %d", err, to)
 	case to == 0:
-		return report, fmt.Errorf("%w\nnothing was rolled back: %v", err, failure)
+		return report, fmt.Errorf("%w\nnothing was rolled back: %s", err, failure.Error())
 	default:
-		return report, fmt.Errorf("%w\nthe rollback to revision %d failed too: %v", err, to, failure)
+		return report, fmt.Errorf("%w\nthe rollback to revision %d failed too: %s", err, to, failure.Error())
 	}
 }
 

@@ -54,7 +54,8 @@ func TestOnlyTheFunctionsOwnContinuationGoesOn(t *testing.T) {
 	r.fails(merged(next, event{"Action": "delete_everything"}), object.InvalidInput, "unknown Action")
 	r.wroteNothing()
 	r.equal(url.Attempts(), 0)
-	r.invoke(next)
+	_, failure := r.invoke(next)
+	r.equal(failure.Message, "")
 	r.has(url.Received(), "[{Status: SUCCESS}]")
 }
 
@@ -67,7 +68,8 @@ func TestAContinuationAnswersOnce(t *testing.T) {
 	r.finishJobs()
 	r.timeout = time.Minute
 	for _, e := range []event{first, third, second} { // Lambda may deliver any of them again
-		r.invoke(e)
+		_, failure := r.invoke(e)
+		r.equal(failure.Message, "")
 	}
 	r.has(url.Received(), "[{Status: SUCCESS, Data: {Name: slow}}]")
 	r.equal(len(r.aws.Invocations()), 0)

@@ -74,9 +74,10 @@ func (j Job) keepHomes(ctx context.Context, homes, all []*Removal, others *inven
 	residents, unjudged := slices.Concat(j.Staying, slices.Collect(maps.Keys(j.Charted)), theirs, []object.ID{j.Record.Set.Address().Ref().ID()}), j.Record.Index()
 	for _, r := range withMembers(all) {
 		delete(unjudged, r.recorded.ID())
-		if r.Outcome == object.Kept {
+		switch r.Outcome {
+		case object.Kept:
 			residents = append(residents, r.ID())
-		} else if r.Outcome == object.Failed {
+		case object.Failed:
 			unjudged[r.ID()] = r.recorded
 		}
 	}
