@@ -46,7 +46,8 @@ func TestHelmARollbackDeletesNothingThatTheSetFoundInTheCluster(t *testing.T) {
 			c.before(s)
 			defer s.keepsUID("ConfigMap/greeting")()
 			s.apply(with(c.first, stays)...)
-			if s.apply(with(c.second, stays, configMap("added", ""))...); c.after != nil {
+			s.apply(with(c.second, stays, configMap("added", ""))...)
+			if c.after != nil {
 				c.after(s)
 			}
 			s.apply(with(c.second, stays, configMap("added", "k: v"))...)
@@ -229,10 +230,12 @@ func TestHelmGoingBackKeepsWhatTheDataDependsOn(t *testing.T) {
 			}
 			t.Run(way+" over "+name, func(t *testing.T) {
 				s := newHelmScene(t)
-				if s.request("1").apply(w.bundle(a.old(s))...); a.between != nil {
+				s.request("1").apply(w.bundle(a.old(s))...)
+				if a.between != nil {
 					a.between(s)
 				}
-				if s.request("2").apply(w.bundle(a.new(s))...); a.use != nil {
+				s.request("2").apply(w.bundle(a.new(s))...)
+				if a.use != nil {
 					a.use(s)
 				}
 				report := w.goBack(s, w.bundle(a.old(s)))

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/eksapply/eksapply/pkg/internal/bundle"
 	"github.com/eksapply/eksapply/pkg/internal/kinds"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
@@ -93,7 +91,7 @@ func IsOwnFault(err error) bool {
 
 // Unserved returns the members whose kind the cluster lacks.
 func (e *Engine) Unserved(ctx context.Context, c *Change) []*bundle.Object {
-	served, err := kube.LookupEach(kindsOf(c.Members), func(kind schema.GroupVersionKind) (kube.Resource, error) { return e.Client.Lookup(ctx, kind) })
+	served, err := e.Client.LookupAll(ctx, kindsOf(c.Members))
 	return slices.DeleteFunc(slices.Clone(c.Members), func(o *bundle.Object) bool {
 		_, isServed := served[o.GroupVersionKind()]
 		return isServed || err != nil

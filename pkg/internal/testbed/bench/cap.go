@@ -18,7 +18,7 @@ import (
 // the pages that Go has given back, and leaves out the program's code.
 func (p *programs) cappedFunction(mebibytes int) (program, description string) {
 	function, err := filepath.Abs(p.function())
-	check(err)
+	testbed.ExitOn(err)
 	untouched := untouchedKiB(function)
 	if untouched == 0 || starts(p.limited(function, untouched/2)) {
 		return function, "no cap: this system does not enforce RLIMIT_DATA"
@@ -30,8 +30,8 @@ func (p *programs) cappedFunction(mebibytes int) (program, description string) {
 // limited writes a script beside a link to the function, so that no path needs quoting.
 func (p *programs) limited(function string, kib int) string {
 	script := filepath.Join(p.dir, fmt.Sprint("capped-", kib))
-	check(os.Symlink(function, script+".function"))
-	check(os.WriteFile(script, fmt.Appendf(nil, "#!/bin/sh\nulimit -d %d && exec \"$0.function\"\n", kib), 0o755))
+	testbed.ExitOn(os.Symlink(function, script+".function"))
+	testbed.ExitOn(os.WriteFile(script, fmt.Appendf(nil, "#!/bin/sh\nulimit -d %d && exec \"$0.function\"\n", kib), 0o755))
 	return script
 }
 
@@ -39,7 +39,7 @@ func (p *programs) limited(function string, kib int) string {
 func untouchedKiB(function string) int {
 	ctx := context.Background()
 	f, err := testbed.StartFunction(ctx, function, nil)
-	check(err)
+	testbed.ExitOn(err)
 	defer f.Stop()
 	_, _ = f.Invoke(ctx, event{Action: "none"}) // which starts the process, and is refused
 	pid := childOf(f.EmulatorPID())

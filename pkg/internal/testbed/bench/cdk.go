@@ -27,7 +27,7 @@ func cdkSuite(p *programs, _ []string) {
 	r := newRig(p, testbed.Options{NoControllers: !*controllers})
 	defer r.close()
 	_, err := testbed.BuildHelmWorker(filepath.Dir(r.function()))
-	check(err)
+	testbed.ExitOn(err)
 
 	repository := testbed.NewChartRepository(testbed.ChartServerOptions{})
 	defer repository.Close()
@@ -42,10 +42,10 @@ func cdkSuite(p *programs, _ []string) {
 	for range r.rounds() {
 		for _, scenario := range []cdkScenario{{"manifest", "KubernetesResource", manifestProperties}, {"chart", "HelmChart", chartProperties}} {
 			for _, name := range []string{"function", "CDK"} {
-				namespace := r.cluster.Namespace(fatal{})
+				namespace := r.cluster.Namespace(testbed.Standalone{})
 				dir, resource := r.folder(namespace), &testbed.CDKResource{Type: scenario.resourceType, Stack: namespace, LogicalID: "Shop"}
 				for _, step := range [][2]string{{"Create", "1.0.0"}, {"Update", "1.1.0"}} {
-					check(testbed.Workload(dir, namespace, 1, step[1]))
+					testbed.ExitOn(testbed.Workload(dir, namespace, 1, step[1]))
 					r.measure(scenario.name+", "+step[0], name, func(r *rig, via route, _ task) sample {
 						properties := scenario.properties(dir, step[1])
 						properties["ClusterName"] = via.cluster
@@ -62,13 +62,13 @@ func cdkSuite(p *programs, _ []string) {
 func manifestProperties(dir, _ string) map[string]any {
 	label := "aws.cdk.eks/prune-" + filepath.Base(dir)
 	text, err := os.ReadFile(filepath.Join(dir, chartName(0)+".yaml"))
-	check(err)
-	objects := testbed.Parse(fatal{}, string(text))
+	testbed.ExitOn(err)
+	objects := testbed.Parse(testbed.Standalone{}, string(text))
 	for _, obj := range objects {
-		check(unstructured.SetNestedField(obj.Object, "", "metadata", "labels", label))
+		testbed.ExitOn(unstructured.SetNestedField(obj.Object, "", "metadata", "labels", label))
 	}
 	manifest, err := json.Marshal(objects)
-	check(err)
+	testbed.ExitOn(err)
 	return map[string]any{"Manifest": string(manifest), "PruneLabel": label}
 }
 
@@ -80,7 +80,7 @@ func cdkServes(r *rig, event map[string]any) sample {
 	}
 	start := time.Now()
 	_, process, err := testbed.CDKHandler("aws-eks-v2", env, event)
-	check(err)
+	testbed.ExitOn(err)
 	return sample{elapsed: time.Since(start), own: process.UserTime() + process.SystemTime()}
 }
 

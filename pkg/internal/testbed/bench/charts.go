@@ -22,7 +22,7 @@ func chartsSuite(p *programs, _ []string) {
 	r := newRig(p, testbed.Options{NoControllers: !*controllers})
 	defer r.close()
 	_, err := testbed.BuildHelmWorker(filepath.Dir(r.function()))
-	check(err)
+	testbed.ExitOn(err)
 
 	repository := testbed.NewChartRepository(testbed.ChartServerOptions{})
 	defer repository.Close()
@@ -65,7 +65,7 @@ func withFunction(p platform) contestant {
 		for i := range chartCount {
 			fmt.Fprintf(&releases, releaseManifest, chartName(i), p.namespace, p.repository, p.version)
 		}
-		check(os.WriteFile(filepath.Join(t.dir, "releases.yaml"), []byte(releases.String()), 0o644))
+		testbed.ExitOn(os.WriteFile(filepath.Join(t.dir, "releases.yaml"), []byte(releases.String()), 0o644))
 		return runFunction(r, via, t)
 	}
 }
@@ -74,7 +74,7 @@ func withFunction(p platform) contestant {
 func withHelm(p platform) contestant {
 	return func(r *rig, via route, _ task) (total sample) {
 		helm, err := testbed.Program("helm4")
-		check(err)
+		testbed.ExitOn(err)
 		for i := range chartCount {
 			one := execute([]string{"HOME=" + r.dir}, helm, "--kubeconfig", via.kubeconfig, "upgrade", "--install", chartName(i), chartName(i),
 				"--repo", p.repository, "--version", p.version, "--namespace", p.namespace, "--create-namespace")
@@ -89,7 +89,7 @@ func withHelm(p platform) contestant {
 // verifyReleases stops the benchmark unless each chart has a deployed revision, and its objects are in the cluster.
 func (r *rig) verifyReleases(p platform) {
 	deployed := 0
-	for _, secret := range r.cluster.List(fatal{}, "v1", "Secret", p.namespace) {
+	for _, secret := range r.cluster.List(testbed.Standalone{}, "v1", "Secret", p.namespace) {
 		if labels := secret.GetLabels(); labels["owner"] == "helm" && labels["status"] == "deployed" {
 			deployed++
 		}
@@ -98,6 +98,6 @@ func (r *rig) verifyReleases(p platform) {
 		log.Fatalf("%s has %d deployed releases, not %d", p.namespace, deployed, chartCount)
 	}
 	rendered := r.folder("rendered")
-	check(testbed.Workload(rendered, p.namespace, chartCount, p.version))
+	testbed.ExitOn(testbed.Workload(rendered, p.namespace, chartCount, p.version))
 	r.verify(rendered)
 }

@@ -29,7 +29,7 @@ var contestants = map[string]contestant{
 
 func runKubectl(r *rig, via route, t task) sample {
 	kubectl, err := testbed.Program("kubectl")
-	check(err)
+	testbed.ExitOn(err)
 	// It keeps its discovery cache between runs, as it would at a desk.
 	return execute([]string{"HOME=" + r.dir}, kubectl, "--kubeconfig", via.kubeconfig, "apply", "--server-side", "-f", t.dir)
 }
@@ -61,7 +61,7 @@ type event struct {
 
 func (r *rig) invoke(via route, dir string, e event) sample {
 	settings := filepath.Join(dir, "applier.yaml")
-	check(os.WriteFile(settings, fmt.Appendf(nil, "name: %s\n", filepath.Base(dir)), 0o644))
+	testbed.ExitOn(os.WriteFile(settings, fmt.Appendf(nil, "name: %s\n", filepath.Base(dir)), 0o644))
 	defer os.Remove(settings) // the others would take it for a manifest
 
 	e.ClusterName, e.Region = via.cluster, testbed.Region
@@ -72,7 +72,7 @@ func (r *rig) invoke(via route, dir string, e event) sample {
 func (r *rig) coldStart(env []string, e any) sample {
 	ctx := context.Background()
 	f, err := testbed.StartFunction(ctx, r.function(), env)
-	check(err)
+	testbed.ExitOn(err)
 	defer f.Stop()
 
 	withWorkers := func() int { return 0 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/eksapply/eksapply/pkg/internal/inventory"
 	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/pkg/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -22,13 +23,13 @@ import (
 func (r *rig) writeBundle(name string, count int, manifest func(namespace string, i int) string) string {
 	const fileBytes = 15 << 20
 	dir := r.folder(name)
-	r.cluster.Apply(fatal{}, "bench", "apiVersion: v1\nkind: Namespace\nmetadata: {name: "+name+"}")
-	check(os.WriteFile(filepath.Join(dir, "applier.yaml"), []byte("name: "+name), 0o644))
+	r.cluster.Apply(testbed.Standalone{}, "bench", "apiVersion: v1\nkind: Namespace\nmetadata: {name: "+name+"}")
+	testbed.ExitOn(os.WriteFile(filepath.Join(dir, "applier.yaml"), []byte("name: "+name), 0o644))
 	var text []byte
 	for i, file := 0, 0; i < count; i++ {
 		text = fmt.Appendf(text, "---\n%s", manifest(name, i))
 		if len(text) > fileBytes || i == count-1 {
-			check(os.WriteFile(filepath.Join(dir, fmt.Sprintf("%d.yaml", file)), text, 0o644))
+			testbed.ExitOn(os.WriteFile(filepath.Join(dir, fmt.Sprintf("%d.yaml", file)), text, 0o644))
 			text, file = text[:0], file+1
 		}
 	}
@@ -128,12 +129,12 @@ func denseList(namespace string) string {
 func (r *rig) storeRecords(sets, objects int) {
 	ctx := context.Background()
 	client, err := kube.New(r.cluster.Config(), kube.Options{})
-	check(err)
+	testbed.ExitOn(err)
 	defer client.Close()
 	for set := range sets {
 		name := fmt.Sprint("set-", set)
 		record, err := inventory.Read(ctx, client, inventory.Set{Name: name})
-		check(err)
+		testbed.ExitOn(err)
 		for i := range objects {
 			record.Entries = append(record.Entries, inventory.Entry{
 				Ref:   object.Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: name, Name: fmt.Sprint("object-", i)},
@@ -142,7 +143,7 @@ func (r *rig) storeRecords(sets, objects int) {
 			})
 		}
 		lock, _, err := record.Lock(ctx, client)
-		check(err)
-		check(lock.Unlock(ctx))
+		testbed.ExitOn(err)
+		testbed.ExitOn(lock.Unlock(ctx))
 	}
 }

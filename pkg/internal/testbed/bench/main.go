@@ -39,7 +39,7 @@ func main() {
 	chosenSuites, entries := choose("suite", *suiteList, suites), choose("contestant", *entryList, contestants)
 
 	dir, remove, err := testbed.TempDir()
-	check(err)
+	testbed.ExitOn(err)
 	defer remove()
 
 	fmt.Printf("%s/%s, %d cores, %v round trip, median of %d\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), *roundTrip, *rounds)
@@ -58,17 +58,3 @@ func choose[V any](what, list string, known map[string]V) []string {
 	}
 	return names
 }
-
-// check may exit at any point, because the test bed's processes and folders go when this process does.
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
-}
-
-// fatal lets a program use the test bed's helpers.
-type fatal struct{}
-
-func (fatal) Helper()                           {}
-func (fatal) Cleanup(func())                    {}
-func (fatal) Fatalf(format string, args ...any) { log.Fatalf(format, args...) }

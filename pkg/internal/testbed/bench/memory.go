@@ -162,7 +162,7 @@ var lastWords = regexp.MustCompile(`(?m)^(fatal error|panic|runtime): .*(\n.*){0
 func (m *memoryRig) runCapped(dir string, e event) (result map[string]any, _ sample, err error) {
 	ctx := context.Background()
 	f, err := testbed.StartFunction(ctx, m.capped, append([]string{"MANIFESTS_DIR=" + dir}, m.env...))
-	check(err)
+	testbed.ExitOn(err)
 	defer f.Stop()
 
 	e.ClusterName, e.Region = m.direct.cluster, testbed.Region

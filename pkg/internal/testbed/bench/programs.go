@@ -23,7 +23,7 @@ func (p *programs) function() string {
 	}
 	if p.built["function"] == "" {
 		path, err := testbed.BuildFunction(p.dir)
-		check(err)
+		testbed.ExitOn(err)
 		p.built["function"] = path
 	}
 	return p.built["function"]
@@ -40,7 +40,7 @@ func (p *programs) tool(name string) string {
 
 func (p *programs) folder(name string) string {
 	dir := filepath.Join(p.dir, "bundles", name)
-	check(os.MkdirAll(dir, 0o755))
+	testbed.ExitOn(os.MkdirAll(dir, 0o755))
 	return dir
 }
 
@@ -51,7 +51,7 @@ func execute(env []string, program string, args ...string) sample {
 	cmd.Env, cmd.Stderr = env, &stderr
 
 	start := time.Now()
-	check(cmd.Start())
+	testbed.ExitOn(cmd.Start())
 	exited := make(chan error)
 	go func() { exited <- cmd.Wait() }()
 

@@ -98,7 +98,7 @@ func (r *rig) print(title, baseline string) {
 		fmt.Fprintf(table, "%s\t%s\t%.3f s\t%.3f-%.3f\t%s\t%d\t%d\t%s\t%.2f s\t%.2f s\n",
 			x.scenario, x.name, median, low, high, speed, len(x.requests), x.writes(), x.memory(), own, server)
 	}
-	check(table.Flush())
+	testbed.ExitOn(table.Flush())
 
 	if *verbose {
 		for _, x := range r.results {

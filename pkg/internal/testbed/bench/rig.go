@@ -44,11 +44,11 @@ func newRig(p *programs, options testbed.Options) *rig {
 	r := &rig{programs: p, options: options}
 	var err error
 	r.cluster, err = testbed.Start(context.Background(), options)
-	check(err)
+	testbed.ExitOn(err)
 	r.aws, err = testbed.NewAWS(r.cluster)
-	check(err)
+	testbed.ExitOn(err)
 	r.proxy, err = r.cluster.NewProxy()
-	check(err)
+	testbed.ExitOn(err)
 
 	distant := r.cluster.Config()
 	distant.Host = r.delay(distant.Host)
@@ -78,14 +78,14 @@ func (r *rig) close() {
 func (r *rig) delay(url string) string {
 	scheme, address, _ := strings.Cut(url, "://")
 	line, err := testbed.Delay(address, *roundTrip)
-	check(err)
+	testbed.ExitOn(err)
 	r.lines = append(r.lines, line)
 	return scheme + "://" + line.Addr
 }
 
 func (r *rig) route(name string, config *rest.Config) route {
 	r.aws.AddCluster(testbed.Region, name, config)
-	return route{name, r.cluster.Kubeconfig(fatal{}, config)}
+	return route{name, r.cluster.Kubeconfig(testbed.Standalone{}, config)}
 }
 
 // rounds yields the timed rounds after one that counts requests. That one is not timed, since the
@@ -122,15 +122,15 @@ func (r *rig) settle() {
 		return
 	}
 	var last string
-	testbed.Eventually(fatal{}, "the controllers to settle", func() bool {
+	testbed.Eventually(testbed.Standalone{}, "the controllers to settle", func() bool {
 		time.Sleep(400 * time.Millisecond)
 		// A list's resourceVersion is that of the whole store.
 		body, err := r.cluster.Read(context.Background(), "/api/v1/namespaces?limit=1")
-		check(err)
+		testbed.ExitOn(err)
 		var list struct {
 			Metadata struct{ ResourceVersion string }
 		}
-		check(json.Unmarshal(body, &list))
+		testbed.ExitOn(json.Unmarshal(body, &list))
 		settled := list.Metadata.ResourceVersion == last
 		last = list.Metadata.ResourceVersion
 		return settled
@@ -141,17 +141,17 @@ func (r *rig) settle() {
 // nobody wins by doing less. It returns their number.
 func (r *rig) verify(dir string) (count int) {
 	files, err := os.ReadDir(dir)
-	check(err)
+	testbed.ExitOn(err)
 	type collection struct{ apiVersion, kind, namespace string }
 	live := map[collection]map[string]*unstructured.Unstructured{}
 	for _, file := range files {
 		text, err := os.ReadFile(filepath.Join(dir, file.Name()))
-		check(err)
-		for _, want := range testbed.Parse(fatal{}, string(text)) {
+		testbed.ExitOn(err)
+		for _, want := range testbed.Parse(testbed.Standalone{}, string(text)) {
 			c := collection{want.GetAPIVersion(), want.GetKind(), want.GetNamespace()}
 			if live[c] == nil {
 				live[c] = map[string]*unstructured.Unstructured{}
-				for _, obj := range r.cluster.List(fatal{}, c.apiVersion, c.kind, c.namespace) {
+				for _, obj := range r.cluster.List(testbed.Standalone{}, c.apiVersion, c.kind, c.namespace) {
 					live[c][obj.GetName()] = &obj
 				}
 			}

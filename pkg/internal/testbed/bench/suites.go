@@ -71,23 +71,23 @@ func crowdedSuite(p *programs, _ []string) {
 	defer r.close()
 
 	const strangers = 5000
-	namespaces := map[string]string{"alone": r.cluster.Namespace(fatal{}), "crowded": r.cluster.Namespace(fatal{})}
+	namespaces := map[string]string{"alone": r.cluster.Namespace(testbed.Standalone{}), "crowded": r.cluster.Namespace(testbed.Standalone{})}
 	var group errgroup.Group
 	group.SetLimit(16)
 	for i := range strangers {
 		group.Go(func() error {
-			r.cluster.Create(fatal{}, "stranger", configMap(namespaces["crowded"], "stranger-"+strconv.Itoa(i)))
+			r.cluster.Create(testbed.Standalone{}, "stranger", configMap(namespaces["crowded"], "stranger-"+strconv.Itoa(i)))
 			return nil
 		})
 	}
-	check(group.Wait())
+	testbed.ExitOn(group.Wait())
 
 	for round := range r.rounds() {
 		for _, name := range []string{"alone", "crowded"} {
 			dir := r.folder(fmt.Sprintf("%s-%d", name, round))
 			for i := range 3 {
 				own := fmt.Sprintf("own-%d-%d", round, i)
-				check(os.WriteFile(filepath.Join(dir, own+".yaml"), []byte(configMap(namespaces[name], own)), 0o644))
+				testbed.ExitOn(os.WriteFile(filepath.Join(dir, own+".yaml"), []byte(configMap(namespaces[name], own)), 0o644))
 			}
 			r.measure("first apply", name, runFunction, task{dir, "apply"})
 			r.measure("unchanged", name, runFunction, task{dir, "list"})
@@ -103,7 +103,7 @@ func configMap(namespace, name string) string {
 
 func generate(dir, tag string) {
 	if *generator == "" {
-		check(testbed.Workload(dir, filepath.Base(dir), *apps, tag))
+		testbed.ExitOn(testbed.Workload(dir, filepath.Base(dir), *apps, tag))
 		return
 	}
 	execute(nil, *generator, dir, strconv.Itoa(*apps), tag)
