@@ -40,8 +40,8 @@ func (l *loader) build(o *Object, doc document.Document, decoder *document.Decod
 	if err := l.refuseSecretIdentity(doc); err != nil {
 		return atField(lineOf, err)
 	}
-	var mended mends
-	if err := l.fill(o, &unstructured.Unstructured{Object: fields}, &mended); err != nil {
+	var repaired repairs
+	if err := l.fill(o, &unstructured.Unstructured{Object: fields}, &repaired); err != nil {
 		if _, elsewhere := errors.AsType[*otherFileError](err); elsewhere {
 			return err
 		}
@@ -51,12 +51,12 @@ func (l *loader) build(o *Object, doc document.Document, decoder *document.Decod
 		}
 		return fault
 	}
-	o.Nulls, o.lostPorts = mended.nulls, mended.lostPorts
-	for _, warning := range mended.warnings {
+	o.Nulls, o.lostPorts = repaired.nulls, repaired.lostPorts
+	for _, warning := range repaired.warnings {
 		o.warnings = append(o.warnings, document.Error{Line: o.file.line(lineOf(warning.Field)), Cause: secrets.mask(warning.Error())})
 	}
 	if o.HoldsSecretValue {
-		o.unfilled, err = readUnfilled(o, doc, mended.valuesTexts)
+		o.unfilled, err = readUnfilled(o, doc, repaired.valuesTexts)
 	}
 	return err
 }
@@ -94,7 +94,7 @@ func (l *loader) refuseSecretIdentity(doc document.Document) error {
 	return nil
 }
 
-func (l *loader) fill(o *Object, body *unstructured.Unstructured, mended *mends) (err error) {
+func (l *loader) fill(o *Object, body *unstructured.Unstructured, repaired *repairs) (err error) {
 	if body.GetName() == "" && body.GetGenerateName() != "" {
 		body.SetName(l.names.next(body, l.plan.Namespace))
 	}
@@ -104,7 +104,7 @@ func (l *loader) fill(o *Object, body *unstructured.Unstructured, mended *mends)
 	}
 	o.Exported = isExported(body)
 	o.BoundByServer = body.GetAnnotations()["pv.kubernetes.io/bound-by-controller"] != ""
-	if err := mended.normalize(body); err != nil {
+	if err := repaired.normalize(body); err != nil {
 		return err
 	}
 	o.Annotations = body.GetAnnotations()
@@ -112,7 +112,7 @@ func (l *loader) fill(o *Object, body *unstructured.Unstructured, mended *mends)
 		return err
 	}
 	if isRelease(o.Ref) {
-		if err := l.planRelease(o, body, mended); err != nil {
+		if err := l.planRelease(o, body, repaired); err != nil {
 			return err
 		}
 	}
@@ -122,7 +122,7 @@ func (l *loader) fill(o *Object, body *unstructured.Unstructured, mended *mends)
 		return err
 	}
 	secrets := l.replacer.secrets
-	if bytes.Contains(o.JSON, []byte(secrets.prefix)) || slices.ContainsFunc(mended.nulls, func(path []string) bool { return secrets.standsIn(path[len(path)-1]) }) {
+	if bytes.Contains(o.JSON, []byte(secrets.prefix)) || slices.ContainsFunc(repaired.nulls, func(path []string) bool { return secrets.standsIn(path[len(path)-1]) }) {
 		return errSecretInKey
 	}
 	return nil

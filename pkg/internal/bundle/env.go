@@ -10,10 +10,10 @@ import (
 // envReference matches $(NAME), and $$, which escapes it.
 var envReference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
 
-// mendEnv leaves each variable the value that the kubelet would give it. The
+// repairEnv leaves each variable the value that the kubelet would give it. The
 // last entry of a name wins, but a $(NAME) above that reads the entry before
 // it, as in PATH=$(PATH):/opt. An entry that is read so stays, under another name.
-func (m *mends) mendEnv(l list) error {
+func (m *repairs) repairEnv(l list) error {
 	repeats := false
 	l.eachRepeat([]string{"name"}, func(int, int) { repeats = true })
 	if !repeats {
@@ -66,7 +66,7 @@ func (m *mends) mendEnv(l list) error {
 }
 
 // findOverridden maps each entry to the next one of its name. It drops those that only say the same again.
-func (m *mends) findOverridden(l list) (map[int]int, error) {
+func (m *repairs) findOverridden(l list) (map[int]int, error) {
 	overridden, inForce := map[int]int{}, map[string]int{}
 	for i, item := range l.items {
 		name := textOf(item, "name")

@@ -13,10 +13,10 @@ import (
 // Normalize rewrites an identified manifest into the form that server-side
 // apply treats as its author means it. It gives a pod nothing that the manifest
 // lacks, so what passed a tenants' policy still does.
-func Normalize(body *unstructured.Unstructured) error { return new(mends).normalize(body) }
+func Normalize(body *unstructured.Unstructured) error { return new(repairs).normalize(body) }
 
-// mends is what normalizing took out of a manifest, and is still of interest.
-type mends struct {
+// repairs is what normalizing took out of a manifest, and is still of interest.
+type repairs struct {
 	nulls    [][]string
 	warnings []FieldError
 	// lostPorts maps the second name of a container's port to its number.
@@ -25,14 +25,14 @@ type mends struct {
 	valuesTexts []string
 }
 
-func (m *mends) warn(field, format string, args ...any) {
+func (m *repairs) warn(field, format string, args ...any) {
 	const mostPerObject = 10
 	if len(m.warnings) < mostPerObject {
 		m.warnings = append(m.warnings, FieldError{Field: field, Cause: fmt.Sprintf(format, args...)})
 	}
 }
 
-func (m *mends) normalize(body *unstructured.Unstructured) (err error) {
+func (m *repairs) normalize(body *unstructured.Unstructured) (err error) {
 	kind, exported := body.GroupVersionKind().GroupKind(), isExported(body)
 	// What belongs to a controller goes first, so that a null in its place removes nothing.
 	dropLeftovers(body.Object, kind, exported)
@@ -47,7 +47,7 @@ func (m *mends) normalize(body *unstructured.Unstructured) (err error) {
 		return err
 	}
 	dropNulls(body.Object, kind)
-	if err := cmp.Or(m.mendLists(body.Object, kind), normalizeMetadata(mappingAt(body.Object, "metadata"))); err != nil {
+	if err := cmp.Or(m.repairLists(body.Object, kind), normalizeMetadata(mappingAt(body.Object, "metadata"))); err != nil {
 		return err
 	}
 	switch kind {

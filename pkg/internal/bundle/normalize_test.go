@@ -14,13 +14,13 @@ import (
 	"github.com/eksapply/eksapply/pkg/internal/policy"
 )
 
-// mend is a manifest and what is planned of it: its metadata besides the name,
+// repair is a manifest and what is planned of it: its metadata besides the name,
 // and its other fields. An empty want stands for given.
-type mend struct{ kind, metadata, given, wantMetadata, want string }
+type repair struct{ kind, metadata, given, wantMetadata, want string }
 
-func checkMends(t *testing.T, mends map[string]mend) {
+func checkRepairs(t *testing.T, repairs map[string]repair) {
 	t.Helper()
-	for name, c := range mends {
+	for name, c := range repairs {
 		t.Run(name, func(t *testing.T) {
 			apiVersion, kind, _ := strings.Cut(c.kind, " ")
 			if c.want == "" {
@@ -39,7 +39,7 @@ func inTemplate(spec string) string { return "spec: {template: {spec: {" + spec 
 
 func TestNulls(t *testing.T) {
 	const deployment = "apps/v1 Deployment"
-	checkMends(t, map[string]mend{
+	checkRepairs(t, map[string]repair{
 		"fields": {kind: deployment, metadata: "finalizers: ", given: "spec: {replicas: , template: {metadata: {creationTimestamp: null, annotations: }}}",
 			want: "spec: {template: {metadata: {}}}"},
 		"items": {kind: deployment, given: inTemplate("volumes: [null], containers: [null, {envFrom: [null, {prefix: a, secretRef: }]}]"),
@@ -88,10 +88,10 @@ func TestNullsAreRecorded(t *testing.T) {
 }
 
 func TestRepeats(t *testing.T) {
-	inContainer := func(given, want string) mend {
-		return mend{kind: "apps/v1 Deployment", given: inTemplate("initContainers: [{" + given + "}]"), want: inTemplate("initContainers: [{" + want + "}]")}
+	inContainer := func(given, want string) repair {
+		return repair{kind: "apps/v1 Deployment", given: inTemplate("initContainers: [{" + given + "}]"), want: inTemplate("initContainers: [{" + want + "}]")}
 	}
-	checkMends(t, map[string]mend{
+	checkRepairs(t, map[string]repair{
 		"a copy that is read between": inContainer("env: [&a {name: A, value: a}, {name: B, value: $(A)}, *a]", "env: [{name: A, value: a}, {name: B, value: $(A)}]"),
 		"a value that extends itself": inContainer("env: [{name: A, valueFrom: {fieldRef: {}}}, {name: A, value: '$(A):$$(A)'}]",
 			"env: [{name: EKSAPPLY_0_A, valueFrom: {fieldRef: {}}}, {name: A, value: '$(EKSAPPLY_0_A):$$(A)'}]"),
@@ -117,7 +117,7 @@ func TestARepeatOnlyWarnsEvenWhenStrict(t *testing.T) {
 	wantEqual(t, plan.Warnings, []string{"spec.containers[1].env[2] repeats ***: the later value is applied [Pod default/a, a.yaml:10]"})
 }
 
-func TestARepeatThatCannotBeMendedIsRefused(t *testing.T) {
+func TestARepeatThatCannotBeRepairedIsRefused(t *testing.T) {
 	pod := func(container string) string {
 		return manifest("v1", "Pod", "name: a, labels: {app: a}", "spec: {containers: [{"+container+"}]}")
 	}
@@ -165,7 +165,7 @@ func environment(variables []variable) map[string]string {
 	return values
 }
 
-func TestMendedVariablesKeepTheirValues(t *testing.T) {
+func TestRepairedVariablesKeepTheirValues(t *testing.T) {
 	anyVariable := rapid.Custom(func(t *rapid.T) variable {
 		pieces := rapid.SliceOfN(rapid.SampledFrom([]string{"$(A)", "$(B)", "$(C)", "$", "$(", ")", "x", "y"}), 0, 3).Draw(t, "pieces")
 		return variable{rapid.SampledFrom([]string{"A", "B", "C", "EKSAPPLY_0_A"}).Draw(t, "name"), strings.Join(pieces, "")}
@@ -177,23 +177,23 @@ func TestMendedVariablesKeepTheirValues(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		var mended []variable
+		var repaired []variable
 		for _, v := range plan.Objects[0].PodSpec().Containers[0].Env {
-			mended = append(mended, variable{v.Name, v.Value})
+			repaired = append(repaired, variable{v.Name, v.Value})
 		}
-		got := environment(mended)
-		if len(got) != len(mended) {
-			t.Fatalf("a name is still repeated in %v", mended)
+		got := environment(repaired)
+		if len(got) != len(repaired) {
+			t.Fatalf("a name is still repeated in %v", repaired)
 		}
 		for name, want := range environment(given) {
 			if value, defined := got[name]; !defined || value != want {
-				t.Fatalf("%s is %q, want %q, of %v", name, value, want, mended)
+				t.Fatalf("%s is %q, want %q, of %v", name, value, want, repaired)
 			}
 		}
 	})
 }
 
-func TestNoMendGetsATenantPastThePolicy(t *testing.T) {
+func TestNoRepairGetsATenantPastThePolicy(t *testing.T) {
 	rules := policy.Default()
 	rules.Block.RunAsRoot = true
 	rules.PodDefaults = map[string]any{"securityContext": map[string]any{"runAsNonRoot": true}, "nodeSelector": map[string]any{"pool": "tenants"}}
@@ -233,7 +233,7 @@ func TestPlaceholderCAs(t *testing.T) {
 		return "caBundle: " + base64.StdEncoding.EncodeToString([]byte("# ours\n-----BEGIN CERTIFICATE-----\n"+content+"-----END CERTIFICATE-----\n"))
 	}
 	sound := ca("MIIB\n")
-	checkMends(t, map[string]mend{
+	checkRepairs(t, map[string]repair{
 		"a line end":          {kind: service, given: "spec: {caBundle: Cg==}", want: "spec: {}"},
 		"an empty PEM":        {kind: service, given: "spec: {" + ca("") + "}", want: "spec: {}"},
 		"one of two":          {kind: webhooks, given: "webhooks: [{name: a, clientConfig: {" + sound + "}}, {name: b, clientConfig: {caBundle: ''}}]", want: "webhooks: [{name: a, clientConfig: {" + sound + "}}, {name: b, clientConfig: {}}]"},
@@ -252,7 +252,7 @@ func TestLeftoversOfAnExport(t *testing.T) {
 		pod       = "spec: {nodeName: b, volumes: [{name: kube-api-access-x7k2p}, {name: v}], containers: [{volumeMounts: [{name: kube-api-access-x7k2p}]}]}"
 		token     = "type: kubernetes.io/service-account-token\n"
 	)
-	checkMends(t, map[string]mend{
+	checkRepairs(t, map[string]repair{
 		"a volume's claim": {kind: "v1 PersistentVolume", given: "spec: {claimRef: {name: b, uid: u, resourceVersion: '1'}}", want: "spec: {claimRef: {name: b}}"},
 		"a claim's node": {kind: "v1 PersistentVolumeClaim", metadata: "annotations: {volume.kubernetes.io/storage-provisioner: a, " + node + "}",
 			given: "spec: {volumeName: v}"},

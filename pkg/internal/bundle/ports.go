@@ -14,8 +14,8 @@ import (
 // portUsers are the parts of a container that may name one of its ports.
 var portUsers = []string{"livenessProbe.", "readinessProbe.", "startupProbe.", "lifecycle.postStart.", "lifecycle.preStop."}
 
-// mendPorts joins a container's entries for one port. Only the first name can stay.
-func (m *mends) mendPorts(l list) (err error) {
+// repairPorts joins a container's entries for one port. Only the first name can stay.
+func (m *repairs) repairPorts(l list) (err error) {
 	l.eachRepeat([]string{"containerPort", "protocol"}, func(first, repeat int) {
 		kept, again, at := l.items[first].(map[string]any), l.items[repeat].(map[string]any), itemPath(l.path, repeat)
 		for field, value := range again {
@@ -37,7 +37,7 @@ func (m *mends) mendPorts(l list) (err error) {
 	return err
 }
 
-func (m *mends) losePortName(container map[string]any, name string, number any) {
+func (m *repairs) losePortName(container map[string]any, name string, number any) {
 	if m.lostPorts == nil {
 		m.lostPorts = map[string]any{}
 	}

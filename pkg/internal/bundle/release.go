@@ -53,7 +53,7 @@ func isRelease(ref object.Ref) bool {
 }
 
 // planRelease sets o.Release, and leaves in body only what the release installs.
-func (l *loader) planRelease(o *Object, body *unstructured.Unstructured, mended *mends) error {
+func (l *loader) planRelease(o *Object, body *unstructured.Unstructured, repaired *repairs) error {
 	if err := checkReleaseHead(o.Ref, body.Object); err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (l *loader) planRelease(o *Object, body *unstructured.Unstructured, mended 
 	if err := release.checkSource(); err != nil {
 		return err
 	}
-	if release.Values, err = l.mergeValues(o, spec, mended); err != nil {
+	if release.Values, err = l.mergeValues(o, spec, repaired); err != nil {
 		return err
 	}
 	if isPath(release.Chart) {
@@ -74,11 +74,11 @@ func (l *loader) planRelease(o *Object, body *unstructured.Unstructured, mended 
 			return err
 		}
 		if release.Version != "" {
-			mended.warn("spec.version", "has no effect on a chart in the bundle")
+			repaired.warn("spec.version", "has no effect on a chart in the bundle")
 		}
 		release.Archive, release.ArchiveDigest, release.Version = chart.archive, chart.digest, ""
 	}
-	o.Release, mended.nulls = release, nil
+	o.Release, repaired.nulls = release, nil
 	body.Object = release.manifest(o.Ref)
 	return nil
 }

@@ -18,7 +18,7 @@ type listRule struct {
 	// in is the pattern of the mappings that hold the list.
 	in, name string
 	// mend, if set, resolves the repeats that server-side apply would refuse.
-	mend func(*mends, list) error
+	mend func(*repairs, list) error
 }
 
 // list is one list of a manifest. A mend drops an item by making it nil.
@@ -32,9 +32,9 @@ var (
 	metadataLists = []listRule{{"metadata.", "finalizers", dropCopies()}, {"metadata.", "ownerReferences", dropCopies("uid")}}
 
 	containerLists = []listRule{
-		{"", "env", (*mends).mendEnv},
+		{"", "env", (*repairs).repairEnv},
 		{"", "envFrom", nil},
-		{"", "ports", (*mends).mendPorts},
+		{"", "ports", (*repairs).repairPorts},
 		{"", "volumeMounts", dropCopies("mountPath")},
 		{"", "volumeDevices", dropCopies("devicePath")},
 		{"resources.", "claims", dropCopies("name")},
@@ -43,7 +43,7 @@ var (
 		{"", "containers", nil},
 		{"", "initContainers", nil},
 		{"", "tolerations", nil},
-		{"", "hostAliases", (*mends).mendHostAliases},
+		{"", "hostAliases", (*repairs).mendHostAliases},
 		{"", "imagePullSecrets", dropCopies("name")},
 		{"", "volumes", dropCopies("name")},
 		{"", "resourceClaims", dropCopies("name")},
@@ -76,8 +76,8 @@ var (
 	}
 )
 
-// mendLists returns the first repeat that cannot be mended without losing something.
-func (m *mends) mendLists(body map[string]any, kind schema.GroupKind) (err error) {
+// repairLists returns the first repeat that cannot be repaired without losing something.
+func (m *repairs) repairLists(body map[string]any, kind schema.GroupKind) (err error) {
 	follow := func(rules []listRule) func(map[string]any, string) {
 		return func(fields map[string]any, at string) {
 			for _, rule := range rules {
@@ -140,10 +140,10 @@ func keyOf(item any, keyFields []string) (key [2]any, sound bool) {
 	return key, isMapping
 }
 
-// dropCopies mends a list in which two different items with one key are a
+// dropCopies repairs a list in which two different items with one key are a
 // mistake, which the server names.
-func dropCopies(keyFields ...string) func(*mends, list) error {
-	return func(m *mends, l list) error {
+func dropCopies(keyFields ...string) func(*repairs, list) error {
+	return func(m *repairs, l list) error {
 		l.eachRepeat(keyFields, func(first, repeat int) {
 			if equalBesides(keyFields, l.items[first], l.items[repeat]) {
 				l.items[repeat] = nil
@@ -170,7 +170,7 @@ func equalBesides(keyFields []string, a, b any) bool {
 }
 
 // mendHostAliases joins the lines of /etc/hosts that have one address.
-func (m *mends) mendHostAliases(l list) error {
+func (m *repairs) mendHostAliases(l list) error {
 	l.eachRepeat([]string{"ip"}, func(first, repeat int) {
 		kept, again := l.items[first].(map[string]any), l.items[repeat].(map[string]any)
 		names, keptIsList := kept["hostnames"].([]any)

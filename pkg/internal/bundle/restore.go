@@ -111,12 +111,12 @@ func (o *Object) normalizeAnew(manifest []byte) (err error) {
 	if _, err := Identify(body, cmp.Or(o.Namespace, "default")); err != nil {
 		return err
 	}
-	var mended mends
-	if err := mended.normalize(body); err != nil {
+	var repaired repairs
+	if err := repaired.normalize(body); err != nil {
 		return err
 	}
 	body.SetNamespace("")
-	o.Annotations, o.Nulls = body.GetAnnotations(), mended.nulls
+	o.Annotations, o.Nulls = body.GetAnnotations(), repaired.nulls
 	o.JSON, err = encode(body.Object)
 	return err
 }

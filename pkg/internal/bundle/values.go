@@ -19,7 +19,7 @@ func (e *otherFileError) Unwrap() error { return e.error }
 var errSecretInKey = errors.New("a secret replacement stands in a key: it can only be part of a value")
 
 // mergeValues returns a release's values as JSON.
-func (l *loader) mergeValues(o *Object, spec *releaseSpec, mended *mends) ([]byte, error) {
+func (l *loader) mergeValues(o *Object, spec *releaseSpec, repaired *repairs) ([]byte, error) {
 	merged := map[string]any{}
 	decoder := document.Decoder{Rewrite: l.secretFiller(o)}
 	for i, written := range spec.valuesFiles {
@@ -39,7 +39,7 @@ func (l *loader) mergeValues(o *Object, spec *releaseSpec, mended *mends) ([]byt
 		if err := l.mergeFile(merged, file, raw, &decoder); err != nil {
 			return nil, &otherFileError{file, err}
 		}
-		mended.valuesTexts = append(mended.valuesTexts, file.text)
+		repaired.valuesTexts = append(repaired.valuesTexts, file.text)
 	}
 	overlay(merged, spec.values)
 	return encode(merged)
