@@ -113,7 +113,7 @@ func (b *bundleFlags) open(ctx context.Context) (applier.Bundle, error) {
 		}
 		b.paths = []string{"."}
 	}
-	return openSources(ctx, b.paths)
+	return openSources(ctx, b.paths, b.kustomize)
 }
 
 func (b *bundleFlags) settings(ctx context.Context) (*applier.Settings, error) {

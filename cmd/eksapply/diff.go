@@ -105,7 +105,8 @@ func (d *diffFlags) add(command *cobra.Command) {
 func (d *diffFlags) print(found reviewed, err error) error {
 	warnings := slices.Concat(found.Report.Warnings, found.Cautions)
 	if d.format == formatJSON {
-		if printWarnings(warnings...); err != nil {
+		printWarnings(warnings...)
+		if err != nil {
 			return err
 		}
 		return printJSON(handler.ApplyResult(found.Report, found.phase))
@@ -162,7 +163,8 @@ func (f *diffFormat) String() string { return string(*f) }
 func (f *diffFormat) Type() string   { return "format" }
 
 func (f *diffFormat) Set(format string) error {
-	if *f = diffFormat(format); format != formatJSON && format != formatMarkdown {
+	*f = diffFormat(format)
+	if format != formatJSON && format != formatMarkdown {
 		return errors.New("the formats are json and markdown")
 	}
 	return nil

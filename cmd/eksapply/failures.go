@@ -25,7 +25,8 @@ func byObject(err error, report *object.Report) error {
 	rest, place := message, map[object.Ref]int{}
 	for _, entry := range failed {
 		worded := entry.Err(object.ApplyFailed).Error()
-		if place[entry.Ref] = strings.Index(message, worded); place[entry.Ref] < 0 {
+		place[entry.Ref] = strings.Index(message, worded)
+		if place[entry.Ref] < 0 {
 			place[entry.Ref] = len(message)
 			unlisted++
 		}

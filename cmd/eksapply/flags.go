@@ -22,7 +22,8 @@ func (j *jsonFlag) String() string { return "" }
 func (j *jsonFlag) Type() string   { return "json" }
 
 func (j *jsonFlag) Set(format string) error {
-	if *j = format == "json"; !*j {
+	*j = format == "json"
+	if !*j {
 		return errors.New("the only format is json")
 	}
 	return nil
@@ -78,7 +79,8 @@ func (d *dryRunFlag) Type() string     { return "bool" }
 func (d *dryRunFlag) IsBoolFlag() bool { return true }
 
 func (d *dryRunFlag) Set(text string) error {
-	if *d = text == "true" || text == "server"; !*d && text != "false" && text != "none" {
+	*d = text == "true" || text == "server"
+	if !*d && text != "false" && text != "none" {
 		return errors.New("give it no value; without a cluster, use `eksapply plan`")
 	}
 	return nil

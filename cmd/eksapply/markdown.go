@@ -61,7 +61,8 @@ func (c comment) within(most shares) string {
 	for _, item := range c.items {
 		rows = append(rows, item.row())
 	}
-	if rows = fitting(rows, min(most.table, most.all-text.Len())); len(rows) > 0 {
+	rows = fitting(rows, min(most.table, most.all-text.Len()))
+	if len(rows) > 0 {
 		text.WriteString("\n| action | object | lines | source or reason |\n| --- | --- | --- | --- |\n" + strings.Join(rows, "\n") + "\n")
 	}
 	leave(len(c.items)-len(rows), "the last %s of the table", "row")
@@ -77,7 +78,8 @@ func (c comment) within(most shares) string {
 			dropped++
 			continue
 		}
-		if text.WriteString(details); len(lines) < len(item.lines) {
+		text.WriteString(details)
+		if len(lines) < len(item.lines) {
 			cut++
 		}
 	}
@@ -94,7 +96,8 @@ func (c comment) within(most shares) string {
 func fitting(lines []string, bytes int) (kept []string) {
 	for _, line := range lines {
 		line = printable(line)
-		if bytes -= len(line) + 1; bytes < 0 {
+		bytes -= len(line) + 1
+		if bytes < 0 {
 			break
 		}
 		kept = append(kept, line)

@@ -30,7 +30,8 @@ func rollbackCommand() *cobra.Command {
 		Use:   "rollback NAME|STACK/LOGICALID [REVISION]",
 		Short: "Take a set back to an earlier revision; by default the last good one",
 		RunE: func(command *cobra.Command, args []string) (err error) {
-			if args = wait.takeFrom(command, args); len(args) < 1 || len(args) > 2 {
+			args = wait.takeFrom(command, args)
+			if len(args) < 1 || len(args) > 2 {
 				return errors.New("name one set, and perhaps a revision; `eksapply history NAME` lists them")
 			}
 			if len(args) == 2 {

@@ -38,7 +38,8 @@ func laidOut(text string, full bool) string {
 		if node.Kind == yaml.ScalarNode && strings.Contains(node.Value, "\n") {
 			standIn := rand.Text()
 			block, endsLine := strings.CutSuffix(node.Value, "\n")
-			if blocks[standIn] = block; endsLine {
+			blocks[standIn] = block
+			if endsLine {
 				standIn += "\n"
 			}
 			node.Value, node.Style = standIn, yaml.LiteralStyle

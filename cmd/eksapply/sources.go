@@ -17,14 +17,14 @@ import (
 	"github.com/eksapply/eksapply/pkg/cloud"
 )
 
-// openSources returns the bundle that the values of -f make.
-func openSources(ctx context.Context, sources []string) (applier.Bundle, error) {
+// openSources returns the bundle that the values of -f make. kustomize is that of -k.
+func openSources(ctx context.Context, sources []string, kustomize string) (applier.Bundle, error) {
 	var parts []applier.Part
 	for i, source := range sources {
 		if slices.ContainsFunc(sources[:i], func(earlier string) bool { return filepath.Clean(earlier) == filepath.Clean(source) }) {
 			return applier.Bundle{}, fmt.Errorf("-f: %s is given twice", nameOfSource(source))
 		}
-		part, err := openSource(ctx, source)
+		part, err := openSource(ctx, source, kustomize)
 		if err != nil {
 			return applier.Bundle{}, fmt.Errorf("-f: %w", err)
 		}
@@ -41,13 +41,13 @@ func openSources(ctx context.Context, sources []string) (applier.Bundle, error) 
 	}
 }
 
-func openSource(ctx context.Context, source string) (applier.Part, error) {
+func openSource(ctx context.Context, source, kustomize string) (applier.Part, error) {
 	if source == "-" {
 		return readText(os.Stdin)
 	}
 	switch info, err := os.Stat(source); {
 	case err != nil && isURL(source):
-		return download(ctx, source)
+		return download(ctx, source, kustomize)
 	case errors.Is(err, fs.ErrNotExist):
 		return applier.Part{}, fmt.Errorf("there is no file or folder %q", source)
 	case err == nil && info.IsDir():
@@ -69,7 +69,7 @@ func readText(input io.Reader) (applier.Part, error) {
 
 func isURL(source string) bool { return strings.Contains(source, "://") }
 
-func download(ctx context.Context, address string) (_ applier.Part, err error) {
+func download(ctx context.Context, address, kustomize string) (_ applier.Part, err error) {
 	account := &cloud.Account{} // HTTPS needs no AWS configuration, so a broken one must not stop it
 	if strings.HasPrefix(address, "s3://") {
 		if account, err = loadAccount(ctx); err != nil {
@@ -77,7 +77,7 @@ func download(ctx context.Context, address string) (_ applier.Part, err error) {
 		}
 	}
 	fetched, err := account.Fetch(ctx, address)
-	return applier.Part{Files: fetched.Files, Text: fetched.Text}, err
+	return applier.Part{Files: fetched.FilesFor(kustomize), Text: fetched.Text}, err
 }
 
 // nameOfSource leaves out the parts of a URL that may grant access.

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,10 +27,8 @@ func validateCommand() *cobra.Command {
 			var plan *applier.Plan
 			if bundle.isGiven() {
 				plan, err = bundle.plan(command)
-			} else if args = wait.takeFrom(command, args); len(args) == 1 && bundle.name == "" {
-				bundle.name = args[0]
-			} else if len(args) > 0 || bundle.name == "" {
-				err = errors.New("give a bundle with -f, or the name of one set")
+			} else {
+				bundle.name, err = setToValidate(command, bundle.name, wait.takeFrom(command, args))
 			}
 			if err != nil {
 				return err
@@ -65,4 +64,20 @@ func validateCommand() *cobra.Command {
 		return nil
 	}
 	return command
+}
+
+// setToValidate returns the one name among --name and the arguments.
+func setToValidate(command *cobra.Command, nameFlag string, names []string) (string, error) {
+	if nameFlag != "" {
+		names = append(names, nameFlag)
+	}
+	if len(names) != 1 || names[0] == "" {
+		return "", errors.New("give a bundle with -f, or the name of one set")
+	}
+	for _, flag := range []string{"set", "values", "namespace"} {
+		if command.Flags().Changed(flag) {
+			return "", fmt.Errorf("--%s is for a bundle: give one with -f, or leave the flag out to validate the set as it was applied", flag)
+		}
+	}
+	return names[0], nil
 }

@@ -158,8 +158,8 @@ func TestARevisionHoldsNoSecretValue(t *testing.T) {
 		return manifest("Secret/login", "stringData: {user: "+user+", password: '{{PASSWORD}}'}")
 	}
 	s.secrets = map[string]string{"{{PASSWORD}}": "first-password"}
-	s.apply(login("ann"))
-	s.apply(login("bob"))
+	s.apply(login("one"))
+	s.apply(login("two"))
 	for _, plan := range s.storedPlans() {
 		packed, _ := base64.StdEncoding.DecodeString(s.pick(&plan, ".data.plan"))
 		unzipper, err := gzip.NewReader(bytes.NewReader(packed))
@@ -179,7 +179,7 @@ func TestARevisionHoldsNoSecretValue(t *testing.T) {
 
 	s.secrets = map[string]string{"{{PASSWORD}}": "rotated"}
 	s.must(s.rollBack(0))
-	s.wantField("Secret/login", ".data", `{"password":"cm90YXRlZA==","user":"YW5u"}`)
+	s.wantField("Secret/login", ".data", `{"password":"cm90YXRlZA==","user":"b25l"}`)
 }
 
 func TestAPlanThatCannotBeStoredCostsOnlyAWarning(t *testing.T) {

@@ -1,8 +1,11 @@
 package e2e_test
 
 import (
+	"archive/zip"
+	"bytes"
 	"path/filepath"
 	"testing"
+	"testing/fstest"
 )
 
 func TestEveryCommandThatTakesABundleBuildsAKustomization(t *testing.T) {
@@ -27,4 +30,19 @@ func TestEveryCommandThatTakesABundleBuildsAKustomization(t *testing.T) {
 	s.prints(0, "teardown -k prod", "deleted   ConfigMap NS/web")
 	_, refusal = s.run(1, "plan -k ../shop/prod")
 	contains(t, refusal, "as -f")
+}
+
+func TestTheToolFindsAKustomizationFromEitherRootOfAZip(t *testing.T) {
+	s := newShell(t, nil)
+	var zipped bytes.Buffer
+	archive := zip.NewWriter(&zipped)
+	must(t, archive.AddFS(fstest.MapFS{
+		"k8s/prod/kustomization.yaml": {Data: []byte("resources: [a.yaml]")},
+		"k8s/prod/a.yaml":             {Data: []byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}")},
+	}))
+	must(t, archive.Close())
+	account.PutObject(s.ns, "k8s.zip", zipped.Bytes())
+	for _, folder := range []string{"prod", "k8s/prod"} {
+		s.prints(0, "plan -f s3://NS/k8s.zip -k "+folder, "1 to apply")
+	}
 }

@@ -29,6 +29,8 @@ func TestTheToolGoesBackAndFindsDrift(t *testing.T) {
 	s.prints(0, "history NS", "REVISION", "1 created", "back to 1, 1 updated")
 	s.prints(0, "history NS -o json", `"rollbackTo": 1`)
 	s.prints(0, "validate NS --wait 30s", "1 ready")
+	_, refusal = s.run(1, "validate NS --set TAG=2")
+	contains(t, refusal, "--set is for a bundle")
 
 	s.prints(0, "drift NS", "No drift: 1 set checked")
 	cluster.Patch(t, "kubectl-edit", cluster.Get(t, "v1", "ConfigMap", s.ns, "web"), `{"data": {"tag": "9", "key": "typed"}}`)

@@ -20,7 +20,7 @@ var (
 	rounds      = flag.Int("rounds", 3, "timed rounds, of which the median is shown")
 	roundTrip   = flag.Duration("round-trip", 10*time.Millisecond, "delay to the API server and to EKS, there and back")
 	controllers = flag.Bool("controllers", false, "run the controller manager in the apply and crowded suites too")
-	suiteList   = flag.String("suites", "apply,validate,drift,crowded,charts,cdk,memory", "what to measure")
+	suiteList   = flag.String("suites", "apply,validate,drift,crowded,charts,cdk", "what to measure; memory is a further suite, and takes long")
 	entryList   = flag.String("contestants", "function,kubectl,flux,floor", "who takes part in the apply suite")
 	generator   = flag.String("generator", "", "a `program` that writes the bundle when run as PROGRAM DIR APPS TAG, into a namespace named after DIR")
 	prebuilt    = flag.String("function", "", "a function `binary` to use in place of building lambda/bootstrap")
