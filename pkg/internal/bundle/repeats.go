@@ -17,11 +17,11 @@ import (
 type listRule struct {
 	// in is the pattern of the mappings that hold the list.
 	in, name string
-	// mend, if set, resolves the repeats that server-side apply would refuse.
-	mend func(*repairs, list) error
+	// repair, if set, resolves the repeats that server-side apply would refuse.
+	repair func(*repairs, list) error
 }
 
-// list is one list of a manifest. A mend drops an item by making it nil.
+// list is one list of a manifest. A repair drops an item by making it nil.
 type list struct {
 	holder map[string]any
 	path   string
@@ -43,7 +43,7 @@ var (
 		{"", "containers", nil},
 		{"", "initContainers", nil},
 		{"", "tolerations", nil},
-		{"", "hostAliases", (*repairs).mendHostAliases},
+		{"", "hostAliases", (*repairs).repairHostAliases},
 		{"", "imagePullSecrets", dropCopies("name")},
 		{"", "volumes", dropCopies("name")},
 		{"", "resourceClaims", dropCopies("name")},
@@ -82,8 +82,8 @@ func (m *repairs) repairLists(body map[string]any, kind schema.GroupKind) (err e
 		return func(fields map[string]any, at string) {
 			for _, rule := range rules {
 				eachMapping(fields, at, rule.in, func(holder map[string]any, at string) {
-					if items, _ := holder[rule.name].([]any); len(items) > 1 && rule.mend != nil && err == nil {
-						err = rule.mend(m, list{holder, at + rule.name, items})
+					if items, _ := holder[rule.name].([]any); len(items) > 1 && rule.repair != nil && err == nil {
+						err = rule.repair(m, list{holder, at + rule.name, items})
 					}
 					dropItems(holder, rule.name, func(item any) bool { return item == nil })
 				})
@@ -169,8 +169,8 @@ func equalBesides(keyFields []string, a, b any) bool {
 	return within(b, a) && within(a, b)
 }
 
-// mendHostAliases joins the lines of /etc/hosts that have one address.
-func (m *repairs) mendHostAliases(l list) error {
+// repairHostAliases joins the lines of /etc/hosts that have one address.
+func (m *repairs) repairHostAliases(l list) error {
 	l.eachRepeat([]string{"ip"}, func(first, repeat int) {
 		kept, again := l.items[first].(map[string]any), l.items[repeat].(map[string]any)
 		names, keptIsList := kept["hostnames"].([]any)
