@@ -101,7 +101,8 @@ func (r *rig) kubectl(input string, args ...string) {
 		r.Fatal(err)
 	}
 	cmd := exec.Command(program, append(args, "--kubeconfig", cluster.Kubeconfig(r, cluster.Config()))...)
-	cmd.Env, cmd.Stdin = []string{"HOME=" + r.TempDir()}, strings.NewReader(r.expand(input))
+	// Without the marker, kubectl 1.30 takes YAML that starts with a brace for JSON.
+	cmd.Env, cmd.Stdin = []string{"HOME=" + r.TempDir()}, strings.NewReader("---\n"+r.expand(input))
 	if output, err := cmd.CombinedOutput(); err != nil {
 		r.Fatalf("kubectl %v: %v\n%s", args, err, output)
 	}
