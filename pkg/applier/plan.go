@@ -85,8 +85,13 @@ func setOf(settings bundle.Settings) Set {
 // applied many times, and to several clusters at once.
 type Plan struct {
 	plan *bundle.Plan
-	// These two are the bundle's Secrets and SecretReferences.
-	secrets, references map[string]string
+	// A pointer, so that a Plan can be compared.
+	secrets *knownSecrets
+}
+
+// knownSecrets are a bundle's Secrets and SecretReferences.
+type knownSecrets struct {
+	values, references map[string]string
 }
 
 // NewPlan plans a bundle without a cluster. It reports every fault that it finds as one InvalidInput.
@@ -119,7 +124,7 @@ func NewPlan(b Bundle) (*Plan, error) {
 	if err := deploy.CheckSources(plan); err != nil {
 		return nil, err
 	}
-	return &Plan{plan, maps.Clone(b.Secrets), maps.Clone(b.SecretReferences)}, nil
+	return &Plan{plan, &knownSecrets{maps.Clone(b.Secrets), maps.Clone(b.SecretReferences)}}, nil
 }
 
 // BundleFiles lists the files of a folder that NewPlan may read, with any replacements and any

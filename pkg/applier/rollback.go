@@ -124,7 +124,7 @@ func (c *Cluster) applyOrRollBack(ctx context.Context, plan *Plan, options Apply
 	}
 	var failure error
 	report.Rollback, failure = c.Rollback(ctx, plan.Set(), RollbackOptions{
-		Live: report.Revision, Wait: options.Wait, Secrets: plan.secretsOr(options.Secrets), Caller: options.Origin.Caller,
+		Live: report.Revision, Wait: options.Wait, Secrets: plan.secrets.or(options.Secrets), Caller: options.Origin.Caller,
 	})
 	// Only the apply's error is wrapped, so that the class stays its own.
 	switch to := report.Rollback.RolledBackTo; {
@@ -137,12 +137,12 @@ func (c *Cluster) applyOrRollBack(ctx context.Context, plan *Plan, options Apply
 	}
 }
 
-// secretsOr takes from the plan the values of the references that it has too, and the rest from the source.
-func (p *Plan) secretsOr(source SecretSource) SecretSource {
+// or answers with the known values where the reference is the same, and asks the source for the rest.
+func (k *knownSecrets) or(source SecretSource) SecretSource {
 	return func(ctx context.Context, references map[string]string) (map[string]string, error) {
 		values, lacking := map[string]string{}, maps.Clone(references)
 		for _, key := range slices.Collect(maps.Keys(references)) {
-			if value, known := p.secrets[key]; known && p.references[key] == references[key] {
+			if value, known := k.values[key]; known && k.references[key] == references[key] {
 				values[key] = value
 				delete(lacking, key)
 			}
