@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -141,8 +140,8 @@ func (c *Cluster) applyOrRollBack(ctx context.Context, plan *Plan, options Apply
 func (k *knownSecrets) or(source SecretSource) SecretSource {
 	return func(ctx context.Context, references map[string]string) (map[string]string, error) {
 		values, lacking := map[string]string{}, maps.Clone(references)
-		for _, key := range slices.Collect(maps.Keys(references)) {
-			if value, known := k.values[key]; known && k.references[key] == references[key] {
+		for key, reference := range references {
+			if value, known := k.values[key]; known && k.references[key] == reference {
 				values[key] = value
 				delete(lacking, key)
 			}
