@@ -319,6 +319,28 @@ func TestRollbackOnFailureGoesBackAndStillFails(t *testing.T) {
 	s.wantError(err, object.InvalidInput, "give the set a name")
 }
 
+func TestRollbackOnFailureFetchesOnlyTheSecretsWhoseReferenceChanged(t *testing.T) {
+	s := newScene(t).rollingBackOnFailure().waiting(time.Minute)
+	login := manifest("Secret/login", "stringData: {user: '{{USER}}', password: '{{PASSWORD}}'}")
+	s.secrets = map[string]string{"{{USER}}": "shop-user", "{{PASSWORD}}": "old-password"}
+	s.references = map[string]string{"{{USER}}": "ssm:/user", "{{PASSWORD}}": "ssm:/old"}
+	s.apply(login)
+	before := s.pick(s.get("Secret/login"), ".data")
+
+	var asked map[string]string
+	s.options.Secrets = func(_ context.Context, references map[string]string) (map[string]string, error) {
+		asked = references
+		return map[string]string{"{{PASSWORD}}": "old-password"}, nil
+	}
+	s.secrets["{{PASSWORD}}"], s.references["{{PASSWORD}}"] = "new-password", "ssm:/new"
+	_, err := s.try(login, job("check", "testbed/job: fail", "x"))
+	s.wantError(err, object.NotReady, "rolled back to revision 1")
+	s.wantField("Secret/login", ".data", before)
+	if len(asked) != 1 || asked["{{PASSWORD}}"] != "ssm:/old" {
+		t.Errorf("the source was asked for %v, want only the old password", asked)
+	}
+}
+
 // The failed run did not make the revision that is live, so the one before that is no place to go.
 func TestRollbackOnFailureOfAnUnchangedPlanStaysWhereItIs(t *testing.T) {
 	s := newScene(t)

@@ -31,12 +31,13 @@ type scene struct {
 	proxy  *testbed.Proxy
 	config *rest.Config
 
-	set     string
-	adopt   bool
-	values  map[string]string
-	secrets map[string]string
-	options applier.ApplyOptions
-	connect applier.Options
+	set        string
+	adopt      bool
+	values     map[string]string
+	secrets    map[string]string
+	references map[string]string
+	options    applier.ApplyOptions
+	connect    applier.Options
 	// limit is the deadline of one run.
 	limit time.Duration
 	// expiry, once closed, ends a run as its deadline would.
@@ -87,7 +88,8 @@ func (s scene) plan(manifests ...string) *applier.Plan {
 		files[name].Data = append(files[name].Data, s.here(text)...)
 	}
 	plan, err := applier.NewPlan(applier.Bundle{
-		Files: files, Namespace: s.ns, SetName: s.set, RecordNamespace: s.ns, Adopt: &s.adopt, Replacements: s.values, Secrets: s.secrets,
+		Files: files, Namespace: s.ns, SetName: s.set, RecordNamespace: s.ns, Adopt: &s.adopt, Replacements: s.values,
+		Secrets: s.secrets, SecretReferences: s.references,
 	})
 	if err != nil {
 		s.Fatal(err)
