@@ -30,7 +30,7 @@ tools:
 	@infra/tools/fetch.sh cluster
 
 demo: tools
-	@go run ./pkg/internal/testbed/demo
+	@go run ./internal/testbed/demo
 
 # Tests wait on the cluster more than they compute, and Go cannot see what a cached result depended on.
 # Compiling Helm takes minutes, and so comes first: beside the tests it would starve those that wait.
@@ -46,13 +46,13 @@ test-helm: tools
 # Its interrupted sets each wait out a lease, so many run at once.
 test-upgrade: tools
 	@infra/release/function.sh
-	go test -tags upgrade -count=1 -parallel 16 -run '^TestUpgrade' ./pkg/internal/e2e
+	go test -tags upgrade -count=1 -parallel 16 -run '^TestUpgrade' ./internal/testbed/e2e
 
 cdk-handler: cdk-deps
 	@infra/tools/cdk-handler.sh
 
 test-cdk-handler: tools cdk-handler
-	go test -tags cdkhandler -count=1 -parallel 3 -timeout 30m ./pkg/internal/e2e/cdkhandler
+	go test -tags cdkhandler -count=1 -parallel 3 -timeout 30m ./internal/testbed/e2e/cdkhandler
 
 vet:
 	go vet -tags cdkapp,cdkhandler,helmcommand,release,statemachine,upgrade ./...
@@ -70,7 +70,7 @@ check-api:
 bench: tools
 	@! command -v micromamba >/dev/null || infra/tools/fetch.sh helm
 	-@$(MAKE) --no-print-directory cdk-handler
-	@go run ./pkg/internal/testbed/bench $(BENCH_FLAGS)
+	@go run ./internal/testbed/bench $(BENCH_FLAGS)
 
 include infra/deploy.mk
 include infra/cdk.mk

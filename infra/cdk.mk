@@ -40,7 +40,7 @@ test-cdk: vet-cdk cdk-function
 # The function runs here, so it is built for this machine.
 test-cdk-app: CDK_ARCH = $(shell go env GOARCH)
 test-cdk-app: cdk vet-cdk tools
-	infra/cdk/test/installed.sh $(CDK_TARBALL) go test -tags cdkapp -count=1 -timeout 20m ./pkg/internal/e2e/cdkapp
+	infra/cdk/test/installed.sh $(CDK_TARBALL) go test -tags cdkapp -count=1 -timeout 20m ./internal/testbed/e2e/cdkapp
 
 check-cdk-package: cdk vet-cdk infra-checkers
 	infra/cdk/test/installed.sh $(CDK_TARBALL) infra/cdk/test/lint-templates.sh "$(INFRA_CACHE)/bin/python"

@@ -50,4 +50,4 @@ check-machines: infra-checkers
 	@$(INFRA_ENV); for machine in $(MACHINES); do asl-validator --yaml-path "$$machine" || exit; done
 
 test-machines: infra-checkers tools
-	@$(INFRA_ENV); go test -tags statemachine -count=1 -run '^TestMachine' ./pkg/internal/e2e
+	@$(INFRA_ENV); go test -tags statemachine -count=1 -run '^TestMachine' ./internal/testbed/e2e

@@ -20,7 +20,7 @@ check-release: infra/cdk/.jsii vet-cdk tools infra-checkers
 	cd dist/check/second && sha256sum --check --strict ../first/SHA256SUMS
 	@$(INFRA_ENV); $(CFN_LINT) dist/check/first/*.yaml && echo "cfn-lint passed the release's templates"
 	EKSAPPLY_RELEASE="$$PWD/dist/check/first" infra/cdk/test/installed.sh dist/check/first/eksapply-cdk-*.tgz \
-		go test -tags release -count=1 ./pkg/internal/e2e/released
+		go test -tags release -count=1 ./internal/testbed/e2e/released
 
 # With the flags of a release, which then finds it all compiled.
 cross-compile:

@@ -138,7 +138,7 @@ func TestTenantsFunctionIsFencedIn(t *testing.T) {
 
 func TestTemplateCanGrantWhatErrorsAskFor(t *testing.T) {
 	var code strings.Builder
-	for _, folder := range []string{"pkg/cloud", "pkg/internal/chart"} {
+	for _, folder := range []string{"pkg/cloud", "internal/source/chart"} {
 		names, _ := filepath.Glob("../" + folder + "/*.go")
 		for _, name := range names {
 			if !strings.HasSuffix(name, "_test.go") {

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/eksapply/eksapply/pkg/helmworker"
-	"github.com/eksapply/eksapply/pkg/version"
+	"github.com/eksapply/eksapply/internal/source/render/helmworker"
+	"github.com/eksapply/eksapply/internal/version"
 )
 
 func main() {

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/eksapply/eksapply/pkg/version"
+	"github.com/eksapply/eksapply/internal/version"
 )
 
 // As with kubectl, diff keeps 1 for "there are changes".

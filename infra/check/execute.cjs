@@ -1,4 +1,4 @@
-// Runs one execution in aws-local-stepfunctions for pkg/internal/e2e/machines_test.go.
+// Runs one execution in aws-local-stepfunctions for internal/testbed/e2e/machines_test.go.
 // Reads {Machines, Start, Input, LambdaURL} from stdin and prints {Output} or {Error, Cause}.
 // The interpreter knows no service integration, so the two that the machines use are here.
 const { randomUUID } = require("node:crypto");

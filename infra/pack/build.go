@@ -17,7 +17,7 @@ const (
 )
 
 // versionVariable is what the linker sets in a release.
-const versionVariable = "github.com/eksapply/eksapply/pkg/version.released"
+const versionVariable = "github.com/eksapply/eksapply/internal/version.released"
 
 // A target is a system and a processor, as Go names them.
 type target struct{ os, arch string }

@@ -136,7 +136,7 @@ func standInCheckout(t *testing.T) {
 	t.Helper()
 	checkout := t.TempDir()
 	write := func(name, text string) { must(t, writeFile(filepath.Join(checkout, name), []byte(text), 0o644)) }
-	for _, name := range []string{"template.yaml", "infra/cluster-access.yaml", "infra/cdk/package.json", "infra/cdk/README.md", "pkg/version/version.go"} {
+	for _, name := range []string{"template.yaml", "infra/cluster-access.yaml", "infra/cdk/package.json", "infra/cdk/README.md", "internal/version/version.go"} {
 		text, err := os.ReadFile(filepath.Join("../..", name))
 		must(t, err)
 		write(name, string(text))
@@ -149,7 +149,7 @@ func standInCheckout(t *testing.T) {
 	for _, program := range []string{function, tool, worker} {
 		_, err := os.Stat(filepath.Join("../..", program, "main.go"))
 		must(t, err)
-		write(program+"/main.go", `package main; import "github.com/eksapply/eksapply/pkg/version"; func main() { print(version.String()) }`)
+		write(program+"/main.go", `package main; import "github.com/eksapply/eksapply/internal/version"; func main() { print(version.String()) }`)
 	}
 	t.Chdir(checkout)
 }

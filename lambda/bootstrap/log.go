@@ -5,7 +5,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/eksapply/eksapply/pkg/version"
+	"github.com/eksapply/eksapply/internal/version"
 )
 
 func newLogger() *slog.Logger {

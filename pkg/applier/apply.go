@@ -5,9 +5,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/eksapply/eksapply/pkg/internal/health"
-	"github.com/eksapply/eksapply/pkg/internal/inventory"
-	"github.com/eksapply/eksapply/pkg/internal/run"
+	"github.com/eksapply/eksapply/internal/engine/health"
+	"github.com/eksapply/eksapply/internal/engine/run"
+	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -38,14 +38,17 @@ type ApplyOptions struct {
 	// that has one is taken to apply a single phase, as a stack's resource does.
 	Owner string
 
+	// Properties stands for all that a stack's request asks for, and OldProperties for what an Update
+	// says that it had before. By these the set knows an Update that undoes the one before it.
+	Properties, OldProperties string
 	// Origin goes into the set's history.
 	Origin Origin
 	// RollbackOnFailure goes back to the last good revision if the run fails after it has begun to write.
 	// Apply still returns the failure. Secrets is asked for the values that only that revision needs.
 	RollbackOnFailure bool
 	Secrets           SecretSource
-	// Leg, if set, lets the run go on in a further call.
-	Leg *Leg
+	// Invocation, if set, lets the run go on in a further call.
+	Invocation *Invocation
 }
 
 // Output is a value to read from a live object, which need not be in the plan.
@@ -88,7 +91,7 @@ func (c *Cluster) pass(plan *Plan, options ApplyOptions) run.Pass {
 	return run.Pass{
 		Client: c.client, Releases: c.releases, Plan: plan.plan, Phase: cmp.Or(options.Phase, object.Base), DryRun: options.DryRun, Wait: options.Wait,
 		RequestID: options.RequestID, Owner: options.Owner, Grace: c.options.Grace, MemorySize: options.MemorySize,
-		Author: inventory.Author(options.Origin), Leg: options.Leg.orNone(), MayRollBack: options.RollbackOnFailure,
+		Author: inventory.Author(options.Origin), Invocation: options.Invocation.orNone(), MayRollBack: options.RollbackOnFailure,
 		ConfirmPrune: options.ConfirmPrune, CheckOutputs: options.CheckOutputs, Tell: c.tell,
 	}
 }

@@ -3,8 +3,8 @@ package applier
 import (
 	"context"
 
-	"github.com/eksapply/eksapply/pkg/internal/cdk"
-	"github.com/eksapply/eksapply/pkg/internal/prune"
+	"github.com/eksapply/eksapply/internal/caller/cdk"
+	"github.com/eksapply/eksapply/internal/engine/prune"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

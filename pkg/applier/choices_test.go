@@ -42,7 +42,7 @@ func TestMaxPruneCountsWhatWouldBeDeletedBeforeAnyWrite(t *testing.T) {
 }
 
 func TestMaxPruneHoldsNoRollbackUp(t *testing.T) {
-	for name, update := range map[string]func(scene) scene{"of a failed Update": scene.doomed, "for another resource": func(s scene) scene { return s }} {
+	for name, update := range map[string]func(scene) scene{"of a failed Update": scene.failing, "for another resource": func(s scene) scene { return s }} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			s.request("1").apply(limitedTo(1, stays)...)
@@ -58,8 +58,8 @@ func TestAPruneThatIsNotConfirmedChangesNothing(t *testing.T) {
 	s := newScene(t)
 	s.apply(stays, configMap("leaves", ""), claim("kept"))
 	declined := errors.New("no")
-	s.options.ConfirmPrune = func(doomed []object.Entry) error {
-		return fmt.Errorf("%w to %d, %s", declined, len(doomed), doomed[0].Ref)
+	s.options.ConfirmPrune = func(failing []object.Entry) error {
+		return fmt.Errorf("%w to %d, %s", declined, len(failing), failing[0].Ref)
 	}
 	s.proxy.Reset()
 	_, err := s.try(configMap("stays", "k: new"))

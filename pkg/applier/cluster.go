@@ -8,10 +8,10 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/eksapply/eksapply/pkg/internal/chart"
-	"github.com/eksapply/eksapply/pkg/internal/deploy"
-	"github.com/eksapply/eksapply/pkg/internal/helm"
-	"github.com/eksapply/eksapply/pkg/internal/kube"
+	"github.com/eksapply/eksapply/internal/engine/deploy"
+	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/source/chart"
+	"github.com/eksapply/eksapply/internal/source/render/helm"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

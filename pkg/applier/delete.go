@@ -3,8 +3,8 @@ package applier
 import (
 	"context"
 
-	"github.com/eksapply/eksapply/pkg/internal/inventory"
-	"github.com/eksapply/eksapply/pkg/internal/prune"
+	"github.com/eksapply/eksapply/internal/engine/prune"
+	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -25,8 +25,8 @@ type DeleteOptions struct {
 	DeleteData bool
 	// RequestID, if set, is remembered, so that a late repeat of it spares what a later request has made.
 	RequestID string
-	// Leg, if set, lets the deletion go on in a further call.
-	Leg *Leg
+	// Invocation, if set, lets the deletion go on in a further call.
+	Invocation *Invocation
 }
 
 // Delete deletes a set's objects by the rules of pruning, waits until they are
@@ -40,5 +40,5 @@ func (c *Cluster) Delete(ctx context.Context, set Set, options DeleteOptions) (*
 		DryRun: options.DryRun, KeepObjects: options.KeepObjects, KeepAdopted: options.KeepAdopted, Owner: options.Owner,
 		AnyNamespace: options.AnyNamespace, DeleteData: options.DeleteData, RequestID: options.RequestID,
 	}
-	return prune.Deletion{Client: c.client, Releases: c.releases, Set: inventory.Set(set), DeleteOptions: rules, Leg: options.Leg.orNone(), Tell: c.tell}.Run(ctx)
+	return prune.Deletion{Client: c.client, Releases: c.releases, Set: inventory.Set(set), DeleteOptions: rules, Invocation: options.Invocation.orNone(), Tell: c.tell}.Run(ctx)
 }

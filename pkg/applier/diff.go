@@ -3,7 +3,7 @@ package applier
 import (
 	"context"
 
-	"github.com/eksapply/eksapply/pkg/internal/run"
+	"github.com/eksapply/eksapply/internal/engine/run"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/eksapply/eksapply/pkg/internal/inventory"
-	"github.com/eksapply/eksapply/pkg/internal/kinds"
-	"github.com/eksapply/eksapply/pkg/internal/revision"
-	"github.com/eksapply/eksapply/pkg/internal/run"
+	"github.com/eksapply/eksapply/internal/engine/run"
+	"github.com/eksapply/eksapply/internal/kube/kinds"
+	"github.com/eksapply/eksapply/internal/source/revision"
+	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -136,7 +136,7 @@ func (d driftCheck) compare(ctx context.Context, state revision.State, live int)
 		var found []object.Drift
 		var err error
 		pass := d.pass(&Plan{plan: state.Plan}, ApplyOptions{Phase: phase})
-		if pass.Return = (&run.Return{Latest: live, Editions: state.Editions}); slices.Contains(state.Phases, phase) {
+		if pass.Return = (&run.Return{Latest: live, ResolvedVersions: state.ResolvedVersions}); slices.Contains(state.Phases, phase) {
 			found, err = pass.Drift(ctx)
 		} else {
 			found, err = pass.DriftByRecord(ctx, d.record)

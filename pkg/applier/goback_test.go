@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/eksapply/eksapply/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/applier"
-	"github.com/eksapply/eksapply/pkg/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -93,7 +93,7 @@ func TestWhatIsBroughtBackForASetThatHasJustLeftGoesUnlessItIsProtected(t *testi
 			s := newScene(t)
 			renamed := s.inSet("renamed")
 			s.request("1").apply(selecting("a", annotation))
-			_, _ = renamed.request("2").doomed().try(selecting("b", mayRecreate+", "+annotation))
+			_, _ = renamed.request("2").failing().try(selecting("b", mayRecreate+", "+annotation))
 			var left atomic.Bool
 			s.proxy.Intercept(func(r testbed.Request) testbed.Fault {
 				if strings.Contains(string(r.Body), `"resourceVersion":"1"`) && writesTo("deployments")(r) && !r.Query.Has("dryRun") && !left.Swap(true) {

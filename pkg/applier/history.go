@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/eksapply/eksapply/pkg/internal/inventory"
-	"github.com/eksapply/eksapply/pkg/internal/revision"
+	"github.com/eksapply/eksapply/internal/source/revision"
+	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"io/fs"
 
-	"github.com/eksapply/eksapply/pkg/internal/bundle"
+	"github.com/eksapply/eksapply/internal/source/bundle"
 )
 
 // Part is one of several sources of a bundle. Each is read as it would be alone, and must hold a manifest

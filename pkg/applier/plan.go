@@ -13,9 +13,9 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/eksapply/eksapply/pkg/internal/bundle"
-	"github.com/eksapply/eksapply/pkg/internal/deploy"
-	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/internal/engine/deploy"
+	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/eksapply/eksapply/pkg/internal/testbed"
+	"github.com/eksapply/eksapply/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

@@ -18,7 +18,7 @@ type playedSet struct {
 	wishes              map[string]wish
 	gateOn, keepObjects bool
 	// doomed makes a run fail after it has applied everything.
-	doomed bool
+	failing bool
 
 	// held are the pieces that it has applied, and has wanted in the same form ever since.
 	held map[string]holding
@@ -71,8 +71,8 @@ func (p *playedSet) converge() (err error) {
 	if p.gateOn {
 		s.values = map[string]string{"{{GATE}}": "on"}
 	}
-	if p.doomed {
-		s = s.doomed()
+	if p.failing {
+		s = s.failing()
 	}
 	passes := []scene{s, s.postHelm()}
 	if p.ofStack {
@@ -81,7 +81,7 @@ func (p *playedSet) converge() (err error) {
 	for _, s := range passes {
 		report, err := s.try(bundle...)
 		p.removals = append(p.removals, report.Removals...)
-		p.fellShort = p.doomed || len(object.Having(report.Objects, object.Failed)) > 0
+		p.fellShort = p.failing || len(object.Having(report.Objects, object.Failed)) > 0
 		for _, entry := range report.Objects {
 			if name := entry.Kind + "/" + entry.Name; entry.UID != "" && entry.Outcome != object.Failed {
 				p.held[name] = holding{entry.UID, p.wishes[name].key}
@@ -98,7 +98,7 @@ func (p *playedSet) converge() (err error) {
 }
 
 // doomed returns a scene whose runs apply everything and then fail, as a failed wait does.
-func (s scene) doomed() scene {
+func (s scene) failing() scene {
 	s.options.Outputs = map[string]applier.Output{"never": {Kind: "ConfigMap", Name: "never", JSONPath: ".data.k"}}
 	return s
 }

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/eksapply/eksapply/pkg/internal/testbed"
+	"github.com/eksapply/eksapply/internal/testbed"
 )
 
 var histories = flag.Uint64("histories", 20, "how many random histories TestHistories plays; each one's number is its seed")
@@ -104,9 +104,9 @@ func (h *history) create(slot int, set *playedSet, wishes map[string]wish) (stan
 		h.clean(set) // finish the deletion of its last life
 	}
 	request := h.beginRequest(wishes)
-	set.wishes, set.keepObjects, set.doomed = wishes, false, set.ofStack && h.oneIn(3)
+	set.wishes, set.keepObjects, set.failing = wishes, false, set.ofStack && h.oneIn(3)
 	failed := h.attempt(set) != nil
-	request.fellShort, set.doomed = set.fellShort, false
+	request.fellShort, set.failing = set.fellShort, false
 	if !set.ofStack || !failed && !h.oneIn(4) {
 		h.current[slot] = set
 		return !failed
@@ -140,9 +140,9 @@ func (h *history) rename(slot int) {
 func (h *history) update(set *playedSet, wishes map[string]wish) {
 	h.clean(set) // the rollback applies the old bundle, so that must be what is live
 	request, old := h.beginRequest(wishes), set.wishes
-	set.wishes, set.doomed = wishes, h.oneIn(3)
+	set.wishes, set.failing = wishes, h.oneIn(3)
 	failed := h.attempt(set) != nil
-	request.fellShort, set.doomed = set.fellShort, false
+	request.fellShort, set.failing = set.fellShort, false
 	request.removals = set.removals
 	if failed || h.oneIn(3) {
 		set.wishes = old

@@ -7,9 +7,9 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/eksapply/eksapply/internal/state/inventory"
+	"github.com/eksapply/eksapply/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/applier"
-	"github.com/eksapply/eksapply/pkg/internal/inventory"
-	"github.com/eksapply/eksapply/pkg/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

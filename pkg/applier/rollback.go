@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/eksapply/eksapply/pkg/internal/inventory"
-	"github.com/eksapply/eksapply/pkg/internal/revision"
-	"github.com/eksapply/eksapply/pkg/internal/run"
+	"github.com/eksapply/eksapply/internal/engine/run"
+	"github.com/eksapply/eksapply/internal/source/revision"
+	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -89,7 +89,7 @@ func (c *Cluster) applyState(ctx context.Context, state revision.State, back run
 	for _, phase := range state.Unknown {
 		report.Warnings = append(report.Warnings, fmt.Sprintf("the %s phase stays as it is, since the revision that applied it is not stored", phase))
 	}
-	back.Editions = state.Editions
+	back.ResolvedVersions = state.ResolvedVersions
 	for _, options.Phase = range state.Phases {
 		pass := c.pass(&Plan{plan: state.Plan}, options)
 		pass.Return = &back

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/eksapply/eksapply/pkg/internal/testbed"
+	"github.com/eksapply/eksapply/internal/testbed"
 )
 
 func TestANullInACustomResourceIsAbsentUnlessItsFieldIsFreeForm(t *testing.T) {
@@ -37,7 +37,7 @@ func TestANullInAPatchRemovesTheField(t *testing.T) {
 			s := newScene(t)
 			s.given("addon", c.given)
 			name := testbed.Parse(s, c.given)[0].GetKind() + "/x"
-			for _, s := range []scene{s.dry(), s.doomed().request("1")} {
+			for _, s := range []scene{s.dry(), s.failing().request("1")} {
 				report, _ := s.try(c.patch)
 				s.wantOutcomes(report, "updated "+name)
 			}

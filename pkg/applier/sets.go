@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/eksapply/eksapply/pkg/internal/inventory"
+	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

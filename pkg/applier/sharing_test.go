@@ -240,7 +240,7 @@ func TestARollbackDeletesNothingThatWasThereBefore(t *testing.T) {
 	}{
 		"a failed Update is undone": {want: object.Kept, play: func(s scene) *object.Report {
 			s.apply(stays)
-			_, err := s.doomed().try(stays, old)
+			_, err := s.failing().try(stays, old)
 			s.wantError(err, object.NotReady)
 			return s.apply(stays)
 		}},
@@ -264,7 +264,7 @@ func TestARollbackDeletesNothingThatWasThereBefore(t *testing.T) {
 			return s.must(s.delete(applier.DeleteOptions{KeepAdopted: true}))
 		}},
 		"it leaves after a clean run": {want: object.Deleted, play: func(s scene) *object.Report {
-			_, err := s.doomed().try(stays, old)
+			_, err := s.failing().try(stays, old)
 			s.wantError(err, object.NotReady)
 			s.apply(stays, old)
 			return s.apply(stays)

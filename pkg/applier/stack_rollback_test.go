@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/eksapply/eksapply/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/applier"
-	"github.com/eksapply/eksapply/pkg/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -33,7 +33,7 @@ func TestTheRollbackOfARenameBringsTheOldObjectBack(t *testing.T) {
 				s.must(s.inSet("first").delete(applier.DeleteOptions{KeepAdopted: true}))
 				const state = ".spec}{.data"
 				before, renamed := s.field(name, state), s.inSet("renamed")
-				_, err := renamed.request("2").doomed().try(c.renamed)
+				_, err := renamed.request("2").failing().try(c.renamed)
 				s.wantError(err, object.NotReady)
 				if s.field(name, state) == before {
 					t.Fatal("the Create changed nothing")
@@ -50,7 +50,7 @@ func TestTheRollbackOfARenameBringsTheOldObjectBack(t *testing.T) {
 func TestWhatTheLastRequestRecreatedIsRecreatedBack(t *testing.T) {
 	for name, update := range map[string]func(scene){
 		"after it succeeded": func(s scene) { s.apply(selecting("b", mayRecreate)) },
-		"after it failed":    func(s scene) { _, _ = s.doomed().try(selecting("b", mayRecreate)) },
+		"after it failed":    func(s scene) { _, _ = s.failing().try(selecting("b", mayRecreate)) },
 		"after it died": func(s scene) {
 			defer s.dieAfter(func(r testbed.Request) bool { return strings.Contains(string(r.Body), `"resourceVersion":"1"`) })()
 			_, _ = s.try(selecting("b", mayRecreate))
@@ -125,7 +125,7 @@ func TestARollbackLeavesAClaimAsLargeAsItGrew(t *testing.T) {
 
 func TestALateRequestIsNotApplied(t *testing.T) {
 	for name, fail := range map[string]func(scene) scene{
-		"after its writes": scene.doomed,
+		"after its writes": scene.failing,
 		"at its first write": func(s scene) scene {
 			s.spoil(always, testbed.Fail(http.StatusForbidden), writesTo("configmaps"))
 			return s
@@ -145,7 +145,7 @@ func TestALateRequestIsNotApplied(t *testing.T) {
 			s.wantField("ConfigMap/a", ".data.k", "old")
 		})
 	}
-	for name, create := range map[string]func(scene) scene{"succeeded": func(s scene) scene { return s }, "failed": scene.doomed} {
+	for name, create := range map[string]func(scene) scene{"succeeded": func(s scene) scene { return s }, "failed": scene.failing} {
 		t.Run("a Create that "+name, func(t *testing.T) {
 			s := newScene(t)
 			_, first := create(s.request("1")).try(stays)

@@ -3,11 +3,11 @@ package applier
 import (
 	"context"
 
-	"github.com/eksapply/eksapply/pkg/internal/converge"
-	"github.com/eksapply/eksapply/pkg/internal/finding"
-	"github.com/eksapply/eksapply/pkg/internal/inventory"
-	"github.com/eksapply/eksapply/pkg/internal/prune"
-	"github.com/eksapply/eksapply/pkg/internal/windup"
+	"github.com/eksapply/eksapply/internal/engine/apply"
+	"github.com/eksapply/eksapply/internal/engine/finding"
+	"github.com/eksapply/eksapply/internal/engine/prune"
+	"github.com/eksapply/eksapply/internal/kube/graceperiod"
+	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -24,9 +24,9 @@ func (s *Settings) TeardownList() ([]object.Ref, error) {
 // gone before the next, within 270 seconds in all. A missing object or kind is
 // success. A HelmRelease is uninstalled, and what holds data is kept. The report is never nil.
 func (c *Cluster) Teardown(ctx context.Context, refs []object.Ref, dryRun bool) (*object.Report, error) {
-	ctx, stop := windup.Before(ctx)
+	ctx, stop := graceperiod.Before(ctx)
 	defer stop()
-	engine := &converge.Engine{Client: c.client, DryRun: dryRun, Record: &inventory.Stored{Record: &inventory.Record{}}}
+	engine := &apply.Engine{Client: c.client, DryRun: dryRun, Record: &inventory.Stored{Record: &inventory.Record{}}}
 	removals := prune.Job{Engine: engine, Releases: c.releases, Tell: c.tell}.Teardown(ctx, refs)
 	return &object.Report{Removals: finding.Entries(removals), Warnings: finding.Warnings(removals)}, object.Join(finding.Failures(removals)...)
 }

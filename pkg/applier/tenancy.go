@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/eksapply/eksapply/pkg/internal/tenant"
+	"github.com/eksapply/eksapply/internal/caller/tenant"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

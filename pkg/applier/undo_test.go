@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/eksapply/eksapply/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/applier"
-	"github.com/eksapply/eksapply/pkg/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -68,7 +68,7 @@ func TestWhatAPatchOverwroteComesBack(t *testing.T) {
 			s.wantText(s.apply(stays).Removals[0].Cause, "undone")
 		}},
 		"its failed Create is deleted": {"eks", func(s scene, patch string, patched func()) {
-			_, err := s.request("1").doomed().try(patch)
+			_, err := s.request("1").failing().try(patch)
 			s.wantError(err, object.NotReady)
 			patched()
 			s.must(s.delete(applier.DeleteOptions{KeepAdopted: true}))
@@ -301,7 +301,7 @@ func TestAProbeThatTheSetLeftBehindComesBack(t *testing.T) {
 	s.given("eks", workload("Deployment/dns", "replicas: 0,", "", "livenessProbe: {httpGet: {port: 80}},"))
 	s.apply(dnsPatch("", "", "livenessProbe: {exec: {command: [ok]}},"))
 	s.apply(stays)
-	_, _ = s.doomed().try(stays, dnsPatch("", "", "livenessProbe: {tcpSocket: {port: 53}},"))
+	_, _ = s.failing().try(stays, dnsPatch("", "", "livenessProbe: {tcpSocket: {port: 53}},"))
 	s.apply(stays)
 	s.wantField("Deployment/dns", containerOf+".livenessProbe.exec.command[0]}{"+containerOf+".livenessProbe.tcpSocket", "ok")
 }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/eksapply/eksapply/pkg/internal/bundle"
-	"github.com/eksapply/eksapply/pkg/internal/health"
+	"github.com/eksapply/eksapply/internal/engine/health"
+	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

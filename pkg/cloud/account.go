@@ -18,7 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/smithy-go"
 
-	"github.com/eksapply/eksapply/pkg/internal/download"
+	"github.com/eksapply/eksapply/internal/source/download"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

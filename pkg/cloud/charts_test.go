@@ -4,8 +4,8 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/eksapply/eksapply/pkg/internal/chart"
-	"github.com/eksapply/eksapply/pkg/internal/testbed"
+	"github.com/eksapply/eksapply/internal/source/chart"
+	"github.com/eksapply/eksapply/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -33,7 +33,7 @@ func TestChartsFromS3(t *testing.T) {
 		{Chart: "web", Repository: "s3://bucket/a #1/100%"},
 	} {
 		if archive, err := fetcher.Fetch(t.Context(), source); err != nil || archive.Version != "1.0.0" {
-			t.Errorf("%s gave %v %v", source, archive.Edition, err)
+			t.Errorf("%s gave %v %v", source, archive.ResolvedVersion, err)
 		}
 	}
 	_, err := fetcher.Fetch(t.Context(), chart.Source{Chart: "s3://bucket/missing.tgz"})

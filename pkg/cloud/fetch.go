@@ -17,7 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/eksapply/eksapply/pkg/internal/download"
+	"github.com/eksapply/eksapply/internal/source/download"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

@@ -15,7 +15,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/eksapply/eksapply/pkg/internal/bundle"
+	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

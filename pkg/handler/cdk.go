@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/eksapply/eksapply/internal/caller/cdk"
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/cloud"
-	"github.com/eksapply/eksapply/pkg/internal/cdk"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/eksapply/eksapply/pkg/internal/cdk"
+	"github.com/eksapply/eksapply/internal/caller/cdk"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

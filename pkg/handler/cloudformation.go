@@ -27,7 +27,7 @@ func (call *invocation) serveCloudFormation(ctx context.Context, event fields) (
 	properties := event.object("ResourceProperties")
 	at := continuationOf(event)
 	end := at.Began.Add(serviceTimeoutOf(properties))
-	call.leg = call.stackLeg(ctx, event, at, end)
+	call.turn = call.stackInvocation(ctx, event, at, end)
 	working, stop := context.WithDeadline(ctx, end) // so that the work ends before CloudFormation stops listening
 	defer stop()
 	served, err := guarded(working, call.log, func(ctx context.Context) (response, error) { return call.serveResource(ctx, event) })
@@ -129,7 +129,7 @@ func (call *invocation) applyStackResource(ctx context.Context, properties, old 
 		return cluster.Apply(ctx, plan, applier.ApplyOptions{
 			Phase: r.phase(), Wait: r.wait, Outputs: r.outputs, RequestID: answer.RequestID, Owner: answer.PhysicalResourceID,
 			CheckOutputs: func(report *object.Report) error { return answer.checkOutputs(report, r.phase()) },
-			MemorySize:   call.config.MemorySize, Origin: applier.Origin{Packaged: r.isForPackage()}, Leg: call.leg,
+			MemorySize:   call.config.MemorySize, Origin: applier.Origin{Packaged: r.isForPackage()}, Invocation: call.turn,
 		})
 	})
 	if err != nil && r.manifest.asObjects {
@@ -175,7 +175,7 @@ func (call *invocation) deleteStackResource(ctx context.Context, properties fiel
 		RequestID:    answer.RequestID,
 		Owner:        answer.PhysicalResourceID,
 		AnyNamespace: true,
-		Leg:          call.leg,
+		Invocation:   call.turn,
 	})
 	if err != nil {
 		return answer, err

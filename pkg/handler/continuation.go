@@ -20,21 +20,21 @@ import (
 const (
 	// longestRun is the most that CloudFormation waits for an answer.
 	longestRun = time.Hour
-	// mostLegs stays below the 16 at which Lambda takes a function that invokes itself for a loop, and drops the event.
-	mostLegs = 12
+	// mostInvocations stays below the 16 at which Lambda takes a function that invokes itself for a loop, and drops the event.
+	mostInvocations = 12
 )
 
 // continuation is what the function adds to a stack's event. The set's record must bear it out.
 type continuation struct {
-	Leg   int
-	Began time.Time
+	Invocation int `json:"Leg"`
+	Began      time.Time
 }
 
 const continuationField = "Continuation"
 
 func continuationOf(event fields) continuation {
 	var given continuation
-	if json.Unmarshal(event[continuationField], &given) != nil || given.Leg <= 0 {
+	if json.Unmarshal(event[continuationField], &given) != nil || given.Invocation <= 0 {
 		return continuation{Began: time.Now()}
 	}
 	return given
@@ -55,22 +55,24 @@ func outlasts(ctx context.Context, end time.Time) bool {
 	return limited && end.After(deadline.Add(answerTime))
 }
 
-// stackLeg returns nil where a Provider answers, since that waits for one invocation only.
-func (call *invocation) stackLeg(ctx context.Context, event fields, at continuation, end time.Time) *applier.Leg {
+// stackInvocation returns nil where a Provider answers, since that waits for one invocation only.
+func (call *invocation) stackInvocation(ctx context.Context, event fields, at continuation, end time.Time) *applier.Invocation {
 	if call.config.BehindProvider {
 		return nil
 	}
 	// Only CloudFormation and this function know the ResponseURL, and no other properties pass for the request's.
 	var properties any
-	_ = json.Unmarshal(event["ResourceProperties"], &properties) // which has been parsed, and is now spelt the same in each leg
+	_ = json.Unmarshal(event["ResourceProperties"], &properties) // which has been parsed, and is now spelt the same in each invocation
 	run := sha256.Sum256(encode([]any{event.text("RequestId"), event.text("RequestType"), event.text("ResponseURL"), properties}))
-	mayPause := func() bool { return at.Leg+1 < mostLegs && outlasts(ctx, end) && call.mayInvokeItself(ctx) }
-	return &applier.Leg{Run: fmt.Sprintf("%x", run[:16]), Number: at.Leg, Began: at.Began, MayPause: sync.OnceValue(mayPause)}
+	mayPause := func() bool {
+		return at.Invocation+1 < mostInvocations && outlasts(ctx, end) && call.mayInvokeItself(ctx)
+	}
+	return &applier.Invocation{Run: fmt.Sprintf("%x", run[:16]), Number: at.Invocation, Began: at.Began, MayPause: sync.OnceValue(mayPause)}
 }
 
 func (call *invocation) mayInvokeItself(ctx context.Context) bool {
-	const patience = 2 * time.Second // the run still has to wind up
-	ctx, stop := context.WithTimeout(ctx, patience)
+	const timeout = 2 * time.Second // the run still has to record its end
+	ctx, stop := context.WithTimeout(ctx, timeout)
 	defer stop()
 	function, inLambda := lambdacontext.FromContext(ctx)
 	account, err := call.account()
@@ -86,7 +88,7 @@ func (call *invocation) mayInvokeItself(ctx context.Context) bool {
 
 // handOn reports whether another invocation has the request, and will answer it. If not, it returns the failure to answer with.
 func (call *invocation) handOn(ctx context.Context, event fields, failure error) (handedOn bool, _ error) {
-	if errors.Is(failure, applier.ErrStaleLeg) {
+	if errors.Is(failure, applier.ErrStaleInvocation) {
 		call.log.Info(failure.Error())
 		return true, nil
 	}
@@ -95,7 +97,7 @@ func (call *invocation) handOn(ctx context.Context, event fields, failure error)
 		return false, failure
 	}
 	next := maps.Clone(event)
-	next[continuationField] = encode(continuation{Leg: call.leg.Number + 1, Began: paused.Began})
+	next[continuationField] = encode(continuation{Invocation: call.turn.Number + 1, Began: paused.Began})
 	ctx, stop := context.WithTimeout(ctx, shareOfRest(ctx, answerTime))
 	defer stop()
 	function, _ := lambdacontext.FromContext(ctx) // mayInvokeItself has had both
@@ -103,7 +105,7 @@ func (call *invocation) handOn(ctx context.Context, event fields, failure error)
 	if err := account.InvokeLater(ctx, function.InvokedFunctionArn, encode(next)); err != nil {
 		return false, fmt.Errorf("%w\nthe function could not go on in a further invocation: %s", failure, err.Error()) // the class stays the failure's
 	}
-	call.log.Info("going on in a further invocation", "leg", call.leg.Number+1, "waiting", paused.Error())
+	call.log.Info("going on in a further invocation", "leg", call.turn.Number+1, "waiting", paused.Error())
 	return true, nil
 }
 
@@ -114,13 +116,13 @@ type execution struct {
 	Since time.Time
 }
 
-// leg returns nil for a caller that would not retry.
-func (e execution) leg(ctx context.Context, r *request) *applier.Leg {
+// invocation returns nil for a caller that would not retry.
+func (e execution) turn(ctx context.Context, r *request) *applier.Invocation {
 	if e.Since.IsZero() {
 		return nil
 	}
 	run := sha256.Sum256(encode([]any{"execution", e, r.phase()}))
-	return &applier.Leg{Run: fmt.Sprintf("%x", run[:16]), Began: e.Since, MayPause: func() bool { return outlasts(ctx, e.Since.Add(longestRun)) }}
+	return &applier.Invocation{Run: fmt.Sprintf("%x", run[:16]), Began: e.Since, MayPause: func() bool { return outlasts(ctx, e.Since.Add(longestRun)) }}
 }
 
 // rest returns what is left of a wait that began with the step. A retry after its end, and so after a failure, waits anew.

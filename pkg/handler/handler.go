@@ -115,8 +115,8 @@ func (h *Handler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 type invocation struct {
 	*Handler
 	log *slog.Logger
-	// leg is nil if the work cannot go on in a further invocation.
-	leg *applier.Leg
+	// invocation is nil if the work cannot go on in a further invocation.
+	turn *applier.Invocation
 	// report is the work's, which may outlive the answer.
 	report atomic.Pointer[object.Report]
 }

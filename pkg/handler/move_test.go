@@ -6,8 +6,8 @@ import (
 
 	"github.com/aws/aws-lambda-go/lambdacontext"
 
+	"github.com/eksapply/eksapply/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/handler"
-	"github.com/eksapply/eksapply/pkg/internal/testbed"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/eksapply/eksapply/pkg/internal/download"
+	"github.com/eksapply/eksapply/internal/source/download"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

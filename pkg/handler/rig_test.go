@@ -22,8 +22,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/eksapply/eksapply/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/handler"
-	"github.com/eksapply/eksapply/pkg/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

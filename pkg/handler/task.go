@@ -11,9 +11,9 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/eksapply/eksapply/internal/kube/graceperiod"
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/cloud"
-	"github.com/eksapply/eksapply/pkg/internal/windup"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -61,7 +61,7 @@ func (call *invocation) serveTask(ctx context.Context, event fields) ([]byte, er
 	r, err := call.parseTask(task, event)
 	began := time.Now()
 	if err == nil {
-		call.leg = r.execution.leg(ctx, r)
+		call.turn = r.execution.turn(ctx, r)
 		end, err = guarded(ctx, call.log, func(ctx context.Context) (ending, error) { return task.run(call, ctx, r) })
 	}
 	if paused, goesOn := errors.AsType[*applier.PausedError](err); goesOn {
@@ -98,7 +98,7 @@ func (call *invocation) apply(ctx context.Context, r *request) (ending, error) {
 		return cluster.Apply(ctx, plan, applier.ApplyOptions{
 			Phase: r.phase(), DryRun: r.dryRun, Wait: r.wait, Outputs: r.outputs,
 			CheckOutputs: outputsFitAResult, MemorySize: call.config.MemorySize,
-			Origin: r.origin(ctx), RollbackOnFailure: r.rollbackOnFailure, Secrets: call.secrets, Leg: call.leg,
+			Origin: r.origin(ctx), RollbackOnFailure: r.rollbackOnFailure, Secrets: call.secrets, Invocation: call.turn,
 		})
 	})
 	if err != nil {
@@ -114,7 +114,7 @@ func (call *invocation) validate(ctx context.Context, r *request) (ending, error
 		err    error
 		goesOn bool
 	)
-	ctx = windup.Observed(ctx)
+	ctx = graceperiod.Observed(ctx)
 	r.wait, goesOn = r.execution.rest(r.wait)
 	if r.setName != "" && r.isForPackage() {
 		report, err = call.validateByName(ctx, r)
@@ -124,7 +124,7 @@ func (call *invocation) validate(ctx context.Context, r *request) (ending, error
 			return cluster.Validate(ctx, plan, r.wait)
 		})
 	}
-	if err != nil && goesOn && windup.RanOut(ctx) && call.leg.MayPause() {
+	if err != nil && goesOn && graceperiod.RanOut(ctx) && call.turn.MayPause() {
 		return ending{}, &applier.PausedError{Cause: err}
 	}
 	if report == nil {

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/eksapply/eksapply/internal/kube/parallel"
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/cloud"
-	"github.com/eksapply/eksapply/pkg/internal/parallel"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

@@ -1,0 +1,170 @@
+// Package cdk gives the custom resources of CDK's kubectl handler their meaning, on the engine. It knows no AWS.
+//
+// That handler may have served any earlier request of a resource, and may serve any later one.
+// So the events, not the record, say what a resource held, and objects keep what kubectl needs to go on.
+package cdk
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/eksapply/eksapply/internal/engine/prune"
+	"github.com/eksapply/eksapply/internal/engine/run"
+	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/state/inventory"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// RequestType is what CloudFormation asks of a resource.
+type RequestType string
+
+// The types of request.
+const (
+	Create RequestType = "Create"
+	Update RequestType = "Update"
+	Delete RequestType = "Delete"
+)
+
+// Request is one event of a resource.
+type Request struct {
+	Type             RequestType
+	ID               string
+	Stack, LogicalID string
+	// PhysicalID is the ID of the resource's Create.
+	PhysicalID string
+	// DeleteData lets a Delete take what holds data.
+	DeleteData bool
+
+	Resource Resource
+}
+
+// Resource is a Manifest, Chart, Patch or Value.
+type Resource interface {
+	serve(context.Context, job) (*object.Report, error)
+}
+
+// Engine is a pass and a deletion that lack only what a request tells them.
+type Engine struct {
+	Pass     run.Pass
+	Deletion prune.Deletion
+}
+
+// Serve carries a request out. The report is never nil.
+func (e Engine) Serve(ctx context.Context, request Request) (*object.Report, error) {
+	report, err := request.Resource.serve(ctx, job{e, request})
+	if report == nil {
+		report = &object.Report{}
+	}
+	return report, err
+}
+
+// job is the serving of one request.
+type job struct {
+	Engine
+	Request
+}
+
+func (j job) set() inventory.Set { return inventory.Set{Name: j.Stack + "/" + j.LogicalID} }
+
+func (j job) settings() bundle.Settings { return bundle.Settings{Name: j.set().Name} }
+
+func (j job) isOfSameStack(other inventory.Listing) bool {
+	return strings.HasPrefix(other.Set, j.Stack+"/")
+}
+
+// apply undoes a Create that fails, since the Provider framework sends no Delete after one.
+func (j job) apply(ctx context.Context, plan *bundle.Plan) (*object.Report, error) {
+	pass := j.Pass
+	pass.Plan, pass.Phase, pass.RequestID, pass.Owner = plan, object.Base, j.ID, j.PhysicalID
+	pass.RecordNeverMoves = true
+	applying := ctx
+	if deadline, limited := ctx.Deadline(); limited && j.Type == Create {
+		const timeToUndo = 45 * time.Second
+		var stop context.CancelFunc
+		applying, stop = context.WithDeadline(ctx, deadline.Add(-min(timeToUndo, time.Until(deadline)/3)))
+		defer stop()
+	}
+	changes, err := pass.Run(applying)
+	if errors.Is(err, errEarlierResource) {
+		if err = j.dropRecord(applying); err == nil {
+			changes, err = pass.Run(applying)
+		}
+	}
+	if err != nil && j.Type == Create {
+		if fault := j.undoCreate(ctx); fault != nil {
+			err = object.ClassOf(err).Errorf("%w\nwhat this Create made may be left in the cluster, for the next one to take over: %w", err, fault)
+		}
+	}
+	return changes.Report(), err
+}
+
+func (j job) undoCreate(ctx context.Context) error {
+	record, err := inventory.Read(ctx, j.Pass.Client, j.set())
+	if err != nil || !record.Exists() || len(record.Requests) > 0 { // what failed was the repeat of a Create that had succeeded
+		return err
+	}
+	deletion := j.deletion()
+	deletion.RequestID = ""
+	_, err = deletion.Run(ctx)
+	return err
+}
+
+func (j job) deletion() prune.Deletion {
+	deletion := j.Deletion
+	deletion.Set, deletion.DeleteOptions = j.set(), prune.DeleteOptions{Owner: j.PhysicalID, RequestID: j.ID, DeleteData: j.DeleteData}
+	return deletion
+}
+
+var errEarlierResource = object.InvalidInput.Errorf("the record is that of an earlier resource: deploy again")
+
+// isOfEarlierResource reports the record of a resource with the same logical id, which was retained, or deleted by CDK's handler.
+func (j job) isOfEarlierResource(record *inventory.Stored) bool {
+	return record.Owner != "" && record.Owner != j.PhysicalID
+}
+
+// readRecord drops the record of an earlier resource. It also reports whether the request is due, and no repeat.
+func (j job) readRecord(ctx context.Context) (_ *inventory.Stored, due bool, _ error) {
+	request := j.ID
+	if j.Type == Delete {
+		request = j.deletion().Request()
+	}
+	for {
+		record, err := inventory.ReadToWrite(ctx, j.Pass.Client, j.set(), false)
+		if err != nil {
+			return nil, false, err
+		}
+		delivery, err := record.Delivery(ctx, j.Pass.Client, request)
+		if err != nil || delivery != inventory.Due || !j.isOfEarlierResource(record) {
+			return record, delivery == inventory.Due, err
+		}
+		if err := j.dropRecord(ctx); err != nil {
+			return nil, false, err
+		}
+	}
+}
+
+func (j job) dropRecord(ctx context.Context) error {
+	deletion := j.deletion()
+	deletion.DeleteOptions = prune.DeleteOptions{KeepObjects: true}
+	_, err := deletion.Run(ctx)
+	return err
+}
+
+// saveCaughtUp also notes the resource's Create, if CDK's handler served that.
+func (j job) saveCaughtUp(ctx context.Context, record *inventory.Stored) error {
+	if len(record.Requests) == 0 && j.Type != Create {
+		record.Complete(j.PhysicalID, j.PhysicalID, "")
+	}
+	return j.save(ctx, record)
+}
+
+// save writes a record that no pass is about to write. It returns inventory.ErrChanged if another run came first.
+func (j job) save(ctx context.Context, record *inventory.Stored) error {
+	lock, _, err := record.Lock(ctx, j.Pass.Client)
+	if err != nil {
+		return err
+	}
+	return lock.Unlock(ctx)
+}

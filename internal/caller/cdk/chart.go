@@ -1,0 +1,145 @@
+package cdk
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/eksapply/eksapply/internal/engine/ownership"
+	"github.com/eksapply/eksapply/internal/kube/marks"
+	"github.com/eksapply/eksapply/internal/kube/parallel"
+	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/state/inventory"
+	"github.com/eksapply/eksapply/internal/state/release"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Chart is a HelmChart.
+type Chart struct {
+	Release, Namespace string
+	// Chart is a name in Repository, or an address. An oci:// Repository is the whole address itself.
+	Chart, Repository, Version string
+	Values                     map[string]any
+	// Timeout is as Helm's flag, such as 300s.
+	Timeout                                 string
+	CreateNamespace, Wait, Atomic, SkipCRDs bool
+	// Before is the release that an Update's old properties named.
+	Before *Chart
+}
+
+func (c Chart) ref() object.Ref {
+	return release.Named(cmp.Or(c.Namespace, defaultNamespace), c.Release)
+}
+
+func (c Chart) plan(settings bundle.Settings) (*bundle.Plan, error) {
+	if strings.HasPrefix(c.Repository, "oci://") {
+		c.Chart, c.Repository = c.Repository, ""
+	}
+	spec := map[string]any{
+		"chart": c.Chart, "repository": c.Repository, "version": c.Version, "values": c.Values,
+		"createNamespace": c.CreateNamespace, "wait": c.Wait, "atomic": c.Atomic, "skipCrds": c.SkipCRDs,
+	}
+	if c.Timeout != "" {
+		spec["timeout"] = c.Timeout
+	}
+	body := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
+	body.SetGroupVersionKind(c.ref().GroupVersionKind())
+	body.SetNamespace(c.ref().Namespace)
+	body.SetName(c.Release)
+	return Objects{body}.load(settings, "HelmChart")
+}
+
+func (c Chart) serve(ctx context.Context, j job) (*object.Report, error) {
+	if j.Type == Delete {
+		if len(validation.IsDNS1123Subdomain(c.Release)) > 0 || bundle.CheckRef(c.ref(), "") != nil { // they go into a selector and a URL
+			return nil, object.InvalidInput.Errorf("Release or Namespace is malformed, so there is no such release")
+		}
+		_, unseen := c.catchUp(ctx, j)
+		report, err := j.deletion().Run(ctx)
+		return report, object.Join(unseen, err)
+	}
+	plan, err := c.plan(j.settings())
+	if err != nil {
+		return nil, err
+	}
+	// `helm upgrade --install` takes a release of the name over, but no other object.
+	if plan.Settings.Adopt, err = c.catchUp(ctx, j); err != nil {
+		return nil, err
+	}
+	return j.apply(ctx, plan)
+}
+
+// catchUp does for a release what past.catchUp does for objects. It reports whether the release is still a stranger's.
+func (c Chart) catchUp(ctx context.Context, j job) (isStrangers bool, _ error) {
+	for {
+		var state *release.State
+		var record *inventory.Stored
+		var due bool
+		err := parallel.Do(
+			func() error { state = release.Read(ctx, j.Pass.Client, c.ref())[0]; return state.Err },
+			func() (err error) { record, due, err = j.readRecord(ctx); return err },
+		)
+		if err != nil || !due {
+			return false, err
+		}
+		before := slices.Clone(record.Entries)
+		c.leaveOthers(j, record)
+		if err := c.revise(ctx, j, record, state); err != nil {
+			return false, err
+		}
+		if !slices.Equal(before, record.Entries) {
+			err = j.saveCaughtUp(ctx, record)
+		}
+		if !errors.Is(err, inventory.ErrChanged) {
+			return state.Exists() && state.Marks().Origin == "", err
+		}
+	}
+}
+
+// leaveOthers forgets a release that the resource has under an earlier name. CDK's handler leaves it running, and users may count on that.
+func (c Chart) leaveOthers(j job, record *inventory.Stored) {
+	for _, entry := range slices.Clone(record.Entries) {
+		if entry.ID() != c.ref().ID() && !entry.Unconfirmed {
+			record.Drop(entry)
+			j.Pass.Tell(object.Entry{Ref: entry.Ref, Outcome: object.Kept, Cause: "the resource has another release now: remove this one with helm uninstall"})
+		}
+	}
+}
+
+func (c Chart) revise(ctx context.Context, j job, record *inventory.Stored, state *release.State) error {
+	entry := record.Index()[state.ID()]
+	switch hadIt := j.Type == Delete || c.Before != nil && c.Before.ref() == c.ref(); {
+	case !hadIt || !state.Exists():
+		return nil
+	case entry.Name != "" && (entry.UID == "" || entry.UID == state.UID()):
+		if j.Type == Delete && entry.Inherited && len(record.Requests) < 2 { // this may be the rollback of a rename
+			entry.Restore = true
+			record.Put(entry)
+		}
+		return nil
+	}
+
+	// CDK's handler installed it for this resource.
+	listings, err := record.Others(j.Pass.Client).Named(ctx, state.ID(), ownership.SetsOn(state.Live()))
+	if err != nil {
+		return err
+	}
+	held, stamp := inventory.Held(listings), release.Stamp{Marks: state.Marks(), Digest: state.Latest().Digest()}
+	switch {
+	case len(held) == 0:
+		stamp.Origin, stamp.Holder = marks.Created, j.set().Key()
+		record.Put(inventory.Entry{Ref: state.Ref, Phase: object.Base, Role: inventory.Owner, UID: state.UID(), Origin: marks.Created})
+		return state.Restamp(ctx, j.Pass.Client, stamp)
+	case j.Type == Delete && stamp.Origin == marks.Adopted && j.isOfSameStack(held[0]): // a rename has adopted it
+		j.Pass.Tell(object.Entry{Ref: state.Ref, Outcome: object.Kept, Cause: "the set " + held[0].Set + " lists it too"})
+		stamp.Origin, stamp.Writer = marks.Created, held[0].Key
+		return cmp.Or(state.Restamp(ctx, j.Pass.Client, stamp), j.bequeath(ctx, held[0].Set, []object.ID{state.ID()}))
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,154 @@
+// Package rbac works out the least RBAC that a plan needs. It uses no network.
+package rbac
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/eksapply/eksapply/internal/engine/apply"
+	"github.com/eksapply/eksapply/internal/engine/health"
+	"github.com/eksapply/eksapply/internal/engine/health/ready"
+	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/kinds"
+	"github.com/eksapply/eksapply/internal/kube/workload"
+	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/state/inventory"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Rights is what one plan needs.
+type Rights struct {
+	plan      *bundle.Plan
+	verbs     map[target]sets.Set[string]
+	guesses   sets.Set[string]
+	workloads *health.Workloads
+}
+
+// target is an object or, without a name, a collection. Without a namespace it is cluster-wide.
+type target struct {
+	namespace, group, resource, name string
+}
+
+// For returns the rights that a plan needs.
+func For(plan *bundle.Plan) *Rights {
+	r := &Rights{plan: plan, verbs: map[target]sets.Set[string]{}, guesses: sets.New[string](), workloads: health.WorkloadsOf(plan)}
+	settings := plan.Settings
+	for _, o := range plan.Objects {
+		if o.Release != nil {
+			r.grantRelease(o)
+			continue
+		}
+		r.grantApply(o)
+		r.grantValidate(o)
+	}
+	declared := slices.Concat(settings.Legacy, settings.Teardown)
+	for _, feature := range settings.Features {
+		declared = append(declared, feature.Prune...)
+	}
+	for _, ref := range declared {
+		if ref.GroupKind() == kinds.HelmRelease {
+			r.grantRevisions(ref)
+			continue
+		}
+		r.grant(ref, "get", "watch", "delete")
+	}
+	for _, ref := range settings.Restart {
+		r.grant(ref, "get", "patch")
+	}
+	for _, deployment := range settings.Credentials.Deployments {
+		r.grant(kube.Accounts.At(deployment.Namespace, deployment.ServiceAccount).Ref(), "get")
+	}
+	if settings.Name != "" {
+		set := inventory.Set{Name: settings.Name, Namespace: settings.RecordNamespace}
+		record := set.Address()
+		r.grant(record.Ref(), "watch", "create", "patch", "delete")
+		for slot := range inventory.SlotsFor(settings.KeptRevisions()) {
+			r.grant(set.Slot(slot+1).Ref(), "create", "patch", "delete")
+		}
+		r.grant(inventory.DeletedSets(record.Namespace).Ref(), "create", "patch")
+		r.grant(record.Collection().Ref(), "get", "list") // to see what other sets list
+	}
+	return r
+}
+
+func (r *Rights) grantApply(o *bundle.Object) {
+	ref, kind := o.Ref, o.GroupKind()
+	if _, defined := r.plan.Definition(kind); !defined && !kinds.BuiltIn(kind) && !o.NamesNamespace {
+		ref.Namespace = "" // the kind may be cluster-scoped
+	}
+	r.grant(ref, "get", "watch", "create", "patch", "update", "delete")
+	if !kinds.BuiltIn(kind) {
+		r.grant(kube.Claims.At(ref.Namespace, "").Ref(), "list") // one that owns a claim holds data
+	}
+	if apply.MayRecreate(o) {
+		ref.Name = "" // trying a successor out is a POST, which RBAC cannot limit to a name
+		r.grant(ref, "create")
+	}
+	switch kind {
+	case kinds.Role, kinds.ClusterRole:
+		r.grant(o.Ref, "escalate")
+	case kinds.RoleBinding, kinds.ClusterRoleBinding:
+		var binding struct{ RoleRef object.Ref }
+		if json.Unmarshal(o.JSON, &binding) == nil && binding.RoleRef.Name != "" {
+			r.grant(object.Ref{APIVersion: o.APIVersion, Kind: binding.RoleRef.Kind, Namespace: o.Namespace, Name: binding.RoleRef.Name}, "bind")
+		}
+	case kinds.Claim:
+		r.grant(kube.Pods.At(o.Namespace, "").Ref(), "list") // a Lost claim is recreated only if no Pod uses it
+	}
+}
+
+func (r *Rights) grantValidate(o *bundle.Object) {
+	if o.GroupKind() == kinds.Service {
+		r.grant(kube.EndpointSlices.At(o.Namespace, "").Ref(), "list", "watch")
+	}
+	if o.GroupKind() == kinds.Claim {
+		r.grant(kube.StorageClasses.At("", ready.ClassOf(o.Body())).Ref(), "get") // any, if the claim takes the default
+	}
+	if r.workloads.MaySearch(o) {
+		for _, resource := range health.SearchedKinds {
+			r.grant(resource.At(o.Namespace, "").Ref(), "get", "list", "watch")
+		}
+	}
+	if workload.PodSpecPath(o.GroupKind()) != nil {
+		r.grant(kube.Pods.At(o.Namespace, "").Ref(), "list")
+		r.grant(kube.Events.At(o.Namespace, "").Ref(), "list")
+	}
+	if !kinds.BuiltIn(o.GroupKind()) {
+		if name, _ := ready.CertificateSecretName(o.Body()); name != "" {
+			r.grant(kube.Secrets.At(o.Namespace, name).Ref(), "get", "watch")
+		}
+	}
+}
+
+func (r *Rights) grant(ref object.Ref, verbs ...string) {
+	t := target{namespace: ref.Namespace, group: ref.GroupKind().Group, resource: r.plural(ref.GroupKind()), name: ref.Name}
+	r.verbs[t] = r.verbs[t].Union(sets.New(verbs...))
+}
+
+func (r *Rights) plural(kind schema.GroupKind) string {
+	if definition, defined := r.plan.Definition(kind); defined {
+		return definition.Plural
+	}
+	plural := strings.ToLower(kind.Kind)
+	switch stem, endsInY := strings.CutSuffix(plural, "y"); {
+	case plural == "endpoints":
+	case endsInY && strings.TrimRight(stem, "aeiou") == stem:
+		plural = stem + "ies"
+	case strings.HasSuffix(plural, "s"):
+		plural += "es"
+	default:
+		plural += "s"
+	}
+	if !kinds.BuiltIn(kind) {
+		r.guesses.Insert(fmt.Sprintf("the bundle has no CRD for %s, so its resource is taken to be %q", kind, plural))
+	}
+	return plural
+}
+
+// Guesses names the resources that only a cluster could confirm.
+func (r *Rights) Guesses() []string { return sets.List(r.guesses) }

@@ -1,0 +1,134 @@
+// Package rollback adapts an earlier manifest to the changes since that cannot be taken back, or not without losing data.
+package rollback
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/fieldset"
+	"github.com/eksapply/eksapply/internal/kube/kinds"
+	"github.com/eksapply/eksapply/internal/source/bundle"
+)
+
+// A rule changes only the spec of a manifest, and says what it has kept, or returns "".
+type rule func(manifest, live map[string]any) (kept string)
+
+var rules = map[schema.GroupKind]rule{kinds.Claim: keepSize, kinds.Volume: keepFiles, kinds.StatefulSet: keepClaims, kinds.CRD: keepDefinition}
+
+// Concerns reports whether Adapt may change a manifest of this kind.
+func Concerns(kind schema.GroupKind) bool { return rules[kind] != nil }
+
+// Adapt returns the manifest to go back to, with a warning if that is not the given one. live must have its body.
+func Adapt(o *bundle.Object, live *kube.Live) (_ *bundle.Object, warning string) {
+	if !Concerns(o.GroupKind()) || live == nil {
+		return o, ""
+	}
+	body, adapted := o.Body(), *o
+	kept := rules[o.GroupKind()](body.Object, live.Object().Object)
+	if kept == "" {
+		return o, ""
+	}
+	adapted.JSON, _ = body.MarshalJSON() // it came from JSON
+	return &adapted, "it keeps " + kept
+}
+
+// ClaimSize is the size that a claim asks for.
+var ClaimSize = fieldset.Path("spec", "resources", "requests", "storage")
+
+func keepSize(manifest, live map[string]any) string {
+	wanted, err := resource.ParseQuantity(fmt.Sprint(fieldset.Get(manifest, ClaimSize)))
+	size, _ := resource.ParseQuantity(fmt.Sprint(fieldset.Get(live, ClaimSize))) // the server validated it
+	if err != nil || wanted.Cmp(size) >= 0 {
+		return ""
+	}
+	fieldset.Put(manifest, ClaimSize, size.String(), nil)
+	return fmt.Sprintf("its size of %v, since a claim cannot shrink: put that size in the manifest", &size)
+}
+
+func keepFiles(manifest, live map[string]any) string {
+	if !keepRetain(manifest, live, "spec", "persistentVolumeReclaimPolicy") {
+		return ""
+	}
+	return "the reclaim policy Retain, without which its files would go with its claim: put that policy in the manifest"
+}
+
+func keepClaims(manifest, live map[string]any) string {
+	const policy = "persistentVolumeClaimRetentionPolicy"
+	whenScaled, whenDeleted := keepRetain(manifest, live, "spec", policy, "whenScaled"), keepRetain(manifest, live, "spec", policy, "whenDeleted")
+	if !whenScaled && !whenDeleted {
+		return ""
+	}
+	return "the retention policy Retain, without which its claims would go with their pods: put that policy in the manifest"
+}
+
+// keepRetain leaves alone a manifest that has no policy, since Retain is the default.
+func keepRetain(manifest, live map[string]any, names ...string) (changed bool) {
+	path := fieldset.Path(names...)
+	if wanted := fieldset.Get(manifest, path); wanted == nil || wanted == "Retain" || fieldset.Get(live, path) != "Retain" {
+		return false
+	}
+	fieldset.Put(manifest, path, "Retain", nil)
+	return true
+}
+
+func keepDefinition(manifest, live map[string]any) string {
+	wanted, served := schemasOf(manifest), schemasOf(live)
+	stored, _ := fieldset.Get(live, fieldset.Path("status", "storedVersions")).([]any)
+	if at := slices.IndexFunc(stored, func(version any) bool { return wanted[version] == nil }); at >= 0 {
+		manifest["spec"] = live["spec"] // with the conversion that those objects need
+		return fmt.Sprintf("its whole spec, since objects may be stored in %v, which the earlier one lacks", stored[at])
+	}
+	widened := false
+	for version, wantedSchema := range wanted {
+		widened = widen(wantedSchema, served[version]) || widened
+	}
+	if !widened {
+		return ""
+	}
+	return "the fields that the earlier schema lacks, since the cluster would erase them from every object of its kind"
+}
+
+func schemasOf(crd map[string]any) map[any]map[string]any {
+	schemas := map[any]map[string]any{}
+	versions, _ := fieldset.Get(crd, fieldset.Path("spec", "versions")).([]any)
+	for _, version := range versions {
+		schemas[fieldset.Get(version, fieldset.Path("name"))] = mappingAt(version, "schema", "openAPIV3Schema")
+	}
+	return schemas
+}
+
+const preservesUnknown = "x-kubernetes-preserve-unknown-fields"
+
+// widen adds to a schema whatever the live one lets an object hold, and it would prune.
+func widen(wanted, live map[string]any) (widened bool) {
+	if wanted == nil || live == nil || wanted["type"] != live["type"] {
+		return false
+	}
+	if live[preservesUnknown] == true && wanted[preservesUnknown] != true {
+		wanted[preservesUnknown], widened = true, true
+	}
+	if values := live["additionalProperties"]; values != nil && wanted["additionalProperties"] == nil && wanted["properties"] == nil && wanted[preservesUnknown] != true {
+		wanted["additionalProperties"], widened = values, true
+	}
+	for name, field := range mappingAt(live, "properties") {
+		if known := mappingAt(wanted, "properties", name); known != nil {
+			widened = widen(known, mappingAt(field)) || widened
+		} else if wanted[preservesUnknown] != true && wanted["additionalProperties"] == nil {
+			fieldset.Put(wanted, fieldset.Path("properties", name), field, nil)
+			widened = true
+		}
+	}
+	for _, part := range []string{"items", "additionalProperties"} {
+		widened = widen(mappingAt(wanted, part), mappingAt(live, part)) || widened
+	}
+	return widened
+}
+
+func mappingAt(node any, names ...string) map[string]any {
+	mapping, _ := fieldset.Get(node, fieldset.Path(names...)).(map[string]any)
+	return mapping
+}

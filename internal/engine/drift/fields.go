@@ -1,0 +1,175 @@
+// Package drift tells people's edits of a live object from what controllers and other sets do. It uses no network.
+package drift
+
+import (
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/fieldset"
+	"github.com/eksapply/eksapply/internal/kube/marks"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Comparison is a live object beside what applying its manifest would make of it.
+type Comparison struct {
+	Live *kube.Live
+	// Applied is nil if applying is known to change nothing.
+	Applied *kube.Live
+	// Manager is the field manager of the manifest.
+	Manager string
+	// Nulls are the fields that the manifest removes.
+	Nulls [][]string
+
+	// Unfinished means that the manifest may never have been applied. Otherwise a field that
+	// is still its manager's differs only because a secret was rotated.
+	Unfinished bool
+	// Owned means that the object is the set's, so that additions count.
+	Owned bool
+}
+
+// Fields returns the fields that have drifted, by their paths.
+func (c Comparison) Fields() []object.FieldDrift {
+	if c.Applied == nil && !slices.ContainsFunc(c.Live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return byHand.MatchString(entry.Manager) }) {
+		return nil // which spares most objects the parsing
+	}
+	owners := fieldset.Parse(c.Live.ManagedFields)
+	wanted := owners.Named(c.Manager)
+	var fields []object.FieldDrift
+	if c.Applied != nil {
+		wanted = fieldset.Parse(c.Applied.ManagedFields).Named(c.Manager)
+		fields = c.differences(owners, wanted)
+	}
+	if c.Owned {
+		fields = append(fields, c.additions(owners, wanted)...)
+	}
+	slices.SortStableFunc(fields, func(a, b object.FieldDrift) int { return strings.Compare(a.Path, b.Path) })
+	return slices.CompactFunc(fields, func(a, b object.FieldDrift) bool { return a.Path == b.Path })
+}
+
+func (c Comparison) differences(owners fieldset.Owners, wanted *fieldpath.Set) (fields []object.FieldDrift) {
+	live, applied, held := c.Live.Object().Object, c.Applied.Object().Object, owners.Named(c.Manager)
+	for path := range wanted.Leaves().All() {
+		is, should := fieldset.Get(live, path), fieldset.Get(applied, path)
+		managers := owners.Of(path)
+		switch {
+		case reflect.DeepEqual(is, should), held.Has(path) && !c.Unfinished:
+		case is == nil:
+			gone := outermostItem(path, func(item fieldpath.Path) bool { return !fieldset.Has(live, item) })
+			fields = append(fields, object.FieldDrift{Path: spell(gone), Change: object.FieldRemoved})
+		case !slices.ContainsFunc(managers, func(m fieldset.Manager) bool { return c.mayChange(m, should) }):
+			fields = append(fields, object.FieldDrift{Path: spell(path), Change: object.FieldChanged, By: lastOf(managers)})
+		}
+	}
+	for _, names := range c.Nulls {
+		if path := fieldset.Path(names...); fieldset.Has(live, path) && !fieldset.Has(applied, path) {
+			fields = append(fields, object.FieldDrift{Path: spell(path), Change: object.FieldAdded, By: lastOf(owners.Of(path))})
+		}
+	}
+	return fields
+}
+
+// mayChange reports a manager whose value stands by design: another set's, an autoscaler's, or a controller's in a field left empty for it.
+func (c Comparison) mayChange(m fieldset.Manager, planned any) bool {
+	if _, isGuest := marks.GuestOf(m.Name); isGuest || m.Name == marks.OwnerManager || m.Name == marks.Keeper {
+		return m.Name != c.Manager
+	}
+	return !byHand.MatchString(m.Name) && (m.Subresource == "scale" || isEmpty(planned))
+}
+
+func isEmpty(value any) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		return len(value) == 0
+	case []any:
+		return len(value) == 0
+	default:
+		return value == nil || value == ""
+	}
+}
+
+// byHand are the field managers of the tools that people edit with. Controllers have too many names to list.
+var byHand = regexp.MustCompile(`(?i)^(kubectl|oc$|k9s|(open|free)?lens|node-fetch|headlamp|(kubernetes-)?dashboard|mozilla|curl|httpie|postman|kubenav|aptakube)`)
+
+// creators made an object before eksapply adopted it, and so have every default.
+var creators = []string{"kubectl", "kubectl-create", "kubectl-client-side-apply", "kubectl-last-applied", "kubectl-run", "kubectl-expose"}
+
+func (c Comparison) additions(owners fieldset.Owners, wanted *fieldpath.Set) (fields []object.FieldDrift) {
+	adopted := c.Live.Annotations[marks.Origin] == marks.Adopted || c.Live.Annotations[marks.Inherited] != ""
+	ours := fieldset.Owners{{Fields: wanted}}
+	isForeign := func(path fieldpath.Path) bool { return len(ours.Of(path)) == 0 }
+	for _, owner := range owners {
+		if !byHand.MatchString(owner.Name) || owner.Subresource != "" || adopted && slices.Contains(creators, owner.Name) {
+			continue
+		}
+		for path := range owner.Fields.Leaves().All() {
+			if isForeign(path) && !c.isRoutine(path) {
+				fields = append(fields, object.FieldDrift{Path: spell(outermostItem(path, isForeign)), Change: object.FieldAdded, By: owner.Name})
+			}
+		}
+	}
+	return fields
+}
+
+// isRoutine reports what kubectl notes for itself, a scale that the manifest leaves open, and an annotation that protects the object.
+func (c Comparison) isRoutine(path fieldpath.Path) bool {
+	names := fieldset.Names(path)
+	last := names[len(names)-1]
+	if len(names) > 1 && names[len(names)-2] == "annotations" {
+		return strings.HasPrefix(last, "kubectl.kubernetes.io/") || last == "kubernetes.io/change-cause" || c.Live.Marks().Protects(last)
+	}
+	// A mapping stays its maker's when its last key is taken away.
+	return slices.Equal(names, []string{"spec", "replicas"}) || last == "annotations" || last == "labels"
+}
+
+// outermostItem cuts a path after the first item of a list that matches, so that a container counts once and not field by field.
+func outermostItem(path fieldpath.Path, matches func(fieldpath.Path) bool) fieldpath.Path {
+	for i, element := range path {
+		if element.FieldName == nil && matches(path[:i+1]) {
+			return path[:i+1]
+		}
+	}
+	return path
+}
+
+func spell(path fieldpath.Path) string { return strings.TrimPrefix(path.String(), ".") }
+
+func lastOf(managers []fieldset.Manager) string {
+	if len(managers) == 0 {
+		return ""
+	}
+	return managers[len(managers)-1].Name
+}
+
+// Contains reports that live has all that a manifest says, spelt the same. Then applying it changes nothing.
+func Contains(live, manifest any) bool {
+	switch manifest := manifest.(type) {
+	case map[string]any:
+		fields, _ := live.(map[string]any)
+		for name, value := range manifest {
+			if !Contains(fields[name], value) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		items, _ := live.([]any)
+		return slices.EqualFunc(items, manifest, Contains)
+	default:
+		return manifest == nil || live == manifest
+	}
+}
+
+// SetByHand returns the fields that people have set in an object of ours. Without its manifest, a change cannot be told from an addition.
+func SetByHand(live *kube.Live) []object.FieldDrift {
+	fields := Comparison{Live: live, Manager: marks.OwnerManager, Owned: true}.Fields()
+	for i := range fields {
+		fields[i].Change = object.FieldChanged
+	}
+	return fields
+}

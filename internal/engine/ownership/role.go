@@ -1,0 +1,153 @@
+// Package ownership decides what a set is to an object: what it may do to it,
+// and what happens when it lets go. It uses no network. In doubt an object is
+// kept, since an orphan is the cheaper mistake.
+//
+//	the live object                            the set is its  may replace  when it lets go
+//	absent, the set's own, or adoptable        owner           yes          deleted, if no other set lists it
+//	another set's; the manifest is complete    co-owner        yes          the same; else its changes are undone
+//	its owner has left; complete, or adopt on  owner           yes          as an owner
+//	anything else                              patcher         no           kept, unless its owner handed it on
+package ownership
+
+import (
+	"slices"
+
+	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/marks"
+	"github.com/eksapply/eksapply/internal/state/inventory"
+)
+
+// The roles, as the record stores them.
+const (
+	Owner   = inventory.Owner
+	CoOwner = inventory.CoOwner
+	Patcher = inventory.Patcher
+)
+
+// Facts are what a set knows of one object.
+type Facts struct {
+	// Keys are the set's key and then those it had before its record moved. A bundle with no name has only "".
+	Keys []string
+	// Live is nil if the object does not exist.
+	Live *kube.Live
+	// Recorded is the set's entry from its last run, if it has one.
+	Recorded inventory.Entry
+	// Others are the other sets that list the object.
+	Others []inventory.Listing
+}
+
+// Manifest is what a set wants of an object.
+type Manifest struct {
+	// Body is decoded only when a rule needs it.
+	Body        func() map[string]any
+	Annotations marks.Annotations
+	Adopt       bool
+	// MayBeUndone marks a stack's request that completes a patch, and its rollback. An owner would lose all that the patch lacks.
+	MayBeUndone bool
+	// DropsTheRest means that the write removes what the last manifest named and this one does not, so it is complete.
+	DropsTheRest bool
+}
+
+// Ownership is a set's role towards an object, and what follows from it for a write.
+type Ownership struct {
+	Role    inventory.Role
+	Manager string
+	// Origin is how the object came to be some set's, or "" if it is none's.
+	Origin string
+	// TakesOver means that the write makes the set the object's owner.
+	TakesOver bool
+	// Absorbs are the managers whose fields become the set's, and so leave with the manifest.
+	Absorbs []string
+	// Supersedes are the managers that give up the fields which the manifest names.
+	Supersedes []string
+	// Omits is a part of another set's object that the manifest lacks, which makes the set a patcher.
+	Omits string
+	// OwnerLeft means that the set which defined the object no longer lists it.
+	OwnerLeft bool
+}
+
+// MayOverwrite reports whether the manifest can stand for the whole object, to replace or recreate it.
+func (s Ownership) MayOverwrite() bool { return s.Role != Patcher }
+
+// Decide returns a set's ownership of an object.
+func Decide(f Facts, m Manifest) Ownership {
+	if f.Live == nil {
+		return Ownership{Role: Owner, Manager: marks.OwnerManager, Origin: marks.Created}
+	}
+	origin := f.origin()
+	switch {
+	case origin == marks.Adopted && (IsStock(f.Live) || lacksRequiredField(f.Live, m)): // no adoption should have passed
+		return f.asGuest(Ownership{Role: Patcher})
+	case origin != "" && f.isHolder():
+		return f.asOwner(Ownership{Origin: origin})
+	case origin == "" && m.Adopt && IsAdoptable(f.Live) && !isPatch(f.Live, m):
+		return f.asOwner(Ownership{Origin: marks.Adopted, TakesOver: true, Absorbs: EarlierTools})
+	case origin == "":
+		return f.asGuest(Ownership{Role: Patcher})
+	}
+
+	s := Ownership{Role: Patcher, Origin: origin, OwnerLeft: !f.isListedBy(f.holder())}
+	if isDeclaredPatch(m) {
+		return f.asGuest(s)
+	}
+	// After one rename the object is its heir's, and a second rename may yet be rolled back.
+	s.OwnerLeft = s.OwnerLeft && (f.Recorded.Name != "" && !f.Recorded.Unconfirmed || !f.hasOtherOwner())
+	if !m.DropsTheRest {
+		s.Omits = f.omittedPart(m.Body())
+	}
+	switch {
+	case s.OwnerLeft && (s.Omits == "" && !m.MayBeUndone || m.Adopt && !isPatch(f.Live, m)):
+		return f.asOwner(Ownership{Origin: origin, TakesOver: true})
+	case s.Omits == "":
+		s.Role = CoOwner
+	}
+	return f.asGuest(s)
+}
+
+// Leaving returns the ownership in which a set takes its changes back.
+func Leaving(f Facts, wroteAsGuest bool) Ownership {
+	if origin := f.origin(); origin != "" && f.isHolder() && !wroteAsGuest {
+		return Ownership{Role: Owner, Manager: marks.OwnerManager, Origin: origin}
+	}
+	return f.asGuest(Ownership{Role: Patcher})
+}
+
+func (f Facts) asOwner(s Ownership) Ownership {
+	s.Role, s.Manager, s.Absorbs = Owner, marks.OwnerManager, slices.Clone(s.Absorbs)
+	for _, entry := range f.Live.ManagedFields {
+		switch key, isGuest := marks.GuestOf(entry.Manager); {
+		// A set that has left would pin its fields for ever.
+		case isGuest && (slices.Contains(f.Keys, key) || key != "" && !f.isListedBy(key)):
+			s.Absorbs = append(s.Absorbs, entry.Manager)
+		// So would the tool that restored the object from a backup.
+		case entry.Manager != marks.OwnerManager && ownsOrigin(entry):
+			s.Supersedes = append(s.Supersedes, entry.Manager)
+		}
+	}
+	return s
+}
+
+func (f Facts) asGuest(s Ownership) Ownership {
+	s.Manager = marks.GuestManager(f.Keys[0])
+	for _, entry := range f.Live.ManagedFields {
+		if entry.Manager != s.Manager && slices.Contains(f.guestManagers(), entry.Manager) {
+			s.Absorbs = append(s.Absorbs, entry.Manager)
+		}
+	}
+	return s
+}
+
+func (f Facts) guestManagers() (managers []string) {
+	for _, key := range f.Keys {
+		managers = append(managers, marks.GuestManager(key))
+	}
+	return managers
+}
+
+func (f Facts) hasOtherOwner() bool {
+	return slices.ContainsFunc(f.Others, func(other inventory.Listing) bool { return other.Role != Patcher })
+}
+
+func (f Facts) isListedBy(key string) bool {
+	return slices.ContainsFunc(f.Others, func(other inventory.Listing) bool { return other.Key == key })
+}

@@ -1,0 +1,181 @@
+package prune
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/eksapply/eksapply/internal/engine/apply"
+	"github.com/eksapply/eksapply/internal/engine/deploy"
+	"github.com/eksapply/eksapply/internal/engine/finding"
+	"github.com/eksapply/eksapply/internal/engine/order"
+	"github.com/eksapply/eksapply/internal/engine/ownership"
+	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/marks"
+	"github.com/eksapply/eksapply/internal/kube/parallel"
+	"github.com/eksapply/eksapply/internal/state/inventory"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Job lets recorded objects go: it deletes those that may be deleted, and takes the set's changes back from the others.
+type Job struct {
+	// Engine has the client, the record and its lock.
+	*apply.Engine
+	Releases *deploy.Engine
+	Policy   ownership.Policy
+	// Staying are objects whose namespace or CRD must stay too.
+	Staying []object.ID
+	// Charted names the release whose chart is about to hold an object.
+	Charted map[object.ID]object.Ref
+	// Timeout is how long an object's finalizers may take.
+	Timeout time.Duration
+	Tell    func(object.Entry)
+}
+
+// Foresee returns the objects that Run would delete as things stand. It writes nothing.
+func (j Job) Foresee(ctx context.Context, entries []inventory.Entry) ([]object.Entry, error) {
+	removals := removalsOf(entries)
+	j.judge(ctx, removals, removals)
+	return finding.Entries(candidates(removals)), object.Join(finding.Failures(removals)...)
+}
+
+// Run drops the entry of each object that is gone or kept for good, and leaves the others in the record.
+func (j Job) Run(ctx context.Context, entries []inventory.Entry) []*Removal {
+	if len(entries) == 0 {
+		return nil
+	}
+	removals := removalsOf(entries)
+	if err := j.markReleased(ctx, entries); err != nil {
+		for _, r := range removals {
+			r.Fail(err)
+		}
+	}
+	j.settle(ctx, candidates(removals), removals)
+	j.deleteInOrder(ctx, removals, removals)
+
+	var finished []inventory.Entry
+	for _, r := range removals {
+		if r.Outcome != object.Failed && !r.postponed {
+			finished = append(finished, r.recorded)
+		}
+	}
+	j.Record.Drop(finished...)
+	return WithKeptMembers(removals)
+}
+
+// markReleased comes before any look at other sets. So of two sets that let an object go at once, at least one deletes it.
+func (j Job) markReleased(ctx context.Context, entries []inventory.Entry) error {
+	if j.DryRun {
+		return nil
+	}
+	j.Record.Release(entries...)
+	return j.Lock.Save(ctx)
+}
+
+// settle judges removals, and finishes those that are not to be deleted.
+func (j Job) settle(ctx context.Context, removals, all []*Removal) {
+	j.judge(ctx, removals, all)
+	// The other set may have let go before it could see the mark.
+	j.judge(ctx, j.handOn(ctx, removals), all)
+	_ = parallel.Each(removals, func(r *Removal) error {
+		if r.Outcome == object.Kept && r.fate.Undo || r.Outcome == object.Absent && r.At.Plural != "" && !r.isMember() {
+			j.undo(ctx, r)
+		}
+		if r.Outcome != object.Planned {
+			j.Tell(r.Entry)
+		}
+		return nil
+	})
+}
+
+// handOn marks the objects that only other sets' listings keep, and returns them undecided.
+func (j Job) handOn(ctx context.Context, removals []*Removal) []*Removal {
+	marked := slices.DeleteFunc(slices.Clone(removals), func(r *Removal) bool {
+		return j.DryRun || r.Outcome != object.Kept || !r.fate.HandOn || r.isRelease() || ownership.IsHandedOn(r.Live)
+	})
+	writer := kube.Writer{Client: j.Client, Manager: marks.Keeper}
+	_ = parallel.Each(marked, func(r *Removal) error {
+		r.Outcome = object.Planned
+		patch := map[string]any{"metadata": map[string]any{"annotations": map[string]any{marks.HandedOn: r.Live.UID}}}
+		if _, err := writer.Merge(ctx, r.At, patch); err != nil && !kube.IsNotFound(err) {
+			r.Fail(err)
+		}
+		return nil
+	})
+	return candidates(marked)
+}
+
+func (j Job) undo(ctx context.Context, r *Removal) {
+	undo := j.undoRelease
+	if !r.isRelease() {
+		undo = func(ctx context.Context, r *Removal) (apply.Result, error) {
+			return j.Undo(ctx, r.At, r.Live, r.recorded)
+		}
+	}
+	result, err := undo(ctx, r)
+	switch {
+	case err != nil:
+		r.Fail(fmt.Errorf("the set's changes could not be undone: %w", err))
+	case result.Outcome.IsChange():
+		r.Outcome, r.Undone = object.Kept, true
+		r.Cause += "; the set's changes are undone"
+	}
+	if err == nil {
+		r.Warnings = result.Warnings
+	}
+}
+
+// deleteInOrder goes tier by tier, each gone before the next.
+func (j Job) deleteInOrder(ctx context.Context, removals, all []*Removal) {
+	var stuck *Removal
+	for i, tier := range order.DeletionTiers(candidates(removals), func(r *Removal) (object.Ref, *kube.Live) { return r.Ref, r.Live }) {
+		if i > 0 && stuck == nil && !j.DryRun { // the tier before may have taken minutes
+			j.settle(ctx, tier, all)
+		}
+		j.deleteTier(ctx, slices.DeleteFunc(candidates(tier), (*Removal).isRelease), all, stuck)
+		j.uninstallInOrder(ctx, releasesAmong(candidates(tier)), all, stuck)
+		for _, r := range tier {
+			if stuck == nil && r.Outcome == object.Failed && (r.Live == nil || r.isRelease() || order.NeedsController(r.Live)) {
+				stuck = r
+			}
+		}
+	}
+}
+
+// deleteTier deletes each object only as it was judged, and judges again one that has changed.
+func (j Job) deleteTier(ctx context.Context, tier, all []*Removal, stuck *Removal) {
+	const mostRounds = 5 // a controller may never stop writing its status
+	for round := 1; len(tier) > 0; round++ {
+		_ = parallel.Each(tier, func(r *Removal) error {
+			expected := kube.Untouched(r.Live)
+			if round == mostRounds {
+				expected = kube.Same(r.Live)
+			}
+			switch err := j.deleteOne(ctx, r, expected, stuck); {
+			case kube.IsConflict(err) && round < mostRounds:
+				return nil
+			case err != nil && !kube.IsConflict(err): // after that conflict the name is another object's
+				r.Fail(err)
+			default:
+				r.Outcome = object.Deleted
+			}
+			j.Tell(r.Entry)
+			return nil
+		})
+		j.settle(ctx, candidates(tier), all)
+		tier = candidates(tier)
+	}
+}
+
+func (j Job) deleteOne(ctx context.Context, r *Removal, expected metav1.Preconditions, stuck *Removal) error {
+	if err := r.heldBy(stuck); err != nil || j.DryRun {
+		return err
+	}
+	if err := j.Client.Delete(ctx, r.At, expected, metav1.DeletePropagationBackground); err != nil {
+		return err
+	}
+	return j.Client.AwaitGone(ctx, r.At, r.Live, j.Timeout)
+}

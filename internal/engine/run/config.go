@@ -1,0 +1,127 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/fieldset"
+	"github.com/eksapply/eksapply/internal/kube/kinds"
+	"github.com/eksapply/eksapply/internal/kube/marks"
+	"github.com/eksapply/eksapply/internal/kube/workload"
+	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// hashConfig gives a workload that restarts on change a hash of the plan's ConfigMaps and Secrets that it uses.
+// It returns whether the hash is new to the step.
+func (p Pass) hashConfig(ctx context.Context, c *Changes, s *step) (changed bool) {
+	if !s.target.Annotations.On(marks.RestartOnChange) {
+		return false
+	}
+	hash := sha256.New()
+	s.target.NewConfig = false
+	for _, o := range p.configOf(c, s) {
+		body := o.Body().Object
+		_ = json.NewEncoder(hash).Encode([]any{o.Kind, o.Name, body["data"], body["binaryData"], o.Annotations.GeneratedKeys()}) // it came from JSON
+		if o.Sensitive() {
+			salt, err := p.uidOf(ctx, c, o)
+			if err != nil {
+				s.unread = err
+			}
+			hash.Write([]byte(salt))
+		}
+		source := c.stepOf[o.ID()]
+		s.target.NewConfig = s.target.NewConfig || source != nil && source.Outcome.IsChange()
+	}
+	planned := c.plan.Find(s.ID())
+	body, hashed := planned.Body(), *planned
+	fieldset.Put(body.Object, fieldset.Path("metadata", "annotations", marks.ConfigHash), fmt.Sprintf("%x", hash.Sum(nil)[:12]), nil)
+	hashed.JSON, _ = body.MarshalJSON()
+	changed, s.target.Object = !slices.Equal(hashed.JSON, s.target.JSON), &hashed
+	return changed
+}
+
+// configOf leaves out what a later phase applies: pods that restarted now would read the old content.
+func (p Pass) configOf(c *Changes, s *step) (config []*bundle.Object) {
+	ids := configIDs(s.Namespace, s.target.PodSpec())
+	if s.target.Live != nil && !s.ownership.MayOverwrite() { // a patch does not repeat the volumes
+		spec, _ := workload.PodSpec(s.target.Live.Object()) // the server validated it
+		ids = append(ids, configIDs(s.Namespace, spec)...)
+	}
+	for _, id := range ids {
+		if o := c.plan.Find(id); o != nil && (o.Phase == object.Base || p.Phase == object.PostHelm) && !slices.Contains(config, o) {
+			config = append(config, o)
+		}
+	}
+	slices.SortFunc(config, func(a, b *bundle.Object) int { return cmp.Compare(a.String(), b.String()) })
+	return config
+}
+
+// uidOf returns the salt of a secret's hash. Whoever may only read the workload cannot see the uid, and so cannot try passwords against the hash.
+func (p Pass) uidOf(ctx context.Context, c *Changes, o *bundle.Object) (string, error) {
+	switch source := c.stepOf[o.ID()]; {
+	case source != nil && source.UID != "":
+		return source.UID, nil
+	case source != nil && source.target.Live != nil:
+		return string(source.target.Live.UID), nil
+	}
+	resource, err := p.Client.Lookup(ctx, o.GroupVersionKind())
+	var live *kube.Live
+	if err == nil {
+		live, err = p.Client.GetMetadata(ctx, resource.At(o.Namespace, o.Name))
+	}
+	if live == nil {
+		return rand.Text(), err // it has no uid yet, and the hash must not go without a salt
+	}
+	return string(live.UID), nil
+}
+
+// configIDs returns the ConfigMaps and Secrets whose content a pod reads.
+func configIDs(namespace string, spec *corev1.PodSpec) (ids []object.ID) {
+	if spec == nil {
+		return nil
+	}
+	configMap := func(name string) { ids = append(ids, idOf(kinds.ConfigMap, namespace, name)) }
+	secret := func(name string) { ids = append(ids, idOf(kinds.Secret, namespace, name)) }
+	for _, volume := range spec.Volumes {
+		switch {
+		case volume.ConfigMap != nil:
+			configMap(volume.ConfigMap.Name)
+		case volume.Secret != nil:
+			secret(volume.Secret.SecretName)
+		case volume.Projected != nil:
+			for _, source := range volume.Projected.Sources {
+				if source.ConfigMap != nil {
+					configMap(source.ConfigMap.Name)
+				} else if source.Secret != nil {
+					secret(source.Secret.Name)
+				}
+			}
+		}
+	}
+	for _, container := range workload.Containers(spec) {
+		for _, source := range container.EnvFrom {
+			if source.ConfigMapRef != nil {
+				configMap(source.ConfigMapRef.Name)
+			} else if source.SecretRef != nil {
+				secret(source.SecretRef.Name)
+			}
+		}
+		for _, variable := range container.Env {
+			if from := variable.ValueFrom; from != nil && from.ConfigMapKeyRef != nil {
+				configMap(from.ConfigMapKeyRef.Name)
+			} else if from != nil && from.SecretKeyRef != nil {
+				secret(from.SecretKeyRef.Name)
+			}
+		}
+	}
+	return ids
+}

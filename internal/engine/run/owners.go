@@ -1,0 +1,44 @@
+package run
+
+import (
+	"context"
+	"slices"
+
+	"github.com/eksapply/eksapply/internal/engine/ownership"
+	"github.com/eksapply/eksapply/internal/kube/marks"
+	"github.com/eksapply/eksapply/internal/state/inventory"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// OtherOwner is another set that owns objects of the plan.
+type OtherOwner struct {
+	// Key says where its record is. Set is its name, if that record may be read.
+	Key, Set string
+	Objects  []object.Ref
+}
+
+// OtherOwners returns them in plan order. The survey has read their records already.
+func (c *Changes) OtherOwners(ctx context.Context) (owners []OtherOwner) {
+	for _, s := range c.steps {
+		if s.target.Live == nil || s.ownership.Role == ownership.Owner {
+			continue
+		}
+		listings, _ := c.engine.Others.Named(ctx, s.ID(), ownership.SetsOn(s.target.Live)) // the step has failed for it
+		for _, listing := range inventory.Held(listings) {
+			if listing.Role != ownership.Owner && listing.Key != s.target.Live.Annotations[marks.Holder] {
+				continue
+			}
+			i := slices.IndexFunc(owners, func(owner OtherOwner) bool { return owner.Key == listing.Key })
+			if i < 0 {
+				i, owners = len(owners), append(owners, OtherOwner{Key: listing.Key, Set: listing.Set})
+			}
+			owners[i].Objects = append(owners[i].Objects, s.Ref)
+		}
+	}
+	return owners
+}
+
+// StartsASet reports whether the survey found no record of a named set, neither in its place nor to move there.
+func (c *Changes) StartsASet() bool {
+	return c.surveyed && c.engine.Record.Set.Name != "" && !c.engine.Record.Exists() && len(c.engine.Record.Moves) == 0
+}

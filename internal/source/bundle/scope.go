@@ -1,0 +1,82 @@
+package bundle
+
+import (
+	"encoding/json"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/eksapply/eksapply/internal/kube/kinds"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Definition is what a planned CRD says of the kind that it defines.
+type Definition struct {
+	CRD        object.ID
+	Plural     string
+	Namespaced bool
+	Versions   sets.Set[string]
+}
+
+// Definition returns the planned CRD of a kind, from either phase.
+func (p *Plan) Definition(kind schema.GroupKind) (Definition, bool) {
+	definition, found := p.definitions[kind]
+	return definition, found
+}
+
+func (p *Plan) readDefinitions() {
+	p.definitions = map[schema.GroupKind]Definition{}
+	for _, o := range p.Objects {
+		if o.GroupKind() != kinds.CRD {
+			continue
+		}
+		var crd struct {
+			Spec struct {
+				Group, Scope string
+				Names        struct{ Kind, Plural string }
+				Versions     []struct {
+					Name   string
+					Served bool
+				}
+			}
+		}
+		// The server names the fault in a malformed CRD better than this could.
+		if json.Unmarshal(o.JSON, &crd) != nil || crd.Spec.Names.Plural == "" {
+			continue
+		}
+		definition := Definition{CRD: object.ID{Group: kinds.CRD.Group, Kind: o.Kind, Name: o.Name}, Plural: crd.Spec.Names.Plural, Namespaced: crd.Spec.Scope != "Cluster", Versions: sets.New[string]()}
+		for _, version := range crd.Spec.Versions {
+			if version.Served {
+				definition.Versions.Insert(version.Name)
+			}
+		}
+		p.definitions[schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}] = definition
+	}
+}
+
+func (p *Plan) knownClusterScoped(kind schema.GroupKind) bool {
+	definition, defined := p.definitions[kind]
+	return kinds.ClusterScoped(kind) || defined && !definition.Namespaced
+}
+
+// place takes the namespace from cluster-scoped objects, as the server would.
+func (p *Plan) place(isClusterScoped func(schema.GroupKind) bool) {
+	p.Objects = slices.Clone(p.Objects)
+	for i, o := range p.Objects {
+		if o.Namespace != "" && isClusterScoped(o.GroupKind()) {
+			placed := *o
+			placed.Namespace = ""
+			p.Objects[i] = &placed
+		}
+	}
+}
+
+// Placed returns the plan as it stands in a cluster that has these
+// cluster-scoped kinds. Objects that differed only in a namespace turn out to
+// be duplicates.
+func (p *Plan) Placed(isClusterScoped func(schema.GroupKind) bool) (*Plan, error) {
+	placed := *p
+	placed.place(isClusterScoped)
+	return &placed, object.Join(placed.index()...)
+}

@@ -1,0 +1,112 @@
+package helm
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/memory"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+const (
+	program = "eksapply-helm"
+
+	renderTime = time.Minute
+	// mostBytes is what all workers together may take, unless the function is smaller.
+	mostBytes = 1280 << 20
+	// shareBytes is enough for all but the largest charts.
+	shareBytes = 160 << 20
+)
+
+// Workers starts a process for each job, as many at once as the memory allows.
+type Workers struct {
+	client *kube.Client
+	find   func() (string, error)
+	bytes  int64
+	memory *semaphore.Weighted
+}
+
+// NewWorkers returns workers that reach the cluster through client. With no path, the program is looked for when it is needed.
+func NewWorkers(client *kube.Client, path string) *Workers {
+	bytes := int64(mostBytes)
+	if size := memory.Size(); size > 0 {
+		bytes = int64(size) / 2 // the rest is for the function, and for the programs' code
+	}
+	return &Workers{client: client, bytes: bytes, memory: semaphore.NewWeighted(bytes), find: sync.OnceValues(func() (string, error) { return find(path) })}
+}
+
+func find(path string) (string, error) {
+	candidates := []string{path}
+	if path == "" {
+		self, _ := os.Executable() // PATH is still tried
+		candidates = placesNear(self)
+	}
+	// On Windows, LookPath adds .exe.
+	for _, candidate := range candidates {
+		if found, err := exec.LookPath(candidate); err == nil {
+			return found, nil
+		}
+	}
+	return "", object.InvalidInput.Errorf("a HelmRelease needs the program %[1]s, which is neither beside this one nor on PATH: "+
+		"take both from one archive of a release or from `go install ./cmd/...`; "+
+		"for the function, deploy the whole zip of a release, of `make package` or of `sam build`", program)
+}
+
+// placesNear lists where a program's worker may be. On macOS, self may be a link, as from a folder on PATH.
+func placesNear(self string) []string {
+	target, _ := filepath.EvalSymlinks(self)
+	return []string{filepath.Join(filepath.Dir(cmp.Or(target, self)), program), filepath.Join(filepath.Dir(self), program), program}
+}
+
+// Check says what to install if there is no worker.
+func (w *Workers) Check() error {
+	_, err := w.find()
+	return err
+}
+
+// Run does a job. A chart that outgrows its share of the memory gets all of it, and a second try:
+// the limit holds only until the first write.
+func (w *Workers) Run(ctx context.Context, job Job, host Host) (Result, error) {
+	job.Protocol, job.RenderTime, job.RenderBytes = Protocol, renderTime, min(shareBytes, w.bytes)
+	result, err := w.runOnce(ctx, job, host)
+	if result.Fault == OutOfMemory && job.RenderBytes < w.bytes {
+		job.RenderBytes = w.bytes
+		result, err = w.runOnce(ctx, job, host)
+	}
+	if err != nil {
+		return result, err
+	}
+	switch cause := w.client.Mask(result.Cause); result.Fault {
+	case "":
+		return result, nil
+	case OutOfMemory:
+		return result, object.InvalidInput.Errorf("the chart took more than %d MiB to render, and was stopped: "+
+			"look for a template that grows without end; in a function, MemorySize raises the limit", job.RenderBytes>>20)
+	case OutOfTime:
+		return result, object.InvalidInput.Errorf("the chart took more than %s to render, and was stopped: look for a template that loops", job.RenderTime)
+	case BadChart:
+		return result, object.InvalidInput.Errorf("%s", oneLine(cause))
+	default:
+		return result, object.ApplyFailed.Errorf("%s", oneLine(cause))
+	}
+}
+
+func (w *Workers) runOnce(ctx context.Context, job Job, host Host) (Result, error) {
+	path, err := w.find()
+	if err != nil {
+		return Result{}, err
+	}
+	if w.memory.Acquire(ctx, job.RenderBytes) != nil {
+		return Result{}, stopped(ctx, job)
+	}
+	defer w.memory.Release(job.RenderBytes)
+	return (&session{client: w.client, job: job, host: host}).run(ctx, path)
+}

@@ -1,0 +1,85 @@
+// Package helmworker is the program eksapply-helm: Helm's SDK, in a process that can be
+// stopped. Import it only to build that program, since it triples the size of a binary.
+package helmworker
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+
+	"helm.sh/helm/v4/pkg/kube"
+	"k8s.io/klog/v2"
+
+	"github.com/eksapply/eksapply/internal/kube/marks"
+	"github.com/eksapply/eksapply/internal/source/render/helm"
+)
+
+// host is in every URL, and is never resolved.
+const host = "http://eksapply.invalid"
+
+// parent is the process that started this one.
+type parent struct{ transport http.RoundTripper }
+
+// Work does the one job that eksapply gives it over these pipes. It ends the process
+// if eksapply goes away, or if a chart outgrows its limits.
+func Work(in io.Reader, out io.WriteCloser) error {
+	// Helm logs what templates and servers say, which may be secret.
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	klog.SetSlogLogger(slog.Default())
+	kube.ManagedFieldsManager = marks.HelmManager
+
+	p, err := connect(helm.Conn(in, out, func() { os.Exit(1) }))
+	if err != nil {
+		return err
+	}
+	var job helm.Job
+	if err := p.ask(helm.JobPath, nil, &job); err != nil {
+		return err
+	}
+	finish := func(result helm.Result) error { return p.ask(helm.ResultPath, result, new(string)) }
+	if job.Protocol != helm.Protocol {
+		return finish(helm.Result{Fault: helm.BadChart, Cause: "eksapply-helm is of another version than eksapply: install both from one build"})
+	}
+	rendered := guard(job, func(fault helm.Fault) { os.Exit(helm.ExitCodes[fault]) })
+	result, err := (&work{Job: job, parent: p, rendered: rendered}).do()
+	if err != nil {
+		result.Fault, result.Cause = helm.Refused, err.Error()
+		if errors.As(err, new(badChart)) {
+			result.Fault = helm.BadChart
+		}
+	}
+	return finish(result)
+}
+
+func connect(conn net.Conn) (parent, error) {
+	transport := &http.Transport{
+		Protocols: &http.Protocols{}, DisableCompression: true,
+		DialContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil },
+	}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	client, err := transport.NewClientConn(context.Background(), "http", "eksapply.invalid:80")
+	return parent{client}, err
+}
+
+func (p parent) ask(path string, question, answer any) error {
+	body, err := json.Marshal(question)
+	if err != nil {
+		return err
+	}
+	response, err := (&http.Client{Transport: p.transport}).Post(host+path, "application/json", bytes.NewReader(body))
+	if err != nil {
+		return fmt.Errorf("eksapply does not answer: %w", err)
+	}
+	defer response.Body.Close()
+	return json.NewDecoder(response.Body).Decode(answer)
+}
+
+// badChart is a fault of the chart or its values, which no retry mends.
+type badChart struct{ error }
