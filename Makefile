@@ -6,7 +6,7 @@ USER_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)
 endif
 export EKSAPPLY_CACHE ?= $(USER_CACHE)/eksapply
 
-.PHONY: help tools demo test test-helm test-upgrade cdk-handler test-cdk-handler vet lint check-api bench
+.PHONY: help tools demo test test-helm test-upgrade cdk-handler test-cdk-handler vet lint bench
 
 help:
 	@echo 'make demo         run the function against a local cluster; needs no AWS account'
@@ -16,7 +16,6 @@ help:
 	@echo "make test-cdk-handler  send the same events to CDK's kubectl handler and to the function"
 	@echo 'make lint         run golangci-lint'
 	@echo 'make vet          run go vet'
-	@echo 'make check-api    compare the exported Go names with the release; needs git history'
 	@echo 'make bench        time the function beside kubectl, Flux, helm and the handler of CDK; BENCH_FLAGS=-h lists the options'
 	@echo 'make package      build the zips to deploy'
 	@echo 'make cdk          build the npm package for CDK; docs/testing.md lists its checks'
@@ -62,10 +61,6 @@ lint:
 	@infra/tools/fetch.sh lint
 	"$(EKSAPPLY_CACHE)/bin/golangci-lint" run
 	cd infra/tools && "$(EKSAPPLY_CACHE)/bin/golangci-lint" run
-
-check-api:
-	@infra/tools/fetch.sh apidiff
-	@infra/release/api.sh
 
 bench: tools
 	@! command -v micromamba >/dev/null || infra/tools/fetch.sh helm

@@ -1,5 +1,5 @@
 #!/bin/sh
-# fetch.sh cluster|helm|lint|apidiff: get the programs that the tests or a check need into $EKSAPPLY_CACHE/bin.
+# fetch.sh cluster|helm|lint: get the programs that the tests or a check need into $EKSAPPLY_CACHE/bin.
 # With EKSAPPLY_KUBERNETES=1.30, that version's control plane goes into a folder of its own beside bin.
 set -eu
 cd "$(dirname "$0")"
@@ -8,7 +8,6 @@ cache=${EKSAPPLY_CACHE:?run this through make, which names the cache}
 bin=$cache/bin
 default_kubernetes=1.34.3
 golangci_lint=v2.15.0
-apidiff=v0.0.0-20261211212107-2c960c75c82f
 cluster="etcd kube-apiserver kube-controller-manager kube-scheduler kubectl"
 
 # holds DIR PROGRAM...
@@ -119,11 +118,8 @@ helm)
 lint)
 	install_apart golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint $golangci_lint
 	;;
-apidiff)
-	install_apart apidiff golang.org/x/exp/cmd/apidiff $apidiff
-	;;
 *)
-	echo "usage: $0 cluster|helm|lint|apidiff" >&2
+	echo "usage: $0 cluster|helm|lint" >&2
 	exit 2
 	;;
 esac

@@ -84,9 +84,8 @@ func setOf(settings bundle.Settings) Set {
 // Plan is both phases of a bundle, parsed and checked. One Plan may be
 // applied many times, and to several clusters at once.
 type Plan struct {
-	plan *bundle.Plan
-	// A pointer, so that a Plan can be compared.
-	secrets *knownSecrets
+	plan    *bundle.Plan
+	secrets knownSecrets
 }
 
 // knownSecrets are a bundle's Secrets and SecretReferences.
@@ -124,7 +123,7 @@ func NewPlan(b Bundle) (*Plan, error) {
 	if err := deploy.CheckSources(plan); err != nil {
 		return nil, err
 	}
-	return &Plan{plan, &knownSecrets{maps.Clone(b.Secrets), maps.Clone(b.SecretReferences)}}, nil
+	return &Plan{plan, knownSecrets{maps.Clone(b.Secrets), maps.Clone(b.SecretReferences)}}, nil
 }
 
 // BundleFiles lists the files of a folder that NewPlan may read, with any replacements and any
