@@ -139,7 +139,7 @@ func logOf(t *testing.T, function *testbed.Function) (lines []event) {
 		var line event
 		if json.Unmarshal([]byte(text), &line) == nil {
 			// Without a timestamp, Lambda's filter takes a line for INFO whatever its level.
-			if _, err := time.Parse(time.RFC3339, fmt.Sprint(line["timestamp"])); err != nil || line["time"] != line["timestamp"] || line["version"] == nil {
+			if _, err := time.Parse(time.RFC3339, fmt.Sprint(line["timestamp"])); err != nil || line["time"] != nil || line["version"] == nil {
 				t.Errorf("want timestamp, an equal time, and version in: %s", text)
 			}
 			lines = append(lines, line)
