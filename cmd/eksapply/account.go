@@ -21,7 +21,7 @@ var signedIn struct {
 
 // loadAccount gives the cluster, secrets and charts one account, since an MFA code works only once.
 func loadAccount(ctx context.Context) (*cloud.Account, error) {
-	signedIn.once.Do(func() { signedIn.account, signedIn.err = cloud.LoadWithMFA(ctx, askMFACode) })
+	signedIn.once.Do(func() { signedIn.account, signedIn.err = cloud.Load(ctx, cloud.WithMFA(askMFACode)) })
 	return signedIn.account, signedIn.err
 }
 

@@ -103,7 +103,7 @@ func (b *bundleFlags) readSecrets(command *cobra.Command) (values, pinned map[st
 	if err != nil {
 		return nil, nil, err
 	}
-	return account.ResolveSecrets(command.Context(), references)
+	return account.Secrets(command.Context(), references)
 }
 
 func (b *bundleFlags) open(ctx context.Context) (applier.Bundle, error) {
@@ -121,5 +121,5 @@ func (b *bundleFlags) settings(ctx context.Context) (*applier.Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	return bundle.Settings()
+	return applier.ReadSettings(bundle.Files)
 }

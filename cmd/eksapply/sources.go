@@ -13,13 +13,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/cloud"
 )
 
 // openSources returns the bundle that the values of -f make. kustomize is that of -k.
 func openSources(ctx context.Context, sources []string, kustomize string) (applier.Bundle, error) {
-	var parts []applier.Part
+	var parts bundle.Parts
 	for i, source := range sources {
 		if slices.ContainsFunc(sources[:i], func(earlier string) bool { return filepath.Clean(earlier) == filepath.Clean(source) }) {
 			return applier.Bundle{}, fmt.Errorf("-f: %s is given twice", nameOfSource(source))
@@ -37,11 +38,11 @@ func openSources(ctx context.Context, sources []string, kustomize string) (appli
 	case 1:
 		return applier.Bundle{Files: parts[0].Files, Text: parts[0].Text, TextName: path.Base(parts[0].Name)}, nil
 	default:
-		return applier.Bundle{Parts: parts}, nil
+		return applier.Bundle{Files: parts}, nil
 	}
 }
 
-func openSource(ctx context.Context, source, kustomize string) (applier.Part, error) {
+func openSource(ctx context.Context, source, kustomize string) (bundle.Part, error) {
 	if source == "-" {
 		return readText(os.Stdin)
 	}
@@ -49,35 +50,35 @@ func openSource(ctx context.Context, source, kustomize string) (applier.Part, er
 	case err != nil && isURL(source):
 		return download(ctx, source, kustomize)
 	case errors.Is(err, fs.ErrNotExist):
-		return applier.Part{}, fmt.Errorf("there is no file or folder %q", source)
+		return bundle.Part{}, fmt.Errorf("there is no file or folder %q", source)
 	case err == nil && info.IsDir():
-		return applier.Part{Files: os.DirFS(source)}, nil
+		return bundle.Part{Files: os.DirFS(source)}, nil
 	}
 	file, err := os.Open(source)
 	if err != nil {
-		return applier.Part{}, err
+		return bundle.Part{}, err
 	}
 	defer file.Close()
 	return readText(file)
 }
 
-func readText(input io.Reader) (applier.Part, error) {
+func readText(input io.Reader) (bundle.Part, error) {
 	const pastTheLimit = 16<<20 + 1 // planning names the limit
 	text, err := io.ReadAll(io.LimitReader(input, pastTheLimit))
-	return applier.Part{Text: text}, err
+	return bundle.Part{Text: text}, err
 }
 
 func isURL(source string) bool { return strings.Contains(source, "://") }
 
-func download(ctx context.Context, address, kustomize string) (_ applier.Part, err error) {
+func download(ctx context.Context, address, kustomize string) (_ bundle.Part, err error) {
 	account := &cloud.Account{} // HTTPS needs no AWS configuration, so a broken one must not stop it
 	if strings.HasPrefix(address, "s3://") {
 		if account, err = loadAccount(ctx); err != nil {
-			return applier.Part{}, err
+			return bundle.Part{}, err
 		}
 	}
 	fetched, err := account.Fetch(ctx, address)
-	return applier.Part{Files: fetched.FilesFor(kustomize), Text: fetched.Text}, err
+	return bundle.Part{Files: fetched.Files(kustomize), Text: fetched.Text}, err
 }
 
 // nameOfSource leaves out the parts of a URL that may grant access.

@@ -48,7 +48,7 @@ func (s *storedFlags) fetchSecrets(ctx context.Context, load lazyAccount, refere
 	if err != nil {
 		return nil, err
 	}
-	values, err := account.Secrets(ctx, wanted)
+	values, _, err := account.Secrets(ctx, wanted)
 	if err != nil {
 		return nil, fmt.Errorf("%w; --secret KEY=REF takes one from elsewhere", err)
 	}

@@ -14,13 +14,6 @@ type Change struct {
 	Before, After string
 }
 
-// Diff is a dry run of one phase that also shows each object that would
-// change. What would be deleted is in the report, which is never nil.
-func (c *Cluster) Diff(ctx context.Context, plan *Plan, phase object.Phase) ([]Change, *object.Report, error) {
-	changes, err := c.preview(ctx, plan, ApplyOptions{Phase: phase, DryRun: true})
-	return previewsOf(changes), changes.Report(), err
-}
-
 // preview is a dry run that keeps what previewsOf shows.
 func (c *Cluster) preview(ctx context.Context, plan *Plan, options ApplyOptions) (*run.Changes, error) {
 	pass := c.pass(plan, options)

@@ -44,11 +44,11 @@ func (s scene) diff(manifests ...string) string {
 	plan := s.plan(manifests...)
 	var shown strings.Builder
 	s.must(s.run(func(ctx context.Context, c *applier.Cluster) (*object.Report, error) {
-		changes, report, err := c.Diff(ctx, plan, object.Base)
-		for _, change := range changes {
+		review, err := c.Review(ctx, plan, object.Base)
+		for _, change := range review.Changes {
 			fmt.Fprintf(&shown, "%s %s\n%s=>\n%s", change.Outcome, change.Name, change.Before, change.After)
 		}
-		return report, err
+		return review.Report, err
 	}))
 	return shown.String()
 }

@@ -102,11 +102,11 @@ func (s scene) diffText(manifests ...string) (string, *object.Report) {
 	plan := s.plan(manifests...)
 	var text strings.Builder
 	report := s.must(s.run(func(ctx context.Context, c *applier.Cluster) (*object.Report, error) {
-		changes, report, err := c.Diff(ctx, plan, s.options.Phase)
-		for _, change := range changes {
+		review, err := c.Review(ctx, plan, s.options.Phase)
+		for _, change := range review.Changes {
 			fmt.Fprintf(&text, "%s %s\n%s=>\n%s", change.Outcome, change.Ref, change.Before, change.After)
 		}
-		return report, err
+		return review.Report, err
 	}))
 	return text.String(), report
 }

@@ -26,8 +26,6 @@ type Bundle struct {
 	// Text is one YAML or JSON file, used when Files is nil. TextName names it in messages.
 	Text     []byte
 	TextName string
-	// Parts, if there are any, take the place of Files and Text.
-	Parts []Part
 
 	// Replacements are made literally, before parsing.
 	Replacements map[string]string
@@ -57,6 +55,13 @@ type Set struct {
 	Name string
 	// Namespace holds the set's record. It defaults to kube-system.
 	Namespace string
+}
+
+// Set returns the set that a plan of the bundle would record into, and reads none of its manifests.
+func (b Bundle) Set() (Set, error) {
+	settings, err := bundle.ReadSettings(b.Files)
+	settings.Name, settings.RecordNamespace = cmp.Or(b.SetName, settings.Name), cmp.Or(settings.RecordNamespace, b.RecordNamespace)
+	return setOf(settings), err
 }
 
 // Settings is a bundle's applier.yaml.
@@ -95,7 +100,7 @@ type knownSecrets struct {
 
 // NewPlan plans a bundle without a cluster. It reports every fault that it finds as one InvalidInput.
 func NewPlan(b Bundle) (*Plan, error) {
-	settings, err := b.settings()
+	settings, err := bundle.ReadSettings(b.Files)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +119,7 @@ func NewPlan(b Bundle) (*Plan, error) {
 		settings.Adopt = *b.Adopt
 	}
 	plan, err := bundle.Load(bundle.Source{
-		Files: b.Files, Text: b.Text, TextName: b.TextName, Parts: b.parts(),
+		Files: b.Files, Text: b.Text, TextName: b.TextName,
 		Replacements: b.Replacements, Secrets: b.Secrets, SecretReferences: b.SecretReferences, Namespace: b.Namespace, Settings: settings,
 	})
 	if err != nil {

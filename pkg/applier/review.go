@@ -19,8 +19,8 @@ type Review struct {
 	Cautions []string
 }
 
-// Review is Diff with cautions. For a stack's set it shows what the stack's
-// Update would do, which is more careful than a task, since a rollback may follow.
+// Review is a dry run of one phase that also shows each object that would change. For a stack's set it shows what the
+// stack's Update would do, which is more careful than a task, since a rollback may follow.
 func (c *Cluster) Review(ctx context.Context, plan *Plan, phase object.Phase) (Review, error) {
 	options := ApplyOptions{Phase: phase, DryRun: true}
 	if set := plan.Set(); set.IsStacks() {

@@ -27,17 +27,30 @@ type Account struct {
 	config aws.Config
 }
 
-// Load takes credentials, region and endpoints from the environment, as any AWS tool does.
-func Load(ctx context.Context) (*Account, error) { return LoadWithMFA(ctx, nil) }
+// An Option changes how Load signs in.
+type Option func(*signIn)
 
-// LoadWithMFA is Load for a person. If the profile assumes a role with mfa_serial, it asks for that
-// device's code before it returns, and again only when the session has ended.
-func LoadWithMFA(ctx context.Context, askCode func(device string) (string, error)) (*Account, error) {
+type signIn struct {
+	askCode func(device string) (string, error)
+}
+
+// WithMFA is for a person. If the profile assumes a role with mfa_serial, Load asks for that
+// device's code before it returns, and the account asks again only when the session has ended.
+func WithMFA(askCode func(device string) (string, error)) Option {
+	return func(s *signIn) { s.askCode = askCode }
+}
+
+// Load takes credentials, region and endpoints from the environment, as any AWS tool does.
+func Load(ctx context.Context, options ...Option) (*Account, error) {
+	var how signIn
+	for _, option := range options {
+		option(&how)
+	}
 	var device string
 	withCode := func(o *stscreds.AssumeRoleOptions) {
-		if o.SerialNumber != nil && askCode != nil {
+		if o.SerialNumber != nil && how.askCode != nil {
 			device = *o.SerialNumber
-			o.TokenProvider = func() (string, error) { return askCode(*o.SerialNumber) }
+			o.TokenProvider = func() (string, error) { return how.askCode(*o.SerialNumber) }
 			o.Duration = cmp.Or(o.Duration, time.Hour) // as in the AWS CLI; the SDK's 15 minutes may end within a wait
 		}
 	}

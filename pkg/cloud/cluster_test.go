@@ -212,6 +212,10 @@ func TestFailuresNameTheRight(t *testing.T) {
 	account, standIn := setUp(t)
 	errOf := func(_ any, err error) error { return err }
 	ctx := t.Context()
+	readSecret := func(reference string) error {
+		_, _, err := account.Secrets(ctx, map[string]string{"a": reference})
+		return err
+	}
 	for _, test := range []struct {
 		service testbed.Service
 		right   string
@@ -223,9 +227,9 @@ func TestFailuresNameTheRight(t *testing.T) {
 		}},
 		{testbed.S3, "s3:GetObject", func() error { return errOf(account.Fetch(ctx, "s3://bucket/a.yaml")) }},
 		{testbed.S3, "s3:GetObjectVersion", func() error { return errOf(account.Fetch(ctx, "s3://bucket/a.yaml?versionId="+hidden)) }},
-		{testbed.SSM, "ssm:GetParameter", func() error { return errOf(account.Secrets(ctx, map[string]string{"a": "ssm:b"})) }},
+		{testbed.SSM, "ssm:GetParameter", func() error { return readSecret("ssm:b") }},
 		{testbed.SSM, "ssm:PutParameter", func() error { return account.PutParameter(ctx, "a", hidden) }},
-		{testbed.SecretsManager, "secretsmanager:GetSecretValue", func() error { return errOf(account.Secrets(ctx, map[string]string{"a": "secretsmanager:b"})) }},
+		{testbed.SecretsManager, "secretsmanager:GetSecretValue", func() error { return readSecret("secretsmanager:b") }},
 	} {
 		standIn.Break(test.service, test.service.Refusal(http.StatusForbidden, "AccessDeniedException", "no"))
 		wantError(t, test.call(), object.ApplyFailed, "grant "+test.right+" on ")

@@ -29,12 +29,11 @@ const (
 
 // Download is a bundle that was fetched: the Files of a zip, or else the Text of one file.
 type Download struct {
-	Name  string
-	Files fs.FS
-	Text  []byte
+	Name string
+	Text []byte
 
-	// archive is the whole zip, of which Files may be one folder.
-	archive fs.FS
+	// archive is the whole zip, and bundle its only folder or else the same.
+	archive, bundle fs.FS
 }
 
 // Fetch downloads an s3:// or https:// URL, within two minutes: a zip of a
@@ -61,7 +60,7 @@ func (a *Account) Fetch(ctx context.Context, address string) (Download, error) {
 		return fetched, err
 	}
 	if fetched.archive, err = openZip(content, source.Shown); err == nil {
-		fetched.Files, err = bundleIn(fetched.archive)
+		fetched.bundle, err = bundleIn(fetched.archive)
 	}
 	return fetched, err
 }

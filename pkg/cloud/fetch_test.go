@@ -91,11 +91,11 @@ func TestFetchesAZip(t *testing.T) {
 		download, err := account.Fetch(t.Context(), "s3://bucket/"+key)
 		check(t, err)
 		for _, name := range []string{"applier.yaml", "sub/a.yaml"} {
-			if _, err := fs.ReadFile(download.Files, name); err != nil {
+			if _, err := fs.ReadFile(download.Files(""), name); err != nil {
 				t.Errorf("%s: %v", key, err)
 			}
 		}
-		if listed, _ := fs.Glob(download.Files, "sub/*"); !slices.Equal(listed, []string{"sub/a.yaml"}) {
+		if listed, _ := fs.Glob(download.Files(""), "sub/*"); !slices.Equal(listed, []string{"sub/a.yaml"}) {
 			t.Errorf("%s lists %q", key, listed)
 		}
 	}
@@ -133,7 +133,7 @@ func TestBadZips(t *testing.T) {
 		standIn.PutObject("bucket", "a.zip", test.archive)
 		download, err := account.Fetch(t.Context(), "s3://bucket/a.zip")
 		if err == nil {
-			_, err = bundle.Load(bundle.Source{Files: download.Files})
+			_, err = bundle.Load(bundle.Source{Files: download.Files("")})
 		}
 		wantError(t, err, object.InvalidInput, test.part)
 	}

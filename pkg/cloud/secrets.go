@@ -19,14 +19,9 @@ import (
 // Secrets resolves references of the forms secretsmanager:ID,
 // secretsmanager:ID#KEY and ssm:NAME, and returns the values under the same
 // keys. A secret is read once, so its keys come from one version. An ARN is
-// read in its own region.
-func (a *Account) Secrets(ctx context.Context, references map[string]string) (map[string]string, error) {
-	values, _, err := a.ResolveSecrets(ctx, references)
-	return values, err
-}
-
-// ResolveSecrets is Secrets that also returns each reference with an ARN for its name, so that it means the same in any account and region.
-func (a *Account) ResolveSecrets(ctx context.Context, references map[string]string) (values, pinned map[string]string, _ error) {
+// read in its own region. pinned has each reference with an ARN for its name,
+// so that it means the same in any account and region.
+func (a *Account) Secrets(ctx context.Context, references map[string]string) (values, pinned map[string]string, _ error) {
 	values, pinned = map[string]string{}, map[string]string{}
 	fetched := map[string]secret{}
 	for _, token := range slices.Sorted(maps.Keys(references)) {

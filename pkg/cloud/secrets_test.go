@@ -15,7 +15,7 @@ func TestSecrets(t *testing.T) {
 	standIn.SetSecret(arn, awkward)
 	standIn.SetSecret("db", `{"password": "a\n\"b", "port": 5432, "id": 12345678901234567890, "a#b": ""}`)
 	standIn.SetParameter("/shop/key", awkward)
-	got, err := account.Secrets(t.Context(), map[string]string{
+	got, _, err := account.Secrets(t.Context(), map[string]string{
 		"whole": "secretsmanager:" + arn, "parameter": "ssm:/shop/key",
 		"text": "secretsmanager:db#password", "number": "secretsmanager:db#port", "long": "secretsmanager:db#id", "empty": "secretsmanager:db#a#b",
 	})
@@ -43,7 +43,7 @@ func TestBadSecretReferences(t *testing.T) {
 		"secretsmanager:plain#a": "not a JSON object",
 		"secretsmanager:db#user": `has no key "user"`,
 	} {
-		_, err := account.Secrets(t.Context(), map[string]string{"{{A}}": reference})
+		_, _, err := account.Secrets(t.Context(), map[string]string{"{{A}}": reference})
 		wantError(t, err, object.InvalidInput, part)
 	}
 }

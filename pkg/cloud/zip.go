@@ -54,18 +54,18 @@ func bundleIn(archive fs.FS) (fs.FS, error) {
 	return archive, nil
 }
 
-// FilesFor returns the bundle in which a kustomization is to be built. That is the whole zip if only that has the
+// Files returns the bundle of a zip, or nil for a text. For a kustomization, that is the whole zip if only that has the
 // path: a bundle that holds nothing but k8s/ is zipped just like the folder k8s. An applier.yaml marks the root in any case.
-func (d Download) FilesFor(kustomization string) fs.FS {
+func (d Download) Files(kustomization string) fs.FS {
 	has := func(files fs.FS, name string) bool {
 		_, err := fs.Stat(files, name)
 		return err == nil
 	}
 	name := path.Clean(strings.ReplaceAll(strings.TrimSpace(kustomization), `\`, "/"))
-	if d.archive != nil && has(d.archive, name) && !has(d.Files, name) && !has(d.Files, "applier.yaml") {
+	if d.archive != nil && has(d.archive, name) && !has(d.bundle, name) && !has(d.bundle, "applier.yaml") {
 		return d.archive
 	}
-	return d.Files
+	return d.bundle
 }
 
 func checkEntries(entries []*zip.File) error {

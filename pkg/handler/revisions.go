@@ -38,7 +38,8 @@ func (call *invocation) secrets(ctx context.Context, references map[string]strin
 	if err != nil {
 		return nil, err
 	}
-	return account.Secrets(ctx, references)
+	values, _, err := account.Secrets(ctx, references)
+	return values, err
 }
 
 // namedSet returns the set of SetName, or else the one that the request's bundle names. Its Namespace is never left open:

@@ -118,7 +118,7 @@ func (call *invocation) plan(ctx context.Context, r *request) (*applier.Plan, er
 		if err != nil {
 			return nil, err
 		}
-		if bundle.Secrets, bundle.SecretReferences, err = account.ResolveSecrets(ctx, r.secretRefs); err != nil {
+		if bundle.Secrets, bundle.SecretReferences, err = account.Secrets(ctx, r.secretRefs); err != nil {
 			return nil, err
 		}
 	}
@@ -147,7 +147,7 @@ func (call *invocation) source(ctx context.Context, r *request) (applier.Bundle,
 		return bundle, err
 	}
 	download, err := account.Fetch(ctx, r.url)
-	bundle.Files, bundle.Text, bundle.TextName = download.FilesFor(r.kustomize), download.Text, download.Name
+	bundle.Files, bundle.Text, bundle.TextName = download.Files(r.kustomize), download.Text, download.Name
 	return bundle, err
 }
 

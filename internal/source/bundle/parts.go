@@ -12,9 +12,19 @@ import (
 
 // Part is one of several folders or texts that make one plan.
 type Part struct {
+	// Name tells it from the others in messages. A text's also decides its phase, as a file's name does.
 	Name  string
 	Files fs.FS
 	Text  []byte
+}
+
+// Parts stand where a bundle's Files do. Each is read as it would be alone, and must hold a
+// manifest or the one applier.yaml. Their objects make one plan, in the order of the parts.
+type Parts []Part
+
+// Open finds nothing: a path has a meaning only within one part.
+func (Parts) Open(name string) (fs.File, error) {
+	return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
 }
 
 func (p Part) hasSettings() bool {
@@ -38,8 +48,8 @@ func (p Part) blame(err error) error {
 	return fmt.Errorf("%w in %s", err, p.Name)
 }
 
-// SettingsOf reads the one applier.yaml of all parts. It is at the root of a folder, or a part itself.
-func SettingsOf(parts []Part) (Settings, error) {
+// settings reads the one applier.yaml of all parts. It is at the root of a folder, or a part itself.
+func (parts Parts) settings() (Settings, error) {
 	settings, _ := ReadSettings(nil) // the defaults
 	switch having := slices.DeleteFunc(slices.Clone(parts), func(p Part) bool { return !p.hasSettings() }); {
 	case len(having) == 0:
@@ -61,7 +71,8 @@ func SettingsOf(parts []Part) (Settings, error) {
 
 // loadParts reads each part as it would a whole bundle, so that the paths in it keep their meaning.
 func (l *loader) loadParts() error {
-	parts, kustomize := l.source.Parts, l.source.Settings.Kustomize
+	parts, _ := l.source.Files.(Parts)
+	kustomize := l.source.Settings.Kustomize
 	if len(parts) == 0 {
 		return l.loadAll()
 	}

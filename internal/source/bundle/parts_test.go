@@ -10,11 +10,11 @@ func textPart(name, text string) Part          { return Part{Name: name, Text: [
 func folderPart(name string, files texts) Part { return Part{Name: name, Files: folder(files)} }
 
 func planParts(parts ...Part) (*Plan, error) {
-	settings, err := SettingsOf(parts)
+	settings, err := ReadSettings(Parts(parts))
 	if err != nil {
 		return nil, err
 	}
-	return Load(Source{Parts: parts, Settings: settings})
+	return Load(Source{Files: Parts(parts), Settings: settings})
 }
 
 func TestEachPartIsReadAsItWouldBeAlone(t *testing.T) {

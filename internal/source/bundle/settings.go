@@ -66,6 +66,9 @@ type Workload struct {
 // ReadSettings reads applier.yaml strictly, and no other file. Without one,
 // or without files, it returns the defaults.
 func ReadSettings(files fs.FS) (Settings, error) {
+	if parts, several := files.(Parts); several {
+		return parts.settings()
+	}
 	settings := Settings{Policy: policy.Default()}
 	if files == nil {
 		return settings, nil
