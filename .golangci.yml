@@ -10,6 +10,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errcheck
     - errorlint
@@ -22,6 +23,60 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    # Imports point one way: pkg > caller > engine > source > state > kube.
+    depguard:
+      rules:
+        below-pkg:
+          list-mode: lax
+          files: ["**/internal/caller/**", "**/internal/engine/**", "**/internal/source/**", "**/internal/state/**", "**/internal/kube/**"]
+          allow:
+            - github.com/eksapply/eksapply/pkg/object
+          deny:
+            - {pkg: github.com/eksapply/eksapply/pkg, desc: imports point down}
+        below-caller:
+          list-mode: lax
+          files: ["**/internal/engine/**", "**/internal/source/**", "**/internal/state/**", "**/internal/kube/**"]
+          deny:
+            - {pkg: github.com/eksapply/eksapply/internal/caller, desc: imports point down}
+        below-engine:
+          list-mode: lax
+          files: ["**/internal/source/**", "**/internal/state/**", "**/internal/kube/**"]
+          deny:
+            - {pkg: github.com/eksapply/eksapply/internal/engine, desc: imports point down}
+        below-source:
+          list-mode: lax
+          files: ["**/internal/state/**", "**/internal/kube/**"]
+          deny:
+            - {pkg: github.com/eksapply/eksapply/internal/source, desc: imports point down}
+        below-state:
+          list-mode: lax
+          files: ["**/internal/kube/**"]
+          deny:
+            - {pkg: github.com/eksapply/eksapply/internal/state, desc: imports point down}
+        engine:
+          list-mode: lax
+          files: ["**/internal/engine/**"]
+          allow:
+            - github.com/eksapply/eksapply/internal/source/bundle$
+            - github.com/eksapply/eksapply/internal/source/chart$
+            - github.com/eksapply/eksapply/internal/source/render/helm$
+            - github.com/eksapply/eksapply/internal/source/revision$
+          deny:
+            - {pkg: github.com/eksapply/eksapply/internal/source, desc: the engine does not know where objects come from}
+        shipped:
+          list-mode: lax
+          files: ["$all", "!$test", "!**/internal/testbed/**"]
+          deny:
+            - {pkg: github.com/eksapply/eksapply/internal/testbed, desc: the test bed is never shipped}
+        helm-sdk:
+          list-mode: lax
+          files: ["$all", "!$test", "!**/render/helmworker/**", "!**/cmd/eksapply-helm/**"]
+          allow:
+            - helm.sh/helm/v4/pkg/chart/loader/archive$
+            - helm.sh/helm/v4/pkg/ignore$
+          deny:
+            - {pkg: helm.sh/helm, desc: Helm's SDK triples the size of a program}
+            - {pkg: github.com/eksapply/eksapply/internal/source/render/helmworker, desc: it links Helm's SDK}
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -12,13 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 
-	"github.com/eksapply/eksapply/internal/caller/tenant/policy"
 	"github.com/eksapply/eksapply/internal/engine/ownership"
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/kube/workload"
 	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/source/policy"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
-	"github.com/eksapply/eksapply/internal/caller/tenant/policy"
+	"github.com/eksapply/eksapply/internal/source/policy"
 )
 
 // repair is a manifest and what is planned of it: its metadata besides the name,

@@ -12,9 +12,9 @@ import (
 	"k8s.io/utils/ptr"
 	strictjson "sigs.k8s.io/json"
 
-	"github.com/eksapply/eksapply/internal/caller/tenant/policy"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/source/document"
+	"github.com/eksapply/eksapply/internal/source/policy"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
