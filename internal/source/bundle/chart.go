@@ -13,6 +13,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"helm.sh/helm/v4/pkg/ignore"
 )
 
 const (
@@ -96,7 +98,11 @@ func chartMembers(files fs.FS, folder string) (members []located, err error) {
 	}
 	ignored, err := readHelmignore(files, folder)
 	if err != nil {
-		return nil, inMember(helmignoreFile, err)
+		return nil, inMember(ignore.HelmIgnore, err)
+	}
+	root, err := find(files, folder)
+	if err != nil {
+		return nil, err
 	}
 	seen := 0
 	var walk func(inside string, trail []string) error
@@ -108,8 +114,10 @@ func chartMembers(files fs.FS, folder string) (members []located, err error) {
 		for _, entry := range entries {
 			name := path.Join(inside, entry.Name())
 			member, err := find(files, path.Join(folder, name))
-			// An ignored link may lead anywhere, and to a folder as well as to a file.
-			if entry.Name() == ".git" || ignored.covers(name, err != nil || member.IsDir()) {
+			if err != nil { // an ignored link may lead anywhere, and to a folder as well as to a file
+				member = root
+			}
+			if entry.Name() == ".git" || ignored.Ignore(name, member) {
 				continue
 			}
 			seen++
@@ -130,10 +138,7 @@ func chartMembers(files fs.FS, folder string) (members []located, err error) {
 		}
 		return nil
 	}
-	root, err := find(files, folder)
-	if err == nil {
-		err = walk("", []string{root.real})
-	}
+	err = walk("", []string{root.real})
 	return members, err
 }
 
