@@ -1,4 +1,4 @@
-// Command eksapply-helm runs Helm's SDK for eksapply, which starts it. It is not for use by hand.
+// Command eksapply-helm renders charts with Helm's SDK for eksapply, which starts it. It is not for use by hand.
 package main
 
 import (

@@ -72,26 +72,26 @@ func (w *Workers) Check() error {
 	return err
 }
 
-// Run does a job. A chart that outgrows its share of the memory gets all of it, and a second try:
-// the limit holds only until the first write.
-func (w *Workers) Run(ctx context.Context, job Job, host Host) (Result, error) {
-	job.Protocol, job.RenderTime, job.RenderBytes = Protocol, renderTime, min(shareBytes, w.bytes)
-	result, err := w.runOnce(ctx, job, host)
-	if result.Fault == OutOfMemory && job.RenderBytes < w.bytes {
-		job.RenderBytes = w.bytes
-		result, err = w.runOnce(ctx, job, host)
+// Render renders a chart, and writes nothing. One that outgrows its share of the memory gets all of it, and a second try.
+func (w *Workers) Render(ctx context.Context, job Job) (Result, error) {
+	request := Request{Protocol: Protocol, Job: job, RenderTime: renderTime, RenderBytes: min(shareBytes, w.bytes)}
+	answer, err := w.runOnce(ctx, request)
+	if answer.Fault == OutOfMemory && request.RenderBytes < w.bytes {
+		request.RenderBytes = w.bytes
+		answer, err = w.runOnce(ctx, request)
 	}
+	result := answer.Result
 	if err != nil {
 		return result, err
 	}
-	switch cause := w.client.Mask(result.Cause); result.Fault {
+	switch cause := w.client.Mask(answer.Cause); answer.Fault {
 	case "":
 		return result, nil
 	case OutOfMemory:
 		return result, object.InvalidInput.Errorf("the chart took more than %d MiB to render, and was stopped: "+
-			"look for a template that grows without end; in a function, MemorySize raises the limit", job.RenderBytes>>20)
+			"look for a template that grows without end; in a function, MemorySize raises the limit", request.RenderBytes>>20)
 	case OutOfTime:
-		return result, object.InvalidInput.Errorf("the chart took more than %s to render, and was stopped: look for a template that loops", job.RenderTime)
+		return result, object.InvalidInput.Errorf("the chart took more than %s to render, and was stopped: look for a template that loops", request.RenderTime)
 	case BadChart:
 		return result, object.InvalidInput.Errorf("%s", oneLine(cause))
 	default:
@@ -99,14 +99,14 @@ func (w *Workers) Run(ctx context.Context, job Job, host Host) (Result, error) {
 	}
 }
 
-func (w *Workers) runOnce(ctx context.Context, job Job, host Host) (Result, error) {
+func (w *Workers) runOnce(ctx context.Context, request Request) (Answer, error) {
 	path, err := w.find()
 	if err != nil {
-		return Result{}, err
+		return Answer{}, err
 	}
-	if w.memory.Acquire(ctx, job.RenderBytes) != nil {
-		return Result{}, stopped(ctx, job)
+	if w.memory.Acquire(ctx, request.RenderBytes) != nil {
+		return Answer{}, stopped(ctx)
 	}
-	defer w.memory.Release(job.RenderBytes)
-	return (&session{client: w.client, job: job, host: host}).run(ctx, path)
+	defer w.memory.Release(request.RenderBytes)
+	return (&session{client: w.client, request: request}).run(ctx, path)
 }

@@ -1,57 +1,99 @@
 package helmworker
 
 import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
 	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/chart/common"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/restmapper"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// cluster is the API server, behind the parent. It stands where Helm expects a kubeconfig.
+// cluster is the API server as templates see it: behind the parent, and with the kinds that are about to be made.
+// Templates run one at a time, so it needs no lock.
 type cluster struct {
-	config    *rest.Config
-	namespace string
-	discovery discovery.CachedDiscoveryInterface
-	mapper    *restmapper.DeferredDiscoveryRESTMapper
+	discovery *discovery.DiscoveryClient
+	objects   *dynamic.DynamicClient
+	// coming are the API versions that count as served, and ownKinds those of their kinds that the chart defines.
+	coming   []string
+	ownKinds map[schema.GroupVersionKind]metav1.APIResource
+	read     map[string]bool
 }
 
-func newCluster(p parent, namespace string) (*cluster, error) {
+func newCluster(transport http.RoundTripper, coming []string, ownKinds map[schema.GroupVersionKind]metav1.APIResource) (_ *cluster, err error) {
+	c := &cluster{coming: slices.Clone(coming), ownKinds: ownKinds, read: map[string]bool{}}
+	for kind := range ownKinds {
+		c.coming = append(c.coming, kind.GroupVersion().String(), kind.GroupVersion().String()+"/"+kind.Kind)
+	}
 	config := &rest.Config{
-		Host: host, Transport: p.transport, QPS: -1, WarningHandlerWithContext: rest.NoWarnings{},
+		Host: host, Transport: transport, QPS: -1, WarningHandlerWithContext: rest.NoWarnings{},
 		ContentConfig: rest.ContentConfig{ContentType: "application/json"}, // the parent reads no other refusal
 	}
-	client, err := discovery.NewDiscoveryClientForConfig(config)
-	if err != nil {
+	if c.discovery, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
 		return nil, err
 	}
-	cached := memory.NewMemCacheClient(client)
-	return &cluster{config: config, namespace: namespace, discovery: cached, mapper: restmapper.NewDeferredDiscoveryRESTMapper(cached)}, nil
+	config.Transport = pathRecorder{transport, c.read}
+	c.objects, err = dynamic.NewForConfig(config)
+	return c, err
 }
 
-func (c *cluster) ToRESTConfig() (*rest.Config, error)    { return rest.CopyConfig(c.config), nil }
-func (c *cluster) ToRESTMapper() (meta.RESTMapper, error) { return c.mapper, nil }
-
-func (c *cluster) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {
-	return c.discovery, nil
-}
-
-func (c *cluster) ToRawKubeConfigLoader() clientcmd.ClientConfig {
-	return clientcmd.NewDefaultClientConfig(clientcmdapi.Config{}, &clientcmd.ConfigOverrides{Context: clientcmdapi.Context{Namespace: c.namespace}})
-}
-
-func (c *cluster) capabilities(more []string) (*common.Capabilities, error) {
+// capabilities leaves out a group that does not answer, as Helm does.
+func (c *cluster) capabilities() (*common.Capabilities, error) {
 	version, err := c.discovery.ServerVersion()
 	if err != nil {
 		return nil, err
 	}
 	served, err := action.GetVersionSet(c.discovery)
+	if err != nil {
+		return nil, err
+	}
 	return &common.Capabilities{
 		KubeVersion: common.KubeVersion{Version: version.GitVersion, Major: version.Major, Minor: version.Minor},
-		APIVersions: append(served, more...), HelmVersion: common.DefaultCapabilities.HelmVersion,
-	}, err
+		APIVersions: slices.Compact(slices.Sorted(slices.Values(slices.Concat([]string(served), c.coming)))),
+		HelmVersion: common.DefaultCapabilities.HelmVersion,
+	}, nil
+}
+
+// GetClientFor serves `lookup`. Helm would have made the coming kinds by now, so a lookup of one finds nothing, and does not fail.
+func (c *cluster) GetClientFor(apiVersion, kindName string) (_ dynamic.NamespaceableResourceInterface, namespaced bool, _ error) {
+	kind := schema.FromAPIVersionAndKind(apiVersion, kindName)
+	served, err := c.discovery.ServerResourcesForGroupVersion(kind.GroupVersion().String())
+	if apierrors.IsNotFound(err) && slices.Contains(c.coming, apiVersion) {
+		served, err = &metav1.APIResourceList{}, nil
+	}
+	if err != nil {
+		return nil, false, fmt.Errorf("the cluster does not serve %s of %s: %w", kindName, apiVersion, err)
+	}
+	resource, known := c.ownKinds[kind]
+	for _, candidate := range served.APIResources {
+		if candidate.Kind == kindName && !strings.Contains(candidate.Name, "/") {
+			resource, known = candidate, true
+		}
+	}
+	if !known {
+		guess, _ := meta.UnsafeGuessKindToResource(kind)
+		resource = metav1.APIResource{Name: guess.Resource, Namespaced: true}
+	}
+	return c.objects.Resource(kind.GroupVersion().WithResource(resource.Name)), resource.Namespaced, nil
+}
+
+func (c *cluster) lookups() []string { return slices.Sorted(maps.Keys(c.read)) }
+
+type pathRecorder struct {
+	next  http.RoundTripper
+	paths map[string]bool
+}
+
+func (p pathRecorder) RoundTrip(request *http.Request) (*http.Response, error) {
+	p.paths[request.URL.Path] = true
+	return p.next.RoundTrip(request)
 }

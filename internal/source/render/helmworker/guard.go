@@ -10,7 +10,7 @@ import (
 )
 
 // guard calls trip if the job outgrows its limits before it calls rendered. Once rendered returns, trip will not be called.
-func guard(job helm.Job, trip func(helm.Fault)) (rendered func()) {
+func guard(job helm.Request, trip func(helm.Fault)) (rendered func()) {
 	debug.SetMemoryLimit(job.RenderBytes * 2 / 3) // so that garbage does not count
 	done := make(chan struct{})
 	var watcher sync.WaitGroup

@@ -16,18 +16,18 @@ func TestGuardTripsOnlyWhileRendering(t *testing.T) {
 	tripped := make(chan helm.Fault, 1)
 	trip := func(fault helm.Fault) { tripped <- fault }
 
-	guard(helm.Job{RenderBytes: plenty, RenderTime: time.Millisecond}, trip)
+	guard(helm.Request{RenderBytes: plenty, RenderTime: time.Millisecond}, trip)
 	if fault := <-tripped; fault != helm.OutOfTime {
 		t.Errorf("a slow job ended with %q", fault)
 	}
 
 	runtime.GC()
-	tight := helm.Job{RenderBytes: bytesInUse() + hog/2, RenderTime: time.Hour}
+	tight := helm.Request{RenderBytes: bytesInUse() + hog/2, RenderTime: time.Hour}
 	guard(tight, trip)()
 	held := make([]byte, hog)
 	select {
 	case fault := <-tripped:
-		t.Errorf("a job that had begun to write ended with %q", fault)
+		t.Errorf("a job that had been rendered ended with %q", fault)
 	case <-time.After(50 * time.Millisecond):
 	}
 

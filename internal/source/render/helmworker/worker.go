@@ -14,10 +14,8 @@ import (
 	"net/http"
 	"os"
 
-	"helm.sh/helm/v4/pkg/kube"
 	"k8s.io/klog/v2"
 
-	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/source/render/helm"
 )
 
@@ -33,29 +31,30 @@ func Work(in io.Reader, out io.WriteCloser) error {
 	// Helm logs what templates and servers say, which may be secret.
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	klog.SetSlogLogger(slog.Default())
-	kube.ManagedFieldsManager = marks.HelmManager
 
 	p, err := connect(helm.Conn(in, out, func() { os.Exit(1) }))
 	if err != nil {
 		return err
 	}
-	var job helm.Job
-	if err := p.ask(helm.JobPath, nil, &job); err != nil {
+	var request helm.Request
+	if err := p.ask(helm.JobPath, nil, &request); err != nil {
 		return err
 	}
-	finish := func(result helm.Result) error { return p.ask(helm.ResultPath, result, new(string)) }
-	if job.Protocol != helm.Protocol {
-		return finish(helm.Result{Fault: helm.BadChart, Cause: "eksapply-helm is of another version than eksapply: install both from one build"})
+	finish := func(answer helm.Answer) error { return p.ask(helm.ResultPath, answer, new(string)) }
+	if request.Protocol != helm.Protocol {
+		return finish(helm.Answer{Fault: helm.BadChart, Cause: "eksapply-helm is of another version than eksapply: install both from one build"})
 	}
-	rendered := guard(job, func(fault helm.Fault) { os.Exit(helm.ExitCodes[fault]) })
-	result, err := (&work{Job: job, parent: p, rendered: rendered}).do()
+	rendered := guard(request, func(fault helm.Fault) { os.Exit(helm.ExitCodes[fault]) })
+	result, err := render(request.Job, p.transport)
+	rendered()
+	answer := helm.Answer{Result: result}
 	if err != nil {
-		result.Fault, result.Cause = helm.Refused, err.Error()
+		answer.Fault, answer.Cause = helm.Refused, err.Error()
 		if errors.As(err, new(badChart)) {
-			result.Fault = helm.BadChart
+			answer.Fault = helm.BadChart
 		}
 	}
-	return finish(result)
+	return finish(answer)
 }
 
 func connect(conn net.Conn) (parent, error) {

@@ -1,0 +1,62 @@
+package helmworker
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/action"
+	"helm.sh/helm/v4/pkg/chart"
+	"helm.sh/helm/v4/pkg/chart/common"
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+
+	"github.com/eksapply/eksapply/internal/source/render/helm"
+)
+
+// open returns the job's chart, less the subcharts that its values turn off, and those values.
+func open(job helm.Job) (loaded *chartv2.Chart, values map[string]any, err error) {
+	if loaded, err = loader.LoadArchive(bytes.NewReader(job.Chart)); err != nil {
+		return nil, nil, fmt.Errorf("the chart cannot be opened: %w", err)
+	}
+	if loaded.Metadata.Type == "library" {
+		return nil, nil, errors.New("the chart is a library, which cannot be installed")
+	}
+	var dependencies []chart.Dependency
+	for _, dependency := range loaded.Metadata.Dependencies {
+		dependencies = append(dependencies, dependency)
+	}
+	if err := action.CheckDependencies(loaded, dependencies); err != nil {
+		return nil, nil, fmt.Errorf("the chart lacks a dependency: run `helm dependency build` on it; %w", err)
+	}
+	if len(job.Values) > 0 && json.Unmarshal(job.Values, &values) != nil {
+		return nil, nil, errors.New("the values are no mapping")
+	}
+	return loaded, values, chartutil.ProcessDependencies(loaded, values)
+}
+
+// checkKubeVersion also tries the version without its suffix: to a range, the "-eks-…" of EKS marks a pre-release.
+func checkKubeVersion(wanted, have string) error {
+	plain, _, _ := strings.Cut(have, "-")
+	if wanted == "" || chartutil.IsCompatibleRange(wanted, have) || chartutil.IsCompatibleRange(wanted, plain) {
+		return nil
+	}
+	return fmt.Errorf("the chart needs Kubernetes %s, and the cluster is %s", wanted, have)
+}
+
+func mentionsCapabilities(text []byte) bool { return bytes.Contains(text, []byte("APIVersions")) }
+
+// asksCapabilities also searches the values and the plain files, which `tpl` can run.
+func asksCapabilities(loaded *chartv2.Chart) bool {
+	asks := func(file *common.File) bool {
+		return !strings.HasPrefix(file.Name, "crds/") && path.Ext(file.Name) != ".md" && mentionsCapabilities(file.Data)
+	}
+	values, _ := json.Marshal(loaded.Values) // they came from JSON
+	return mentionsCapabilities(values) || slices.ContainsFunc(loaded.Templates, asks) || slices.ContainsFunc(loaded.Files, asks) ||
+		slices.ContainsFunc(loaded.Dependencies(), asksCapabilities)
+}
