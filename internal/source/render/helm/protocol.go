@@ -3,7 +3,6 @@ package helm
 import (
 	"io"
 	"net"
-	"time"
 )
 
 // Protocol changes whenever a worker of another build could misread a request.
@@ -19,30 +18,16 @@ const (
 type Request struct {
 	Protocol int
 	Job
-	RenderBytes int64
-	RenderTime  time.Duration
+	MemoryLimit int64
 }
 
 // Answer is what a worker posts to ResultPath.
 type Answer struct {
 	Result
-	Fault Fault
-	Cause string
+	// Failure is "" for a success. BadChart means that the chart, its values or its patches are at fault.
+	Failure  string
+	BadChart bool
 }
-
-// Fault tells failures apart.
-type Fault string
-
-// A failure of no other kind is Refused.
-const (
-	BadChart    Fault = "chart"
-	OutOfMemory Fault = "memory"
-	OutOfTime   Fault = "time"
-	Refused     Fault = "refused"
-)
-
-// ExitCodes report the limits. An answer would take time, in which the template goes on.
-var ExitCodes = map[Fault]int{OutOfMemory: 3, OutOfTime: 4}
 
 // Conn joins two pipes into a connection. It calls closed when the other process has ended it.
 func Conn(in io.Reader, out io.WriteCloser, closed func()) net.Conn {

@@ -1,7 +1,6 @@
 package helm
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -10,11 +9,12 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/source/render"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -31,55 +31,48 @@ type session struct {
 	refusals []error
 }
 
-func (s *session) run(ctx context.Context, path string) (Answer, error) {
+// run returns a limit of package render as it is. The error of a worker that failed comes with its result.
+func (s *session) run(ctx context.Context, worker render.Child) (Result, error) {
 	working, stop := context.WithCancel(ctx)
-	defer stop()
-	var complaint firstBytes
-	process := exec.CommandContext(working, path)
-	process.Env, process.Stderr = []string{}, &complaint
-	input, inputErr := process.StdinPipe()
-	output, outputErr := process.StdoutPipe()
-	if err := cmp.Or(inputErr, outputErr, process.Start()); err != nil {
-		if ctx.Err() != nil {
-			return Answer{}, stopped(ctx)
-		}
-		return Answer{}, object.InvalidInput.Errorf("%s cannot be started (%v): install the one of this build", program, err)
-	}
 	server := &http.Server{
 		Handler: s.handler(), Protocols: &http.Protocols{}, ErrorLog: log.New(io.Discard, "", 0),
 		BaseContext: func(net.Listener) context.Context { return working },
 	}
 	server.Protocols.SetUnencryptedHTTP2(true)
-	_ = server.Serve(&oneConn{Conn(output, input, func() {})}) // returns at once, and leaves the connection served
-	ending := process.Wait()
+	ending := worker.Run(ctx, func(input io.WriteCloser, output io.Reader) {
+		_ = server.Serve(&oneConn{Conn(output, input, func() {})}) // returns at once, and leaves the connection served
+	})
 	stop()
 	_ = server.Close()
 	s.serving.Lock()
 
-	for fault, code := range ExitCodes {
-		if process.ProcessState.ExitCode() == code {
-			return Answer{Fault: fault}, nil
-		}
-	}
-	switch {
+	switch crash, crashed := errors.AsType[*render.Crash](ending); {
 	case s.answer != nil:
-		return *s.answer, s.refusalBehind(*s.answer)
+		return s.answer.Result, s.failure()
+	case errors.Is(ending, render.ErrOutOfMemory), errors.Is(ending, render.ErrOutOfTime):
+		return Result{}, ending
 	case ctx.Err() != nil:
-		return Answer{}, stopped(ctx)
+		return Result{}, stopped(ctx)
+	case crashed:
+		firstLine, _, _ := strings.Cut(s.client.Mask(crash.Head), "\n")
+		return Result{}, object.ApplyFailed.Errorf("%s ended without an answer (%v): if it was killed, it lacked memory. %s", program, ending, firstLine)
 	default:
-		firstLine, _, _ := strings.Cut(s.client.Mask(complaint.String()), "\n")
-		return Answer{}, object.ApplyFailed.Errorf("%s ended without an answer (%v): if it was killed, it lacked memory. %s", program, ending, firstLine)
+		return Result{}, object.InvalidInput.Errorf("%s cannot be started (%v): install the one of this build", program, cmp.Or(ending, errors.New("it gave no answer")))
 	}
 }
 
-// refusalBehind gives a failure the class of what caused it.
-func (s *session) refusalBehind(answer Answer) error {
-	for _, refusal := range s.refusals {
-		if strings.Contains(answer.Cause, refusal.Error()) {
-			return object.ClassOf(refusal).Errorf("%s", oneLine(s.client.Mask(answer.Cause)))
-		}
+// failure gives the answer's failure the class of what caused it.
+func (s *session) failure() error {
+	if s.answer.Failure == "" {
+		return nil
 	}
-	return nil
+	class := object.ApplyFailed
+	if i := slices.IndexFunc(s.refusals, func(refusal error) bool { return strings.Contains(s.answer.Failure, refusal.Error()) }); i >= 0 {
+		class = object.ClassOf(s.refusals[i])
+	} else if s.answer.BadChart {
+		class = object.InvalidInput
+	}
+	return class.Errorf("%s", strings.Join(strings.Fields(s.client.Mask(s.answer.Failure)), " "))
 }
 
 func stopped(ctx context.Context) error {
@@ -135,15 +128,3 @@ func (l *oneConn) Accept() (conn net.Conn, _ error) {
 
 func (l *oneConn) Close() error   { return nil }
 func (l *oneConn) Addr() net.Addr { return &net.UnixAddr{Name: program} }
-
-// firstBytes keeps the start of a stream.
-type firstBytes struct{ kept bytes.Buffer }
-
-func (f *firstBytes) Write(data []byte) (int, error) {
-	f.kept.Write(data[:min(len(data), 4096-f.kept.Len())])
-	return len(data), nil
-}
-
-func (f *firstBytes) String() string { return f.kept.String() }
-
-func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }

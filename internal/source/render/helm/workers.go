@@ -3,6 +3,7 @@ package helm
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/memory"
+	"github.com/eksapply/eksapply/internal/source/render"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -30,6 +32,7 @@ const (
 type Workers struct {
 	client *kube.Client
 	find   func() (string, error)
+	time   time.Duration
 	bytes  int64
 	memory *semaphore.Weighted
 }
@@ -40,7 +43,7 @@ func NewWorkers(client *kube.Client, path string) *Workers {
 	if size := memory.Size(); size > 0 {
 		bytes = int64(size) / 2 // the rest is for the function, and for the programs' code
 	}
-	return &Workers{client: client, bytes: bytes, memory: semaphore.NewWeighted(bytes), find: sync.OnceValues(func() (string, error) { return find(path) })}
+	return &Workers{client: client, time: renderTime, bytes: bytes, memory: semaphore.NewWeighted(bytes), find: sync.OnceValues(func() (string, error) { return find(path) })}
 }
 
 func find(path string) (string, error) {
@@ -74,39 +77,32 @@ func (w *Workers) Check() error {
 
 // Render renders a chart, and writes nothing. One that outgrows its share of the memory gets all of it, and a second try.
 func (w *Workers) Render(ctx context.Context, job Job) (Result, error) {
-	request := Request{Protocol: Protocol, Job: job, RenderTime: renderTime, RenderBytes: min(shareBytes, w.bytes)}
-	answer, err := w.runOnce(ctx, request)
-	if answer.Fault == OutOfMemory && request.RenderBytes < w.bytes {
-		request.RenderBytes = w.bytes
-		answer, err = w.runOnce(ctx, request)
+	limit := min(shareBytes, w.bytes)
+	result, err := w.renderWithin(ctx, job, limit)
+	if errors.Is(err, render.ErrOutOfMemory) && limit < w.bytes {
+		limit = w.bytes
+		result, err = w.renderWithin(ctx, job, limit)
 	}
-	result := answer.Result
-	if err != nil {
-		return result, err
-	}
-	switch cause := w.client.Mask(answer.Cause); answer.Fault {
-	case "":
-		return result, nil
-	case OutOfMemory:
+	switch {
+	case errors.Is(err, render.ErrOutOfMemory):
 		return result, object.InvalidInput.Errorf("the chart took more than %d MiB to render, and was stopped: "+
-			"look for a template that grows without end; in a function, MemorySize raises the limit", request.RenderBytes>>20)
-	case OutOfTime:
-		return result, object.InvalidInput.Errorf("the chart took more than %s to render, and was stopped: look for a template that loops", request.RenderTime)
-	case BadChart:
-		return result, object.InvalidInput.Errorf("%s", oneLine(cause))
+			"look for a template that grows without end; in a function, MemorySize raises the limit", limit>>20)
+	case errors.Is(err, render.ErrOutOfTime):
+		return result, object.InvalidInput.Errorf("the chart took more than %s to render, and was stopped: look for a template that loops", w.time)
 	default:
-		return result, object.ApplyFailed.Errorf("%s", oneLine(cause))
+		return result, err
 	}
 }
 
-func (w *Workers) runOnce(ctx context.Context, request Request) (Answer, error) {
+func (w *Workers) renderWithin(ctx context.Context, job Job, bytes int64) (Result, error) {
 	path, err := w.find()
 	if err != nil {
-		return Answer{}, err
+		return Result{}, err
 	}
-	if w.memory.Acquire(ctx, request.RenderBytes) != nil {
-		return Answer{}, stopped(ctx)
+	if w.memory.Acquire(ctx, bytes) != nil {
+		return Result{}, stopped(ctx)
 	}
-	defer w.memory.Release(request.RenderBytes)
-	return (&session{client: w.client, request: request}).run(ctx, path)
+	defer w.memory.Release(bytes)
+	s := &session{client: w.client, request: Request{Protocol: Protocol, Job: job, MemoryLimit: bytes}}
+	return s.run(ctx, render.Child{Path: path, Time: w.time})
 }

@@ -27,8 +27,8 @@ const (
 	mostStoredBytes   = 1 << 20
 )
 
-// render does what an install does before its first write. Helm's own dry run would need every kind to be served already.
-func render(job helm.Job, transport http.RoundTripper) (result helm.Result, err error) {
+// renderJob does what an install does before its first write. Helm's own dry run would need every kind to be served already.
+func renderJob(job helm.Job, transport http.RoundTripper) (result helm.Result, err error) {
 	loaded, values, err := open(job)
 	if err != nil {
 		return result, badChart{err}

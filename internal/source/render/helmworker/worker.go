@@ -16,6 +16,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/eksapply/eksapply/internal/source/render"
 	"github.com/eksapply/eksapply/internal/source/render/helm"
 )
 
@@ -26,7 +27,7 @@ const host = "http://eksapply.invalid"
 type parent struct{ transport http.RoundTripper }
 
 // Work does the one job that eksapply gives it over these pipes. It ends the process
-// if eksapply goes away, or if a chart outgrows its limits.
+// if eksapply goes away, or if a chart outgrows its memory.
 func Work(in io.Reader, out io.WriteCloser) error {
 	// Helm logs what templates and servers say, which may be secret.
 	slog.SetDefault(slog.New(slog.DiscardHandler))
@@ -42,17 +43,14 @@ func Work(in io.Reader, out io.WriteCloser) error {
 	}
 	finish := func(answer helm.Answer) error { return p.ask(helm.ResultPath, answer, new(string)) }
 	if request.Protocol != helm.Protocol {
-		return finish(helm.Answer{Fault: helm.BadChart, Cause: "eksapply-helm is of another version than eksapply: install both from one build"})
+		return finish(helm.Answer{BadChart: true, Failure: "eksapply-helm is of another version than eksapply: install both from one build"})
 	}
-	rendered := guard(request, func(fault helm.Fault) { os.Exit(helm.ExitCodes[fault]) })
-	result, err := render(request.Job, p.transport)
-	rendered()
+	stopWatching := render.Watch(request.MemoryLimit)
+	result, err := renderJob(request.Job, p.transport)
+	stopWatching()
 	answer := helm.Answer{Result: result}
 	if err != nil {
-		answer.Fault, answer.Cause = helm.Refused, err.Error()
-		if errors.As(err, new(badChart)) {
-			answer.Fault = helm.BadChart
-		}
+		answer.Failure, answer.BadChart = err.Error(), errors.As(err, new(badChart))
 	}
 	return finish(answer)
 }

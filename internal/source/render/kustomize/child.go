@@ -8,14 +8,11 @@ import (
 	"net/http"
 	"os"
 	"runtime/debug"
-	"runtime/metrics"
-	"time"
+
+	"github.com/eksapply/eksapply/internal/source/render"
 )
 
-const (
-	childVariable   = "EKSAPPLY_KUSTOMIZE_CHILD"
-	exitOutOfMemory = 90
-)
+const childVariable = "EKSAPPLY_KUSTOMIZE_CHILD"
 
 // As an init, this needs no line in the main of a program that embeds the applier.
 func init() {
@@ -28,9 +25,8 @@ func init() {
 		log.Fatal(err)
 	}
 	http.DefaultTransport = noNetwork{}
-	debug.SetMemoryLimit(asked.MemoryLimit / 4 * 3)
 	debug.SetMaxStack(16 << 20)
-	go watch(asked.MemoryLimit)
+	render.Watch(asked.MemoryLimit)
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin) // it ends with the program that waits, on every system
 		os.Exit(1)
@@ -49,14 +45,3 @@ var ErrRemote = errors.New("is remote, and nothing is fetched: copy it into the 
 type noNetwork struct{}
 
 func (noNetwork) RoundTrip(*http.Request) (*http.Response, error) { return nil, ErrRemote }
-
-// watch ends the process when it is past its memory.
-func watch(limit int64) {
-	memory := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
-	for range time.Tick(5 * time.Millisecond) {
-		metrics.Read(memory)
-		if int64(memory[0].Value.Uint64()-memory[1].Value.Uint64()) > limit {
-			os.Exit(exitOutOfMemory)
-		}
-	}
-}

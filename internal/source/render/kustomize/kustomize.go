@@ -7,17 +7,18 @@
 package kustomize
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
-	"os/exec"
 	"runtime/debug"
 	"strings"
 	"time"
+
+	"github.com/eksapply/eksapply/internal/source/render"
 )
 
 const (
@@ -81,28 +82,23 @@ func buildWithin(job Job, timeout time.Duration, memory int64) (Result, error) {
 	if err != nil {
 		return Result{}, fmt.Errorf("cannot start Kustomize: %w", err)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
 	input, _ := json.Marshal(request{job, memory}) // text and bytes always encode
-	var complaints bytes.Buffer
-	child := exec.CommandContext(ctx, program)
-	// Without PATH the library finds no git, and without the rest no credentials.
-	child.Env, child.Stderr = []string{childVariable + "=1", "GOTRACEBACK=none"}, &complaints
-	pipe, err := child.StdinPipe()
-	if err != nil {
-		return Result{}, fmt.Errorf("cannot start Kustomize: %w", err)
-	}
-	go func() { _, _ = pipe.Write(input) }() // the pipe stays open: the child lives no longer than it
-	output, err := child.Output()
+	var output []byte
+	// Without PATH the library finds no git.
+	child := render.Child{Path: program, Env: []string{childVariable + "=1"}, Time: timeout}
+	err = child.Run(context.Background(), func(toChild io.WriteCloser, fromChild io.Reader) {
+		go func() { _, _ = toChild.Write(input) }() // the pipe stays open: the child lives no longer than it
+		output, _ = io.ReadAll(fromChild)           // a part of an answer does not parse
+	})
 
 	var got answer
-	switch exit, ended := errors.AsType[*exec.ExitError](err); {
-	case ended && ctx.Err() != nil:
+	switch crash, crashed := errors.AsType[*render.Crash](err); {
+	case errors.Is(err, render.ErrOutOfTime):
 		return Result{}, &Error{Cause: fmt.Sprintf("the build takes longer than the limit of %.0f seconds: split it", timeout.Seconds())}
-	case ended && exit.ExitCode() == exitOutOfMemory:
+	case errors.Is(err, render.ErrOutOfMemory):
 		return Result{}, &Error{Cause: fmt.Sprintf("the build needs more than the limit of %d MiB of memory: split it or, in Lambda, raise MemorySize", memory>>20)}
-	case ended:
-		return Result{}, &Error{Cause: "Kustomize gave up: " + cmp.Or(lastLine(complaints.String()), err.Error())}
+	case crashed:
+		return Result{}, &Error{Cause: "Kustomize gave up: " + cmp.Or(lastLine(crash.Tail), err.Error())}
 	case err != nil:
 		return Result{}, fmt.Errorf("cannot start Kustomize: %w", err)
 	}
