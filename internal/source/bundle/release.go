@@ -27,6 +27,7 @@ type Release struct {
 	// It keeps nulls, which delete a chart's defaults.
 	Values []byte
 	// Archive is a chart of the bundle as a .tgz, or nil. Releases may share it.
+	// A stored plan that had no room for it has only ArchiveDigest.
 	Archive       []byte
 	ArchiveDigest string
 

@@ -32,7 +32,7 @@ type storedHead struct {
 	Secrets map[string]secretSource `json:"secrets,omitempty"`
 	// Encoded are stand-ins for the base64 of a text that has further stand-ins.
 	Encoded map[string]string `json:"encoded,omitempty"`
-	// Charts are the archives of the bundle's own charts, by their digests.
+	// Charts are the archives of the bundle's own charts, by their digests, if there was room for them.
 	Charts  map[string][]byte `json:"charts,omitempty"`
 	Digests Digests           `json:"digests"`
 }
@@ -165,21 +165,32 @@ func (s *secrets) steadyNames() *strings.Replacer {
 // ErrTooLarge means that a plan does not fit the room that Pack was given.
 var ErrTooLarge = errors.New("the plan is too large")
 
-// Pack returns the plan as a revision holds it. It stops as soon as that outgrows room.
+// Pack returns the plan as a revision holds it. If that outgrows room, it leaves out the archives of the bundle's charts.
 func (p *Plan) Pack(room int) ([]byte, error) {
+	head := p.head()
+	packed, err := p.packWith(head, room)
+	if errors.Is(err, ErrTooLarge) && len(head.Charts) > 0 {
+		head.Charts = nil
+		return p.packWith(head, room)
+	}
+	return packed, err
+}
+
+// packWith stops as soon as the result outgrows room.
+func (p *Plan) packWith(head storedHead, room int) ([]byte, error) {
 	packed := &boundedBuffer{room: room}
 	zipper := gzip.NewWriter(packed)
-	if err := p.write(zipper); err != nil {
+	if err := p.write(head, zipper); err != nil {
 		return nil, err
 	}
 	err := zipper.Close()
 	return packed.data.Bytes(), err
 }
 
-func (p *Plan) write(out io.Writer) error {
+func (p *Plan) write(head storedHead, out io.Writer) error {
 	lines := json.NewEncoder(out)
 	lines.SetEscapeHTML(false)
-	if err := lines.Encode(p.head()); err != nil {
+	if err := lines.Encode(head); err != nil {
 		return err
 	}
 	for _, o := range p.Objects {

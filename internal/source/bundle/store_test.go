@@ -133,6 +133,21 @@ func TestAPlanBeyondItsRoomIsNotPacked(t *testing.T) {
 	wantEqual(t, len(must(plan.Pack(size))), size)
 }
 
+func TestAPlanIsPackedWithoutChartsThatDoNotFit(t *testing.T) {
+	plan := mustLoad(t, Source{Files: folder(with(chartIn("web/"), texts{"a.yaml": release("chart: ./web")}))})
+	whole, planned := must(plan.Pack(anyRoom)), plan.Objects[0]
+	wantEqual(t, reopen(t, whole, "").Objects[0].Release.Archive, planned.Release.Archive)
+
+	bare := must(plan.Pack(len(whole) - 1))
+	back := reopen(t, bare, "")
+	wantEqual(t, back.Objects[0].Release, &Release{Chart: "./web", Values: []byte("{}"), ArchiveDigest: planned.Release.ArchiveDigest})
+	wantEqual(t, string(back.Objects[0].JSON), string(planned.JSON))
+	wantEqual(t, back.Digests(), plan.Digests())
+	if _, err := plan.Pack(len(bare) - 1); !errors.Is(err, ErrTooLarge) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAPlanThatIsCutShortNeverOpensAsASmallerOne(t *testing.T) {
 	whole := mustLoad(t, platformSource("hunter2"))
 	packed := must(whole.Pack(anyRoom))
