@@ -41,7 +41,7 @@ test: tools
 
 test-helm: tools
 	@infra/tools/fetch.sh helm
-	go test -tags helmcommand -count=1 -parallel 8 -run '^TestHelmCommand' ./pkg/applier
+	go test -tags helmcommand -count=1 -parallel 8 -run '^TestHelmCommand' ./pkg/applier ./internal/source/render/helm
 
 # Its interrupted sets each wait out a lease, so many run at once.
 test-upgrade: tools
