@@ -26,6 +26,8 @@ type Release struct {
 	// Values is a JSON mapping: the values files in order, and values over them.
 	// It keeps nulls, which delete a chart's defaults.
 	Values []byte
+	// Patches is a JSON list of Kustomize's patches, or nil. It holds no secret replacement.
+	Patches []byte
 	// Archive is a chart of the bundle as a .tgz, or nil. Releases may share it.
 	// A stored plan that had no room for it has only ArchiveDigest.
 	Archive       []byte
@@ -46,6 +48,7 @@ type installed struct {
 	CreateNamespace bool            `json:"createNamespace,omitempty"`
 	SkipCRDs        bool            `json:"skipCrds,omitempty"`
 	Values          json.RawMessage `json:"values"`
+	Patches         json.RawMessage `json:"patches,omitempty"`
 }
 
 // isRelease also takes a near miss, which no cluster would know either.
@@ -87,7 +90,7 @@ func (l *loader) planRelease(o *Object, body *unstructured.Unstructured, repaire
 func (r *Release) manifest(ref object.Ref) map[string]any {
 	content := installed{
 		Chart: r.Chart, ChartDigest: r.ArchiveDigest, Repository: r.Repository, Version: r.Version,
-		CreateNamespace: r.CreateNamespace, SkipCRDs: r.SkipCRDs, Values: r.Values,
+		CreateNamespace: r.CreateNamespace, SkipCRDs: r.SkipCRDs, Values: r.Values, Patches: r.Patches,
 	}
 	if r.ArchiveDigest != "" {
 		content.Chart = ""
@@ -133,7 +136,7 @@ func (l *loader) refuseSecretSource(doc document.Document) error {
 			return badField("spec."+name, "may not hold a secret replacement: results and logs show it; credentials and values may")
 		}
 	}
-	return nil
+	return l.refuseSecretPatches(doc)
 }
 
 // isPath reports whether spec.chart names a file or a folder.

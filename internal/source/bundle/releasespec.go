@@ -26,6 +26,7 @@ func readSpec(body map[string]any) (*releaseSpec, error) {
 		"version":         readWord(&s.Version),
 		"values":          readAs(&s.values, "a mapping of keys to values"),
 		"valuesFiles":     readPaths(&s.valuesFiles),
+		"patches":         readPatches(&s.Patches),
 		"credentials":     readMapping(map[string]fieldReader{"username": readAs(&s.Username, "text"), "password": readAs(&s.Password, "text")}),
 		"createNamespace": readSwitch(&s.CreateNamespace),
 		"wait":            readSwitch(&s.Wait),

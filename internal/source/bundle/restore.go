@@ -130,7 +130,7 @@ func (p *Plan) restoreRelease(o *Object, r storedRelease, charts map[string][]by
 	}
 	o.Release = &Release{
 		Chart: r.Chart, Repository: r.Repository, Version: r.Version, Archive: charts[r.ChartDigest], ArchiveDigest: r.ChartDigest,
-		Username: fill(r.Username), Password: fill(r.Password), Values: p.secrets.valuesInJSON(r.Values),
+		Username: fill(r.Username), Password: fill(r.Password), Values: p.secrets.valuesInJSON(r.Values), Patches: r.Patches,
 		CreateNamespace: r.CreateNamespace, Wait: r.Wait, Atomic: r.Atomic, SkipCRDs: r.SkipCRDs, Timeout: r.Timeout,
 	}
 	o.JSON, err = encode(o.Release.manifest(o.Ref))

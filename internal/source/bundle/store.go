@@ -77,6 +77,7 @@ type storedRelease struct {
 	Username        string            `json:"username,omitempty"`
 	Password        string            `json:"password,omitempty"`
 	Values          json.RawMessage   `json:"values"`
+	Patches         json.RawMessage   `json:"patches,omitempty"`
 	CreateNamespace bool              `json:"createNamespace,omitempty"`
 	Wait            bool              `json:"wait,omitempty"`
 	Atomic          bool              `json:"atomic,omitempty"`
@@ -93,7 +94,7 @@ func (o *Object) stored() storedObject {
 	switch r := o.Release; {
 	case r != nil:
 		s.Release = &storedRelease{
-			Chart: r.Chart, ChartDigest: r.ArchiveDigest, Repository: r.Repository, Version: r.Version,
+			Chart: r.Chart, ChartDigest: r.ArchiveDigest, Repository: r.Repository, Version: r.Version, Patches: r.Patches,
 			CreateNamespace: r.CreateNamespace, Wait: r.Wait, Atomic: r.Atomic, SkipCRDs: r.SkipCRDs, Timeout: r.Timeout,
 		}
 		u := unfilled{annotations: o.Annotations, username: r.Username, password: r.Password, values: r.Values}

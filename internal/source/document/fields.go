@@ -54,7 +54,7 @@ var (
 	))
 	// A release's values are typed as Helm types them.
 	releaseText = slices.Concat(ownMetadataText, patterns(
-		"$.spec.chart", "$.spec.repository", "$.spec.version", "$.spec.valuesFiles.[]", "$.spec.credentials.*",
+		"$.spec.chart", "$.spec.repository", "$.spec.version", "$.spec.valuesFiles.[]", "$.spec.credentials.*", "$.spec.patches.[].target.*",
 	))
 	// Settings have no kind.
 	settingsText = patterns("name", "namespace", "recordNamespace", "kustomize", "gate", "serviceAccount", "allowedNamespaces.[]", "nodeSelector.*", "tolerations.[].value")

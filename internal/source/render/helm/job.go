@@ -21,7 +21,7 @@ type Job struct {
 	IsUpgrade, SkipCRDs bool
 }
 
-// Result is a rendered chart. If a template fails, only Release is missing.
+// Result is a rendered chart. If a template or a patch of one fails, only Release is missing.
 type Result struct {
 	// Release is Helm's record of the revision, without its status, times, description and apply method.
 	Release json.RawMessage `json:",omitempty"`

@@ -2,7 +2,6 @@ package helmworker
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
@@ -13,17 +12,17 @@ import (
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 )
 
-// crdsOf returns the files of every crds/ as one stream.
-func crdsOf(loaded *chartv2.Chart) (string, error) {
+// crdsOf returns the files of every crds/ as one stream, patched.
+func crdsOf(loaded *chartv2.Chart, patches patches) (string, error) {
 	var files []string
 	for _, crd := range loaded.CRDObjects() {
 		files = append(files, string(crd.File.Data))
 	}
-	stream := strings.Join(files, "\n---\n")
+	stream, err := patches.applyToStream(strings.Join(files, "\n---\n"))
 	if len(stream) > mostRenderedBytes {
 		return "", fmt.Errorf("the chart's crds/ hold more than the limit of %d MiB", mostRenderedBytes>>20)
 	}
-	return stream, nil
+	return stream, err
 }
 
 // definition is the part of a CRD that names its kinds, or a List of CRDs.
@@ -59,5 +58,3 @@ func kindsIn(stream string) map[schema.GroupVersionKind]metav1.APIResource {
 	}
 	return defined
 }
-
-var documentStart = regexp.MustCompile(`(?m)^---`)

@@ -10,7 +10,9 @@ import (
 	"maps"
 	"net/http"
 	"path"
+	"slices"
 	"strings"
+	"unicode"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/chart/common/util"
@@ -33,10 +35,14 @@ func renderJob(job helm.Job, transport http.RoundTripper) (result helm.Result, e
 	if err != nil {
 		return result, badChart{err}
 	}
+	patches, err := patchesOf(job)
+	if err != nil {
+		return result, badChart{err}
+	}
 	result.HasSubcharts = len(loaded.Dependencies()) > 0
 	result.AsksCapabilities = asksCapabilities(loaded) || mentionsCapabilities(job.Values)
 	if !job.SkipCRDs {
-		if result.CRDs, err = crdsOf(loaded); err != nil {
+		if result.CRDs, err = crdsOf(loaded, patches); err != nil {
 			return result, badChart{err}
 		}
 	}
@@ -52,7 +58,7 @@ func renderJob(job helm.Job, transport http.RoundTripper) (result helm.Result, e
 	files, err := runTemplates(release, job.IsUpgrade, capabilities, cluster)
 	result.Lookups = cluster.lookups()
 	if err == nil {
-		result.Release, err = record(release, files)
+		result.Release, err = record(release, files, patches)
 	}
 	if err != nil {
 		return result, badChart{err}
@@ -74,23 +80,36 @@ func runTemplates(release *releasev1.Release, isUpgrade bool, capabilities *comm
 	if err != nil {
 		return nil, fmt.Errorf("a template failed: %w", err)
 	}
+	return files, checkRenderedSize(files)
+}
+
+func checkRenderedSize(files map[string]string) error {
 	size := 0
 	for _, text := range files {
 		size += len(text)
 	}
 	if size > mostRenderedBytes {
-		return nil, fmt.Errorf("the chart renders to more than the limit of %d MiB", mostRenderedBytes>>20)
+		return fmt.Errorf("the chart renders to more than the limit of %d MiB", mostRenderedBytes>>20)
 	}
-	return files, nil
+	return nil
 }
 
 // record sorts the files into the release's notes, hooks and manifest, and returns its JSON.
-func record(release *releasev1.Release, files map[string]string) ([]byte, error) {
+func record(release *releasev1.Release, files map[string]string, patches patches) (_ []byte, err error) {
 	const notes = "NOTES.txt"
 	release.Info.Notes = files[path.Join(release.Chart.Name(), "templates", notes)]
 	maps.DeleteFunc(files, func(name, _ string) bool { return strings.HasSuffix(name, notes) })
+	// Patches come first, since an object's annotations decide whether and when it is a hook.
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if files[name], err = patches.applyToStream(strings.TrimLeftFunc(files[name], unicode.IsSpace)); err != nil {
+			return nil, err
+		}
+	}
+	if err := checkRenderedSize(files); err != nil {
+		return nil, err
+	}
 	hooks, manifests, err := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
-	if err != nil {
+	if err := cmp.Or(err, patches.checkMatched()); err != nil {
 		return nil, err
 	}
 	var stream strings.Builder
