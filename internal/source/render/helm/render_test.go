@@ -173,7 +173,10 @@ func TestAGroupThatDoesNotAnswerHoldsNothingUp(t *testing.T) {
 		group: silent.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: {namespace: default, name: none}}}`)
 	client := must(rest.HTTPClientFor(cluster.Config()))
 	testbed.Eventually(t, "the group is unavailable", func() bool {
-		response := must(client.Get(cluster.Config().Host + "/apis/silent.example.com/v1"))
+		response, err := client.Get(cluster.Config().Host + "/apis/silent.example.com/v1")
+		if err != nil {
+			return false
+		}
 		defer response.Body.Close()
 		return response.StatusCode == http.StatusServiceUnavailable
 	})
