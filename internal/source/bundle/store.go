@@ -32,7 +32,7 @@ type storedHead struct {
 	Secrets map[string]secretSource `json:"secrets,omitempty"`
 	// Encoded are stand-ins for the base64 of a text that has further stand-ins.
 	Encoded map[string]string `json:"encoded,omitempty"`
-	// Charts are the archives of the bundle's own charts, by their digests.
+	// Charts are the archives of the bundle's own charts, by their digests, if there was room for them.
 	Charts  map[string][]byte `json:"charts,omitempty"`
 	Digests Digests           `json:"digests"`
 }
@@ -77,6 +77,7 @@ type storedRelease struct {
 	Username        string            `json:"username,omitempty"`
 	Password        string            `json:"password,omitempty"`
 	Values          json.RawMessage   `json:"values"`
+	Patches         json.RawMessage   `json:"patches,omitempty"`
 	CreateNamespace bool              `json:"createNamespace,omitempty"`
 	Wait            bool              `json:"wait,omitempty"`
 	Atomic          bool              `json:"atomic,omitempty"`
@@ -93,7 +94,7 @@ func (o *Object) stored() storedObject {
 	switch r := o.Release; {
 	case r != nil:
 		s.Release = &storedRelease{
-			Chart: r.Chart, ChartDigest: r.ArchiveDigest, Repository: r.Repository, Version: r.Version,
+			Chart: r.Chart, ChartDigest: r.ArchiveDigest, Repository: r.Repository, Version: r.Version, Patches: r.Patches,
 			CreateNamespace: r.CreateNamespace, Wait: r.Wait, Atomic: r.Atomic, SkipCRDs: r.SkipCRDs, Timeout: r.Timeout,
 		}
 		u := unfilled{annotations: o.Annotations, username: r.Username, password: r.Password, values: r.Values}
@@ -165,21 +166,32 @@ func (s *secrets) steadyNames() *strings.Replacer {
 // ErrTooLarge means that a plan does not fit the room that Pack was given.
 var ErrTooLarge = errors.New("the plan is too large")
 
-// Pack returns the plan as a revision holds it. It stops as soon as that outgrows room.
+// Pack returns the plan as a revision holds it. If that outgrows room, it leaves out the archives of the bundle's charts.
 func (p *Plan) Pack(room int) ([]byte, error) {
+	head := p.head()
+	packed, err := p.packWith(head, room)
+	if errors.Is(err, ErrTooLarge) && len(head.Charts) > 0 {
+		head.Charts = nil
+		return p.packWith(head, room)
+	}
+	return packed, err
+}
+
+// packWith stops as soon as the result outgrows room.
+func (p *Plan) packWith(head storedHead, room int) ([]byte, error) {
 	packed := &boundedBuffer{room: room}
 	zipper := gzip.NewWriter(packed)
-	if err := p.write(zipper); err != nil {
+	if err := p.write(head, zipper); err != nil {
 		return nil, err
 	}
 	err := zipper.Close()
 	return packed.data.Bytes(), err
 }
 
-func (p *Plan) write(out io.Writer) error {
+func (p *Plan) write(head storedHead, out io.Writer) error {
 	lines := json.NewEncoder(out)
 	lines.SetEscapeHTML(false)
-	if err := lines.Encode(p.head()); err != nil {
+	if err := lines.Encode(head); err != nil {
 		return err
 	}
 	for _, o := range p.Objects {

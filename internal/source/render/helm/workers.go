@@ -3,6 +3,7 @@ package helm
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/memory"
+	"github.com/eksapply/eksapply/internal/source/render"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -30,6 +32,7 @@ const (
 type Workers struct {
 	client *kube.Client
 	find   func() (string, error)
+	time   time.Duration
 	bytes  int64
 	memory *semaphore.Weighted
 }
@@ -40,7 +43,7 @@ func NewWorkers(client *kube.Client, path string) *Workers {
 	if size := memory.Size(); size > 0 {
 		bytes = int64(size) / 2 // the rest is for the function, and for the programs' code
 	}
-	return &Workers{client: client, bytes: bytes, memory: semaphore.NewWeighted(bytes), find: sync.OnceValues(func() (string, error) { return find(path) })}
+	return &Workers{client: client, time: renderTime, bytes: bytes, memory: semaphore.NewWeighted(bytes), find: sync.OnceValues(func() (string, error) { return find(path) })}
 }
 
 func find(path string) (string, error) {
@@ -72,41 +75,34 @@ func (w *Workers) Check() error {
 	return err
 }
 
-// Run does a job. A chart that outgrows its share of the memory gets all of it, and a second try:
-// the limit holds only until the first write.
-func (w *Workers) Run(ctx context.Context, job Job, host Host) (Result, error) {
-	job.Protocol, job.RenderTime, job.RenderBytes = Protocol, renderTime, min(shareBytes, w.bytes)
-	result, err := w.runOnce(ctx, job, host)
-	if result.Fault == OutOfMemory && job.RenderBytes < w.bytes {
-		job.RenderBytes = w.bytes
-		result, err = w.runOnce(ctx, job, host)
+// Render renders a chart, and writes nothing. One that outgrows its share of the memory gets all of it, and a second try.
+func (w *Workers) Render(ctx context.Context, job Job) (Result, error) {
+	limit := min(shareBytes, w.bytes)
+	result, err := w.renderWithin(ctx, job, limit)
+	if errors.Is(err, render.ErrOutOfMemory) && limit < w.bytes {
+		limit = w.bytes
+		result, err = w.renderWithin(ctx, job, limit)
 	}
-	if err != nil {
-		return result, err
-	}
-	switch cause := w.client.Mask(result.Cause); result.Fault {
-	case "":
-		return result, nil
-	case OutOfMemory:
+	switch {
+	case errors.Is(err, render.ErrOutOfMemory):
 		return result, object.InvalidInput.Errorf("the chart took more than %d MiB to render, and was stopped: "+
-			"look for a template that grows without end; in a function, MemorySize raises the limit", job.RenderBytes>>20)
-	case OutOfTime:
-		return result, object.InvalidInput.Errorf("the chart took more than %s to render, and was stopped: look for a template that loops", job.RenderTime)
-	case BadChart:
-		return result, object.InvalidInput.Errorf("%s", oneLine(cause))
+			"look for a template that grows without end; in a function, MemorySize raises the limit", limit>>20)
+	case errors.Is(err, render.ErrOutOfTime):
+		return result, object.InvalidInput.Errorf("the chart took more than %s to render, and was stopped: look for a template that loops", w.time)
 	default:
-		return result, object.ApplyFailed.Errorf("%s", oneLine(cause))
+		return result, err
 	}
 }
 
-func (w *Workers) runOnce(ctx context.Context, job Job, host Host) (Result, error) {
+func (w *Workers) renderWithin(ctx context.Context, job Job, bytes int64) (Result, error) {
 	path, err := w.find()
 	if err != nil {
 		return Result{}, err
 	}
-	if w.memory.Acquire(ctx, job.RenderBytes) != nil {
-		return Result{}, stopped(ctx, job)
+	if w.memory.Acquire(ctx, bytes) != nil {
+		return Result{}, stopped(ctx)
 	}
-	defer w.memory.Release(job.RenderBytes)
-	return (&session{client: w.client, job: job, host: host}).run(ctx, path)
+	defer w.memory.Release(bytes)
+	s := &session{client: w.client, request: Request{Protocol: Protocol, Job: job, MemoryLimit: bytes}}
+	return s.run(ctx, render.Child{Path: path, Time: w.time})
 }
