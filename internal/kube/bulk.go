@@ -28,6 +28,9 @@ const (
 	copiesInFlight = 3
 )
 
+// OnlyMetadata is for a Read that needs no object's content.
+func OnlyMetadata(schema.GroupKind) bool { return false }
+
 // Read returns a reading for each address, in few requests: one list for a
 // kind in a namespace, and single reads where that is cheaper or the only way
 // allowed. whole says of which kinds more than the metadata is needed.

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -110,6 +111,12 @@ func (a Address) Ref() object.Ref {
 
 // Collection returns the address of the object's kind in its namespace.
 func (a Address) Collection() Address { return a.At(a.Namespace, "") }
+
+// IsReadBy reports whether a GET of a path returns the object, alone or in a list.
+func (a Address) IsReadBy(path string) bool {
+	inNamespace := a.Namespace == "" || strings.Contains(path, "/namespaces/"+a.Namespace+"/") || !strings.Contains(path, "/namespaces/")
+	return a.Plural != "" && inNamespace && (strings.HasSuffix(path, "/"+a.Plural) || strings.HasSuffix(path, "/"+a.Plural+"/"+a.Name))
+}
 
 // call is one request, which may be sent several times.
 type call struct {

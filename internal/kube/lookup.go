@@ -9,11 +9,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/parallel"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -40,6 +42,8 @@ var (
 	CronJobs       = Resource{schema.GroupVersionKind{Group: "batch", Version: "v1", Kind: "CronJob"}, "cronjobs", true}
 	StorageClasses = Resource{schema.GroupVersionKind{Group: "storage.k8s.io", Version: "v1", Kind: "StorageClass"}, "storageclasses", false}
 	Jobs           = Resource{schema.GroupVersionKind{Group: "batch", Version: "v1", Kind: "Job"}, "jobs", true}
+	CRDs           = Resource{kinds.CRD.WithVersion("v1"), "customresourcedefinitions", false}
+	Autoscalers    = Resource{schema.GroupVersionKind{Group: "autoscaling", Version: "v2", Kind: "HorizontalPodAutoscaler"}, "horizontalpodautoscalers", true}
 	EndpointSlices = Resource{schema.GroupVersionKind{Group: "discovery.k8s.io", Version: "v1", Kind: "EndpointSlice"}, "endpointslices", true}
 )
 
@@ -168,4 +172,24 @@ func decode(body []byte, into any) error {
 		return object.Unavailable.Errorf("the endpoint's answer is not a Kubernetes object: check that it is an API server")
 	}
 	return nil
+}
+
+// NewKindTimeout covers a CRD that a chart or another stack has only just made.
+const NewKindTimeout = 10 * time.Second
+
+// AwaitKind is Lookup that gives a custom kind some time to be served.
+func (c *Client) AwaitKind(ctx context.Context, kind schema.GroupVersionKind, limit time.Duration) (Resource, error) {
+	if deadline, limited := ctx.Deadline(); limited {
+		limit = min(limit, time.Until(deadline)/2)
+	}
+	for pauses, giveUp := NewBackoff(), time.Now().Add(limit); ; c.Forget(kind.GroupVersion()) {
+		resource, err := c.Lookup(ctx, kind)
+		if !errors.Is(err, ErrNotServed) || kinds.BuiltIn(kind.GroupKind()) || !time.Now().Before(giveUp) {
+			return resource, err
+		}
+		c.Waiting("the kind " + kind.Kind + " to be served")
+		if err := Sleep(ctx, min(pauses.Step(), time.Until(giveUp))); err != nil {
+			return resource, err
+		}
+	}
 }

@@ -49,7 +49,7 @@ func withheld(fault *Error, status metav1.Status, mask func(string) string) stri
 	message := fmt.Sprintf("the API server answered %d %s", fault.Code, http.StatusText(fault.Code))
 	var paths []string
 	for _, field := range fault.Fields {
-		paths = append(paths, mask(withoutOddKey(field)))
+		paths = append(paths, mask(WithoutOddKey(field)))
 	}
 	if len(paths) > 0 {
 		message += " at " + strings.Join(slices.Compact(paths), ", ")
@@ -63,8 +63,8 @@ func withheld(fault *Error, status metav1.Status, mask func(string) string) stri
 // plainPath is the start of a path that has only names, indexes and the keys of list items, such as [name="app"].
 var plainPath = regexp.MustCompile(`^(?:[\w./-]+|\[[\w./-]*\]|\[(?:\w+=(?:"[\w./-]*"|\d+),?)+\])*`)
 
-// withoutOddKey ends a path at a key that is no name: YAML reads {password:VALUE}, without the space, as one key.
-func withoutOddKey(path string) string {
+// WithoutOddKey ends a path at a key that is no name: YAML reads {password:VALUE}, without the space, as one key.
+func WithoutOddKey(path string) string {
 	plain := plainPath.FindString(path)
 	switch {
 	case plain == path:

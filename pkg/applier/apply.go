@@ -7,6 +7,7 @@ import (
 
 	"github.com/eksapply/eksapply/internal/engine/health"
 	"github.com/eksapply/eksapply/internal/engine/run"
+	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -23,7 +24,7 @@ type ApplyOptions struct {
 	// Outputs are read from live objects into Report.Outputs.
 	Outputs map[string]Output
 	// MemorySize, if set, is that of a Lambda function, in MiB. A plan that needs more is refused
-	// before the first write, unless a stack's request may be a rollback.
+	// before the first write, unless a stack's request is a rollback.
 	MemorySize int
 
 	// CheckOutputs, if set, sees the report once it has the outputs. Its error fails the run before anything is pruned.
@@ -81,17 +82,16 @@ func (c *Cluster) apply(ctx context.Context, plan *Plan, options ApplyOptions) (
 	if err != nil {
 		return plan.plan.Report(), err
 	}
-	pass := c.pass(plan, options)
-	pass.Outputs = outputs
-	changes, err := pass.Run(ctx)
-	return changes.Report(), err
+	request := options.request(plan.plan)
+	request.Outputs = outputs
+	done, err := c.runner.Run(ctx, request)
+	return done.Report(), err
 }
 
-func (c *Cluster) pass(plan *Plan, options ApplyOptions) run.Pass {
-	return run.Pass{
-		Client: c.client, Releases: c.releases, Plan: plan.plan, Phase: cmp.Or(options.Phase, object.Base), DryRun: options.DryRun, Wait: options.Wait,
-		RequestID: options.RequestID, Owner: options.Owner, Grace: c.options.Grace, MemorySize: options.MemorySize,
-		Author: inventory.Author(options.Origin), Invocation: options.Invocation.orNone(), MayRollBack: options.RollbackOnFailure,
-		ConfirmPrune: options.ConfirmPrune, CheckOutputs: options.CheckOutputs, Tell: c.tell,
+func (o ApplyOptions) request(plan *bundle.Plan) run.Request {
+	return run.Request{
+		Plan: plan, Phase: cmp.Or(o.Phase, object.Base), DryRun: o.DryRun, Wait: o.Wait, MemorySize: o.MemorySize, MayRollBack: o.RollbackOnFailure,
+		Stack:  run.Stack{RequestID: o.RequestID, Owner: o.Owner, Properties: o.Properties, OldProperties: o.OldProperties},
+		Author: inventory.Author(o.Origin), Invocation: o.Invocation.orNone(), ConfirmPrune: o.ConfirmPrune, CheckOutputs: o.CheckOutputs,
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/eksapply/eksapply/internal/caller/cdk"
-	"github.com/eksapply/eksapply/internal/engine/prune"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -13,6 +12,5 @@ type CDKRequest struct{ cdk.Request }
 
 // ServeCDK does what CDK's kubectl handler would. The report is never nil.
 func (c *Cluster) ServeCDK(ctx context.Context, request CDKRequest) (*object.Report, error) {
-	engine := cdk.Engine{Pass: c.pass(&Plan{}, ApplyOptions{}), Deletion: prune.Deletion{Client: c.client, Releases: c.releases, Tell: c.tell}}
-	return engine.Serve(ctx, request.Request)
+	return cdk.Serve(ctx, c.runner, request.Request)
 }

@@ -8,10 +8,11 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/eksapply/eksapply/internal/engine/deploy"
+	"github.com/eksapply/eksapply/internal/engine/run"
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/source/chart"
 	"github.com/eksapply/eksapply/internal/source/render/helm"
+	"github.com/eksapply/eksapply/internal/source/rendering"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -42,10 +43,10 @@ type Cloud interface {
 // Cluster is a connection to an API server. It is meant for one job: it keeps
 // what it learns of the server's kinds, load and faults.
 type Cluster struct {
-	client   *kube.Client
-	releases *deploy.Engine
-	options  Options
-	telling  sync.Mutex
+	client  *kube.Client
+	runner  run.Cluster
+	options Options
+	telling sync.Mutex
 }
 
 // Connect opens a connection, and makes sure that the server answers. Close it after use.
@@ -55,7 +56,8 @@ func Connect(ctx context.Context, config *rest.Config, options Options) (*Cluste
 	if c.client, err = kube.New(config, kube.Options{Grace: options.Grace, OnWait: c.waiting}); err != nil {
 		return nil, err
 	}
-	c.releases = &deploy.Engine{Client: c.client, Workers: helm.NewWorkers(c.client, options.HelmWorker), Charts: &chart.Fetcher{Cloud: options.Cloud}}
+	source := &rendering.Source{Client: c.client, Workers: helm.NewWorkers(c.client, options.HelmWorker), Charts: &chart.Fetcher{Cloud: options.Cloud}}
+	c.runner = run.Cluster{Client: c.client, Source: source, Grace: options.Grace, Tell: c.tell}
 	// One request goes first, so that all the others share its HTTP/2
 	// connection instead of each starting a TLS handshake.
 	if _, err := c.client.Lookup(ctx, kube.Secrets.Kind); err != nil {
@@ -68,7 +70,7 @@ func Connect(ctx context.Context, config *rest.Config, options Options) (*Cluste
 // Close closes the connection.
 func (c *Cluster) Close() {
 	c.client.Close()
-	c.releases.Charts.Close()
+	c.runner.Source.Charts.Close()
 }
 
 func (c *Cluster) waiting(what string) {

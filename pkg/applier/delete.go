@@ -40,5 +40,5 @@ func (c *Cluster) Delete(ctx context.Context, set Set, options DeleteOptions) (*
 		DryRun: options.DryRun, KeepObjects: options.KeepObjects, KeepAdopted: options.KeepAdopted, Owner: options.Owner,
 		AnyNamespace: options.AnyNamespace, DeleteData: options.DeleteData, RequestID: options.RequestID,
 	}
-	return prune.Deletion{Client: c.client, Releases: c.releases, Set: inventory.Set(set), DeleteOptions: rules, Invocation: options.Invocation.orNone(), Tell: c.tell}.Run(ctx)
+	return prune.Deletion{Client: c.client, RollBack: c.runner.RollBackRelease, Set: inventory.Set(set), DeleteOptions: rules, Invocation: options.Invocation.orNone(), Tell: c.tell}.Run(ctx)
 }

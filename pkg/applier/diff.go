@@ -15,14 +15,14 @@ type Change struct {
 }
 
 // preview is a dry run that keeps what previewsOf shows.
-func (c *Cluster) preview(ctx context.Context, plan *Plan, options ApplyOptions) (*run.Changes, error) {
-	pass := c.pass(plan, options)
-	pass.Previews = true
-	return pass.Run(ctx)
+func (c *Cluster) preview(ctx context.Context, plan *Plan, options ApplyOptions) (*run.Run, error) {
+	request := options.request(plan.plan)
+	request.Previews = true
+	return c.runner.Run(ctx, request)
 }
 
-func previewsOf(changes *run.Changes) (shown []Change) {
-	for _, preview := range changes.Previews() {
+func previewsOf(changes *run.Run) (shown []Change) {
+	for _, preview := range changes.Diff() {
 		shown = append(shown, Change(preview))
 	}
 	return shown

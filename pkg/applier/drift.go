@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/eksapply/eksapply/internal/engine/run"
-	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/source/revision"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -100,7 +99,7 @@ func (d driftCheck) run(ctx context.Context) error {
 	remaining := found
 	if err == nil {
 		d.report.Checked++
-		if d.options.Mend && slices.ContainsFunc(found, isMendable) {
+		if d.options.Mend && slices.ContainsFunc(found, object.Drift.IsMendable) {
 			remaining, err = d.mend(ctx, state, found)
 		}
 	}
@@ -135,11 +134,10 @@ func (d driftCheck) compare(ctx context.Context, state revision.State, live int)
 	for _, phase := range slices.Concat(state.Phases, state.Unknown) {
 		var found []object.Drift
 		var err error
-		pass := d.pass(&Plan{plan: state.Plan}, ApplyOptions{Phase: phase})
-		if pass.Return = (&run.Return{Latest: live, ResolvedVersions: state.ResolvedVersions}); slices.Contains(state.Phases, phase) {
-			found, err = pass.Drift(ctx)
+		if slices.Contains(state.Phases, phase) {
+			found, err = d.runner.Drift(ctx, run.Request{Plan: state.Plan, Phase: phase, Revision: &run.FromRevision{Latest: live, Pins: state.Pins}})
 		} else {
-			found, err = pass.DriftByRecord(ctx, d.record)
+			found, err = d.runner.DriftByRecord(ctx, d.record, phase)
 		}
 		if errors.Is(err, run.ErrAtWork) {
 			return nil, err
@@ -150,11 +148,6 @@ func (d driftCheck) compare(ctx context.Context, state revision.State, live int)
 		drifts[i].Set = d.record.Set.Name
 	}
 	return drifts, object.Join(faults...)
-}
-
-// isMendable is false for additions alone: an apply leaves the fields that its manifest does not name.
-func isMendable(drift object.Drift) bool {
-	return len(drift.Fields) == 0 || slices.ContainsFunc(drift.Fields, func(field object.FieldDrift) bool { return field.Change != object.FieldAdded })
 }
 
 func (d driftCheck) mend(ctx context.Context, state revision.State, found []object.Drift) (remaining []object.Drift, _ error) {
@@ -173,15 +166,9 @@ func (d driftCheck) mend(ctx context.Context, state revision.State, found []obje
 		d.warn("was not mended, since its revision %d has not succeeded: apply it again, or roll it back", live.Number)
 		return found, nil
 	}
-	back := run.Return{Latest: live.Number}
-	for _, drift := range found {
-		if release := cmp.Or(drift.Release, drift.Ref); isMendable(drift) && release.GroupKind() == kinds.HelmRelease {
-			back.Drifted = append(back.Drifted, release.ID())
-		}
-	}
 	applied := &object.Report{}
 	state.Plan.JobsHaveRun = true
-	err := d.applyState(ctx, state, back, ApplyOptions{Origin: Origin{Caller: d.options.Caller}}, applied)
+	err := d.applyState(ctx, state, run.FromRevision{Latest: live.Number}, ApplyOptions{Origin: Origin{Caller: d.options.Caller}}, applied)
 	if d.report.Warnings = append(d.report.Warnings, applied.Warnings...); err != nil {
 		return found, fmt.Errorf("it could not be mended: %w", err)
 	}

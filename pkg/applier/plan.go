@@ -13,8 +13,8 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/eksapply/eksapply/internal/engine/deploy"
 	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/source/rendering"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -125,7 +125,7 @@ func NewPlan(b Bundle) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := deploy.CheckSources(plan); err != nil {
+	if err := rendering.CheckSources(plan); err != nil {
 		return nil, err
 	}
 	return &Plan{plan, knownSecrets{maps.Clone(b.Secrets), maps.Clone(b.SecretReferences)}}, nil

@@ -59,7 +59,7 @@ func (c *Cluster) Rollback(ctx context.Context, set Set, options RollbackOptions
 	}
 	state.Plan.JobsHaveRun = target.IsGood()
 	apply := ApplyOptions{DryRun: options.DryRun, Wait: options.Wait, Origin: Origin{Caller: options.Caller, Execution: options.Of}}
-	return report, c.applyState(ctx, state, run.Return{To: target.Number, Latest: cmp.Or(options.Live, live.Number)}, apply, report)
+	return report, c.applyState(ctx, state, run.FromRevision{To: target.Number, Latest: cmp.Or(options.Live, live.Number)}, apply, report)
 }
 
 func (o RollbackOptions) target(set Set, history *inventory.History) (inventory.Revision, error) {
@@ -85,16 +85,16 @@ func (o RollbackOptions) target(set Set, history *inventory.History) (inventory.
 }
 
 // applyState applies the phases of a stored state until one fails, and adds to the report.
-func (c *Cluster) applyState(ctx context.Context, state revision.State, back run.Return, options ApplyOptions, report *object.Report) error {
+func (c *Cluster) applyState(ctx context.Context, state revision.State, back run.FromRevision, options ApplyOptions, report *object.Report) error {
 	for _, phase := range state.Unknown {
 		report.Warnings = append(report.Warnings, fmt.Sprintf("the %s phase stays as it is, since the revision that applied it is not stored", phase))
 	}
-	back.ResolvedVersions = state.ResolvedVersions
+	back.Pins = state.Pins
 	for _, options.Phase = range state.Phases {
-		pass := c.pass(&Plan{plan: state.Plan}, options)
-		pass.Return = &back
-		changes, err := pass.Run(ctx)
-		part := changes.Report()
+		request := options.request(state.Plan)
+		request.Revision = &back
+		done, err := c.runner.Run(ctx, request)
+		part := done.Report()
 		report.Objects, report.Removals = append(report.Objects, part.Objects...), append(report.Removals, part.Removals...)
 		report.Restarts, report.Warnings = append(report.Restarts, part.Restarts...), append(report.Warnings, part.Warnings...)
 		report.Revision, back.Latest = max(report.Revision, part.Revision), max(back.Latest, part.Revision)

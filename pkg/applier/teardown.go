@@ -27,6 +27,6 @@ func (c *Cluster) Teardown(ctx context.Context, refs []object.Ref, dryRun bool) 
 	ctx, stop := graceperiod.Before(ctx)
 	defer stop()
 	engine := &apply.Engine{Client: c.client, DryRun: dryRun, Record: &inventory.Stored{Record: &inventory.Record{}}}
-	removals := prune.Job{Engine: engine, Releases: c.releases, Tell: c.tell}.Teardown(ctx, refs)
+	removals := prune.Job{Engine: engine, Tell: c.tell}.Teardown(ctx, refs)
 	return &object.Report{Removals: finding.Entries(removals), Warnings: finding.Warnings(removals)}, object.Join(finding.Failures(removals)...)
 }

@@ -63,6 +63,7 @@ func (call *invocation) serveCDKResource(ctx context.Context, event fields, kind
 	r := cdk.Request{
 		Type: cdk.RequestType(event.text("RequestType")), ID: stack.RequestID, Stack: stack.StackID, LogicalID: stack.LogicalResourceID,
 		PhysicalID: cmp.Or(event.text("PhysicalResourceId"), stack.RequestID), DeleteData: call.config.DeleteData,
+		Properties: event.object("ResourceProperties").hash(), OldProperties: event.object("OldResourceProperties").hash(),
 	}
 	if r.Type == cdk.Delete && kind.onlyReads {
 		return nil, nil

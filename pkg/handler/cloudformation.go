@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"regexp"
@@ -99,6 +100,17 @@ func responseTo(event fields) response {
 	}
 }
 
+// hash is the same for the same properties, however they are spelt. It is "" for none.
+func (f fields) hash() string {
+	if f == nil {
+		return ""
+	}
+	var properties any
+	_ = json.Unmarshal(encode(f), &properties) // they have been parsed
+	sum := sha256.Sum256(encode(properties))
+	return fmt.Sprintf("%x", sum[:16])
+}
+
 func (r response) setName() string { return r.StackID + "/" + r.LogicalResourceID }
 
 func (call *invocation) applyStackResource(ctx context.Context, properties, old fields, answer response) (response, error) {
@@ -128,6 +140,7 @@ func (call *invocation) applyStackResource(ctx context.Context, properties, old 
 	report, err := call.withPlan(ctx, r, func(cluster *applier.Cluster, plan *applier.Plan) (*object.Report, error) {
 		return cluster.Apply(ctx, plan, applier.ApplyOptions{
 			Phase: r.phase(), Wait: r.wait, Outputs: r.outputs, RequestID: answer.RequestID, Owner: answer.PhysicalResourceID,
+			Properties: properties.hash(), OldProperties: old.hash(),
 			CheckOutputs: func(report *object.Report) error { return answer.checkOutputs(report, r.phase()) },
 			MemorySize:   call.config.MemorySize, Origin: applier.Origin{Packaged: r.isForPackage()}, Invocation: call.turn,
 		})

@@ -1,5 +1,7 @@
 package object
 
+import "slices"
+
 // Drift is how a live object differs from its set's current revision. It names fields, and never their values.
 type Drift struct {
 	Ref
@@ -31,4 +33,9 @@ type FieldDrift struct {
 	Change FieldChange
 	// By is the field manager that did it. A removal leaves no trace of one.
 	By string
+}
+
+// IsMendable is false for additions alone: an apply leaves the fields that its manifest does not name.
+func (d Drift) IsMendable() bool {
+	return len(d.Fields) == 0 || slices.ContainsFunc(d.Fields, func(field FieldDrift) bool { return field.Change != FieldAdded })
 }

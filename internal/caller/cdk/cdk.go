@@ -12,6 +12,7 @@ import (
 
 	"github.com/eksapply/eksapply/internal/engine/prune"
 	"github.com/eksapply/eksapply/internal/engine/run"
+	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -34,6 +35,8 @@ type Request struct {
 	Stack, LogicalID string
 	// PhysicalID is the ID of the resource's Create.
 	PhysicalID string
+	// Properties and OldProperties are those of run.Stack.
+	Properties, OldProperties string
 	// DeleteData lets a Delete take what holds data.
 	DeleteData bool
 
@@ -45,15 +48,9 @@ type Resource interface {
 	serve(context.Context, job) (*object.Report, error)
 }
 
-// Engine is a pass and a deletion that lack only what a request tells them.
-type Engine struct {
-	Pass     run.Pass
-	Deletion prune.Deletion
-}
-
 // Serve carries a request out. The report is never nil.
-func (e Engine) Serve(ctx context.Context, request Request) (*object.Report, error) {
-	report, err := request.Resource.serve(ctx, job{e, request})
+func Serve(ctx context.Context, cluster run.Cluster, request Request) (*object.Report, error) {
+	report, err := request.Resource.serve(ctx, job{Cluster: cluster, Request: request})
 	if report == nil {
 		report = &object.Report{}
 	}
@@ -62,8 +59,10 @@ func (e Engine) Serve(ctx context.Context, request Request) (*object.Report, err
 
 // job is the serving of one request.
 type job struct {
-	Engine
+	run.Cluster
 	Request
+	// checkObserved is that of run.Request.
+	checkObserved func(context.Context, *inventory.Stored, map[object.Ref]*kube.Live) error
 }
 
 func (j job) set() inventory.Set { return inventory.Set{Name: j.Stack + "/" + j.LogicalID} }
@@ -76,9 +75,10 @@ func (j job) isOfSameStack(other inventory.Listing) bool {
 
 // apply undoes a Create that fails, since the Provider framework sends no Delete after one.
 func (j job) apply(ctx context.Context, plan *bundle.Plan) (*object.Report, error) {
-	pass := j.Pass
-	pass.Plan, pass.Phase, pass.RequestID, pass.Owner = plan, object.Base, j.ID, j.PhysicalID
-	pass.RecordNeverMoves = true
+	request := run.Request{
+		Plan: plan, Phase: object.Base, CheckObserved: j.checkObserved,
+		Stack: run.Stack{RequestID: j.ID, Owner: j.PhysicalID, Properties: j.Properties, OldProperties: j.OldProperties, RecordNeverMoves: true},
+	}
 	applying := ctx
 	if deadline, limited := ctx.Deadline(); limited && j.Type == Create {
 		const timeToUndo = 45 * time.Second
@@ -86,10 +86,10 @@ func (j job) apply(ctx context.Context, plan *bundle.Plan) (*object.Report, erro
 		applying, stop = context.WithDeadline(ctx, deadline.Add(-min(timeToUndo, time.Until(deadline)/3)))
 		defer stop()
 	}
-	changes, err := pass.Run(applying)
+	done, err := j.Run(applying, request)
 	if errors.Is(err, errEarlierResource) {
 		if err = j.dropRecord(applying); err == nil {
-			changes, err = pass.Run(applying)
+			done, err = j.Run(applying, request)
 		}
 	}
 	if err != nil && j.Type == Create {
@@ -97,11 +97,11 @@ func (j job) apply(ctx context.Context, plan *bundle.Plan) (*object.Report, erro
 			err = object.ClassOf(err).Errorf("%w\nwhat this Create made may be left in the cluster, for the next one to take over: %w", err, fault)
 		}
 	}
-	return changes.Report(), err
+	return done.Report(), err
 }
 
 func (j job) undoCreate(ctx context.Context) error {
-	record, err := inventory.Read(ctx, j.Pass.Client, j.set())
+	record, err := inventory.Read(ctx, j.Client, j.set())
 	if err != nil || !record.Exists() || len(record.Requests) > 0 { // what failed was the repeat of a Create that had succeeded
 		return err
 	}
@@ -112,9 +112,8 @@ func (j job) undoCreate(ctx context.Context) error {
 }
 
 func (j job) deletion() prune.Deletion {
-	deletion := j.Deletion
-	deletion.Set, deletion.DeleteOptions = j.set(), prune.DeleteOptions{Owner: j.PhysicalID, RequestID: j.ID, DeleteData: j.DeleteData}
-	return deletion
+	options := prune.DeleteOptions{Owner: j.PhysicalID, RequestID: j.ID, DeleteData: j.DeleteData}
+	return prune.Deletion{Client: j.Client, Set: j.set(), DeleteOptions: options, RollBack: j.RollBackRelease, Tell: j.Tell}
 }
 
 var errEarlierResource = object.InvalidInput.Errorf("the record is that of an earlier resource: deploy again")
@@ -131,11 +130,11 @@ func (j job) readRecord(ctx context.Context) (_ *inventory.Stored, due bool, _ e
 		request = j.deletion().Request()
 	}
 	for {
-		record, err := inventory.ReadToWrite(ctx, j.Pass.Client, j.set(), false)
+		record, err := inventory.ReadToWrite(ctx, j.Client, j.set(), false)
 		if err != nil {
 			return nil, false, err
 		}
-		delivery, err := record.Delivery(ctx, j.Pass.Client, request)
+		delivery, err := record.Delivery(ctx, j.Client, request)
 		if err != nil || delivery != inventory.Due || !j.isOfEarlierResource(record) {
 			return record, delivery == inventory.Due, err
 		}
@@ -155,14 +154,14 @@ func (j job) dropRecord(ctx context.Context) error {
 // saveCaughtUp also notes the resource's Create, if CDK's handler served that.
 func (j job) saveCaughtUp(ctx context.Context, record *inventory.Stored) error {
 	if len(record.Requests) == 0 && j.Type != Create {
-		record.Complete(j.PhysicalID, j.PhysicalID, "")
+		record.Complete(j.PhysicalID, j.PhysicalID)
 	}
 	return j.save(ctx, record)
 }
 
-// save writes a record that no pass is about to write. It returns inventory.ErrChanged if another run came first.
+// save writes a record that no run is about to write. It returns inventory.ErrChanged if another run came first.
 func (j job) save(ctx context.Context, record *inventory.Stored) error {
-	lock, _, err := record.Lock(ctx, j.Pass.Client)
+	lock, _, err := record.Lock(ctx, j.Client)
 	if err != nil {
 		return err
 	}

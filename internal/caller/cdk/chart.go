@@ -33,7 +33,7 @@ type Chart struct {
 }
 
 func (c Chart) ref() object.Ref {
-	return release.Named(cmp.Or(c.Namespace, defaultNamespace), c.Release)
+	return marks.ReleaseRef(cmp.Or(c.Namespace, defaultNamespace), c.Release)
 }
 
 func (c Chart) plan(settings bundle.Settings) (*bundle.Plan, error) {
@@ -81,7 +81,7 @@ func (c Chart) catchUp(ctx context.Context, j job) (isStrangers bool, _ error) {
 		var record *inventory.Stored
 		var due bool
 		err := parallel.Do(
-			func() error { state = release.Read(ctx, j.Pass.Client, c.ref())[0]; return state.Err },
+			func() error { state = release.Read(ctx, j.Client, c.ref())[0]; return state.Err },
 			func() (err error) { record, due, err = j.readRecord(ctx); return err },
 		)
 		if err != nil || !due {
@@ -106,7 +106,7 @@ func (c Chart) leaveOthers(j job, record *inventory.Stored) {
 	for _, entry := range slices.Clone(record.Entries) {
 		if entry.ID() != c.ref().ID() && !entry.Unconfirmed {
 			record.Drop(entry)
-			j.Pass.Tell(object.Entry{Ref: entry.Ref, Outcome: object.Kept, Cause: "the resource has another release now: remove this one with helm uninstall"})
+			j.Tell(object.Entry{Ref: entry.Ref, Outcome: object.Kept, Cause: "the resource has another release now: remove this one with helm uninstall"})
 		}
 	}
 }
@@ -125,20 +125,20 @@ func (c Chart) revise(ctx context.Context, j job, record *inventory.Stored, stat
 	}
 
 	// CDK's handler installed it for this resource.
-	listings, err := record.Others(j.Pass.Client).Named(ctx, state.ID(), ownership.SetsOn(state.Live()))
+	listings, err := record.Others(j.Client).Named(ctx, state.ID(), ownership.SetsOn(state.Live()))
 	if err != nil {
 		return err
 	}
-	held, stamp := inventory.Held(listings), release.Stamp{Marks: state.Marks(), Digest: state.Latest().Digest()}
+	held, stamp := inventory.Held(listings), release.Stamp{Marks: state.Marks(), Digest: state.Latest().Digest(), Patched: state.Latest().IsPatched()}
 	switch {
 	case len(held) == 0:
 		stamp.Origin, stamp.Holder = marks.Created, j.set().Key()
 		record.Put(inventory.Entry{Ref: state.Ref, Phase: object.Base, Role: inventory.Owner, UID: state.UID(), Origin: marks.Created})
-		return state.Restamp(ctx, j.Pass.Client, stamp)
+		return state.Relabel(ctx, j.Client, stamp)
 	case j.Type == Delete && stamp.Origin == marks.Adopted && j.isOfSameStack(held[0]): // a rename has adopted it
-		j.Pass.Tell(object.Entry{Ref: state.Ref, Outcome: object.Kept, Cause: "the set " + held[0].Set + " lists it too"})
+		j.Tell(object.Entry{Ref: state.Ref, Outcome: object.Kept, Cause: "the set " + held[0].Set + " lists it too"})
 		stamp.Origin, stamp.Writer = marks.Created, held[0].Key
-		return cmp.Or(state.Restamp(ctx, j.Pass.Client, stamp), j.bequeath(ctx, held[0].Set, []object.ID{state.ID()}))
+		return cmp.Or(state.Relabel(ctx, j.Client, stamp), j.bequeath(ctx, held[0].Set, []object.ID{state.ID()}))
 	default:
 		return nil
 	}

@@ -34,7 +34,7 @@ func (m Manifest) serve(ctx context.Context, j job) (*object.Report, error) {
 		return nil, err
 	}
 	if j.Type == Create {
-		j.Pass.CheckObserved = func(ctx context.Context, record *inventory.Stored, existing map[object.Ref]*kube.Live) error {
+		j.checkObserved = func(ctx context.Context, record *inventory.Stored, existing map[object.Ref]*kube.Live) error {
 			return m.checkCreate(ctx, j, record, existing)
 		}
 	} else if _, err := (past{j, m, plan}).catchUp(ctx); err != nil {
@@ -51,7 +51,7 @@ func (m Manifest) delete(ctx context.Context, j job) (*object.Report, error) {
 	_ = parallel.Each(seen, func(s *sighting) error {
 		if s.claimed && s.heir == "" && slices.ContainsFunc(kept, func(entry object.Entry) bool { return entry.ID() == s.ID() }) {
 			annotations := map[string]any{marks.Origin: marks.Created, marks.Holder: j.set().Key()}
-			_, _ = kube.Writer{Client: j.Pass.Client, Manager: marks.OwnerManager, Impatient: true}.Merge(ctx, s.At,
+			_, _ = kube.Writer{Client: j.Client, Manager: marks.OwnerManager, Impatient: true}.Merge(ctx, s.At,
 				map[string]any{"metadata": map[string]any{"uid": s.Live.UID, "annotations": annotations}}) // that Create says what to do
 		}
 		return nil
@@ -65,7 +65,7 @@ func (m Manifest) checkCreate(ctx context.Context, j job, record *inventory.Stor
 		return errEarlierResource
 	}
 	var faults []error
-	recorded, others := record.Index(), record.Others(j.Pass.Client)
+	recorded, others := record.Index(), record.Others(j.Client)
 	for _, ref := range slices.SortedFunc(maps.Keys(existing), func(a, b object.Ref) int { return strings.Compare(a.String(), b.String()) }) {
 		if m.Overwrite || recorded[ref.ID()].Name != "" {
 			continue

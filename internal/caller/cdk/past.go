@@ -87,7 +87,7 @@ func (p past) isLeaving(s *sighting) bool { return p.next == nil || p.next.Find(
 func (p past) survey(ctx context.Context) (record *inventory.Stored, due bool, seen []*sighting, err error) {
 	known := map[object.ID]bool{}
 	sight := func(refs []object.Ref, listed int) {
-		for i, o := range look(ctx, p.Pass.Client, refs) {
+		for i, o := range look(ctx, p.Client, refs) {
 			if !known[o.ID()] {
 				known[o.ID()], seen = true, append(seen, &sighting{Removal: o, listed: i < listed})
 			}
@@ -112,7 +112,7 @@ func (p past) survey(ctx context.Context) (record *inventory.Stored, due bool, s
 		}
 	}
 	sight(rest, 0)
-	others := record.Others(p.Pass.Client)
+	others := record.Others(p.Client)
 	for _, s := range seen {
 		if s.Live == nil || !p.isLeaving(s) {
 			continue
@@ -129,7 +129,7 @@ func (p past) revise(record *inventory.Stored, entry inventory.Entry, s *sightin
 	leaving := p.isLeaving(s)
 	if reason := p.reasonToStay(entry, s); leaving && reason != "" {
 		record.Drop(entry)
-		p.Pass.Tell(object.Entry{Ref: s.Ref, Outcome: object.Kept, Cause: reason})
+		p.Tell(object.Entry{Ref: s.Ref, Outcome: object.Kept, Cause: reason})
 		return
 	}
 	switch {

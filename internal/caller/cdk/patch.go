@@ -31,7 +31,7 @@ var PatchTypes = map[string]types.PatchType{"json": types.JSONPatchType, "merge"
 const patchManager = marks.OwnerManager + "-patch"
 
 func (p Patch) serve(ctx context.Context, j job) (*object.Report, error) {
-	at, err := p.locate(ctx, j.Pass.Client)
+	at, err := p.locate(ctx, j.Client)
 	if j.Type == Delete {
 		return p.restore(ctx, j, at, err)
 	}
@@ -69,7 +69,7 @@ func (p Patch) restore(ctx context.Context, j job, at kube.Address, unlocated er
 }
 
 func (p Patch) send(ctx context.Context, j job, at kube.Address, patch json.RawMessage) error {
-	_, err := kube.Writer{Client: j.Pass.Client, Manager: patchManager, Lenient: true}.Patch(ctx, at, p.Type, patch)
+	_, err := kube.Writer{Client: j.Client, Manager: patchManager, Lenient: true}.Patch(ctx, at, p.Type, patch)
 	switch {
 	case kube.Fault(err).Code == http.StatusUnsupportedMediaType:
 		return object.InvalidInput.Errorf("a custom resource takes no strategic merge patch: set patchType to MERGE or JSON [%s]", at.Ref())
@@ -78,14 +78,14 @@ func (p Patch) send(ctx context.Context, j job, at kube.Address, patch json.RawM
 	case err != nil:
 		return fmt.Errorf("%w [%s]", err, at.Ref())
 	}
-	j.Pass.Tell(object.Entry{Ref: at.Ref(), Outcome: object.Updated})
+	j.Tell(object.Entry{Ref: at.Ref(), Outcome: object.Updated})
 	return nil
 }
 
 // enlist records which restore patch the resource owes. Being released, the entry keeps no set from deleting the object.
 func (p Patch) enlist(ctx context.Context, j job, at kube.Address) error {
 	entries := []inventory.Entry{{Ref: at.Ref(), Phase: object.Base, Role: inventory.Patcher, Released: true, Inherited: true, Manifest: p.digest()}}
-	record, err := inventory.ReadToWrite(ctx, j.Pass.Client, j.set(), false)
+	record, err := inventory.ReadToWrite(ctx, j.Client, j.set(), false)
 	if err != nil || slices.Equal(record.Entries, entries) {
 		return err
 	}
@@ -96,7 +96,7 @@ func (p Patch) enlist(ctx context.Context, j job, at kube.Address) error {
 // heir returns another resource of the stack that owes the object the same restore patch, as after a rename, or "".
 func (p Patch) heir(ctx context.Context, j job, at kube.Address) string {
 	record := &inventory.Stored{Record: &inventory.Record{}, Set: j.set()}
-	listings, _ := record.Others(j.Pass.Client).All(ctx, at.Ref().ID(), nil) // without the right to records, there are none
+	listings, _ := record.Others(j.Client).All(ctx, at.Ref().ID(), nil) // without the right to records, there are none
 	for _, other := range listings {
 		if j.isOfSameStack(other) && other.Manifest == p.digest() {
 			return strings.TrimPrefix(other.Set, j.Stack+"/")

@@ -35,7 +35,7 @@ func heirOf(ctx context.Context, others *inventory.Others, id object.ID, live *k
 // bequeath makes a set the co-owner of objects that it has only borrowed, so that it deletes them in its turn.
 func (j job) bequeath(ctx context.Context, heir string, ids []object.ID) error {
 	for {
-		record, err := inventory.ReadToWrite(ctx, j.Pass.Client, inventory.Set{Name: heir}, false)
+		record, err := inventory.ReadToWrite(ctx, j.Client, inventory.Set{Name: heir}, false)
 		if err != nil || !record.Exists() {
 			return err
 		}

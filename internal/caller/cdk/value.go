@@ -48,7 +48,7 @@ func (v Value) serve(ctx context.Context, j job) (*object.Report, error) {
 	if err := path.Parse("{" + v.JSONPath + "}"); err != nil {
 		return nil, object.InvalidInput.Errorf("JsonPath is malformed: %v; give it without braces, as in .spec.clusterIP", err)
 	}
-	client, until := j.Pass.Client, time.Now().Add(v.Timeout)
+	client, until := j.Client, time.Now().Add(v.Timeout)
 	at, err := v.locate(ctx, client)
 	for ; (errors.Is(err, kube.ErrNotServed) || errors.Is(err, kube.ErrUnresolved)) && time.Now().Before(until); at, err = v.locate(ctx, client) {
 		client.Waiting("the kind " + v.Resource + " to be served")

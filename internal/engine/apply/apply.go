@@ -15,12 +15,25 @@ import (
 	"github.com/eksapply/eksapply/internal/engine/ownership"
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
+	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// Engine converges the objects of one set.
+// Mode is which way a run goes. It is decided once, and chooses the rules.
+type Mode int
+
+const (
+	// Forward is a request's files and charts.
+	Forward Mode = iota
+	// Rollback is an earlier state. It must not cost data, and must not fail for what cannot go back.
+	Rollback
+	// Repair is the latest revision again, by the rules of a rollback, and without hooks.
+	Repair
+)
+
+// Engine applies the objects of one set.
 type Engine struct {
 	Client *kube.Client
 	Record *inventory.Stored
@@ -32,10 +45,13 @@ type Engine struct {
 	Adopt, DryRun bool
 	// Impatient is for a dry run whose caller goes on without an answer from a webhook or quota that is not there yet.
 	Impatient bool
-	// ForStack means that a rollback may follow the run, or that the run is one.
-	ForStack bool
-	// GoingBack means that the manifests are those of an earlier revision.
-	GoingBack bool
+	// Previews is for a dry run whose results are shown, and so must be exact.
+	Previews bool
+	Mode     Mode
+	// MayRollBack means that a stack's rollback may follow the run.
+	MayRollBack bool
+	// Custody, if set, asks the release that an object names whether it still wants it.
+	Custody func(ctx context.Context, holder marks.Owner, t Target) (ownership.Custody, error)
 }
 
 // Target is a manifest and what is known of its object.
@@ -50,8 +66,12 @@ type Target struct {
 	NewSchema bool
 	// NewConfig means that this run changes a ConfigMap or Secret that the workload uses.
 	NewConfig bool
-	// HasRun means that a Job is not to be started again, since this run has done so.
-	HasRun bool
+	// WasStarted means that a Job is not to be started again, since this run has done so.
+	WasStarted bool
+	// Patch is the bundle's second manifest of the object, whose fields stay its own.
+	Patch *bundle.Object
+	// WasListed and WasInstalled are those of ownership.Manifest.
+	WasListed, WasInstalled bool
 }
 
 // Result is what became of a Target.
@@ -62,7 +82,9 @@ type Result struct {
 	// Ownership is the set's as of the last write.
 	Ownership ownership.Ownership
 	// Unmet means that the object was left different from its manifest, with a warning.
-	Unmet    bool
+	Unmet bool
+	// WentBack means that the rules of a rollback were in force.
+	WentBack bool
 	Warnings []string
 }
 
@@ -89,6 +111,7 @@ func (e *Engine) Apply(ctx context.Context, target Target) (Result, error) {
 		return a.result, a.namePortHolder(ctx, err)
 	}
 	a.forgetWhatIsDone()
+	a.result.WentBack = a.goesBack()
 	return a.result, nil
 }
 
@@ -109,6 +132,8 @@ type attempt struct {
 	refusedNulls []string
 	// unknownFields are those that the kind lacks, of a manifest that skips validation.
 	unknownFields []string
+	// isScaled means that an autoscaler in the cluster has the replicas.
+	isScaled bool
 	// untaken is the object as it was before a takeover began, until that has succeeded.
 	untaken *kube.Live
 	// lettingGo means that the manifest is empty, and the write takes the set's changes back.

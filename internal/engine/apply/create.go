@@ -28,10 +28,10 @@ func (a *attempt) createMissing(ctx context.Context) error {
 }
 
 func (a *attempt) create(ctx context.Context, body *unstructured.Unstructured, origin string, outcome object.Outcome) error {
-	a.ownership = ownership.Ownership{Role: ownership.Owner, Manager: marks.OwnerManager, Origin: origin}
-	a.stamp(body)
+	a.ownership = ownership.Creating(a.Record.Keys(), a.Owner, origin)
+	a.addOwnershipMetadata(body)
 	a.addGeneratedKeys(body)
-	created, err := a.writer(marks.OwnerManager).Create(ctx, a.At, body)
+	created, err := a.writer(a.ownership.Manager).Create(ctx, a.At, body)
 	if err != nil {
 		return err
 	}

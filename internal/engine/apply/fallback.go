@@ -23,7 +23,7 @@ func (a *attempt) fallBack(ctx context.Context, refusal error) error {
 	if err := a.reread(ctx); err != nil {
 		return err
 	}
-	for _, try := range []func(context.Context, error) error{a.displace, a.replace, a.keepLiveValues, a.keepLiveSize} {
+	for _, try := range []func(context.Context, error) error{a.displace, a.replace, a.keepLiveValues} {
 		if err := try(ctx, refusal); !kube.IsInvalid(err) {
 			return err
 		}
@@ -39,7 +39,7 @@ func (a *attempt) fallBack(ctx context.Context, refusal error) error {
 	// If the manifest could be created, what stands in its way is the live object.
 	obstacle := a.writer(a.ownership.Manager).CouldCreate(ctx, a.At, a.successor(a.stateOf(a.Live)))
 	switch {
-	case a.isGoingBack() && (remedy != recreate || obstacle != nil): // a rollback that failed would leave the stack stuck
+	case a.goesBack() && (remedy != recreate || obstacle != nil): // a rollback that failed would leave the stack stuck
 		a.leave("it cannot go back, and stays as it is: %v; %s", refusal, cmp.Or(advice, "it could not be created anew"))
 		return nil
 	case kube.IsInvalid(obstacle) && slices.Contains(kube.Fault(refusal).Fields, kube.Fault(obstacle).Fields[0]):
@@ -56,14 +56,9 @@ func (a *attempt) fallBack(ctx context.Context, refusal error) error {
 	}
 }
 
-func (a *attempt) isGoingBack() bool {
-	return a.GoingBack || a.bringsBack || a.WasAppliedBefore(a.Target)
-}
-
-// WasAppliedBefore reports whether a stack asks for one of the last two manifests that it applied.
-func (e *Engine) WasAppliedBefore(t Target) bool {
-	applied := t.Recorded.Applied()
-	return e.ForStack && slices.Contains(applied[:], e.digest(t.Object))
+// goesBack also covers a manifest that a rollback has applied: its stack goes on with that template.
+func (a *attempt) goesBack() bool {
+	return a.Mode != Forward || a.bringsBack || a.InForce || a.Recorded.Unmet != "" && a.Recorded.Unmet == a.digest(a.Object)
 }
 
 func (a *attempt) leave(format string, args ...any) {
@@ -104,7 +99,7 @@ func (a *attempt) replace(ctx context.Context, refusal error) error {
 	if err != nil {
 		return err
 	}
-	a.stamp(body)
+	a.addOwnershipMetadata(body)
 	carryState(body, a.stateOf(a.Live))
 	carryOthers(body, a.Live, a.ownership.Manager)
 	return a.overwrite(ctx, patch, body, kube.Writer.Put)
@@ -138,14 +133,6 @@ func (a *attempt) keepLiveValues(ctx context.Context, refusal error) error {
 		a.warn("the values that the set overwrote cannot come back: %v", refusal)
 	}
 	return err
-}
-
-// keepLiveSize lets the rest of a claim go back, after the request that is rolled back has grown it.
-func (a *attempt) keepLiveSize(ctx context.Context, refusal error) error {
-	if a.GroupKind() != kinds.Claim || !a.isGoingBack() {
-		return refusal
-	}
-	return a.applyAdapted(ctx)
 }
 
 // staysHeadless reports a Service whose manifest has dropped `clusterIP: None`,

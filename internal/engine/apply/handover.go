@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"reflect"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,19 +16,14 @@ import (
 	"github.com/eksapply/eksapply/internal/kube/graceperiod"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
+	"github.com/eksapply/eksapply/internal/kube/workload"
 )
 
 // handOver settles who owns which field before an apply, since an apply
 // removes whatever its manager owned and no longer names. Absorbed managers'
 // fields become ours, and live state that the manifest omits goes to the Keeper.
 func (a *attempt) handOver(ctx context.Context, live *kube.Live, body *unstructured.Unstructured, p *patch) (*kube.Live, error) {
-	generated := slices.Concat(a.Annotations.GeneratedKeys(), live.Marks().GeneratedKeys())
-	owners, kept, changed := reassign(fieldset.Parse(live.ManagedFields), a.ownership, func(owner string, path fieldpath.Path) bool {
-		names := fieldset.Names(path)
-		// An earlier release applied these as they stood in the manifest, and they cannot change.
-		serversOwn := a.LeavesToServer(names) || a.Exported && a.GroupKind() == kinds.Pod && names[0] == "spec"
-		return (serversOwn || isState(a.GroupKind(), names, generated, slices.Contains(ownership.EarlierTools, owner))) && !fieldset.Has(body.Object, path)
-	})
+	owners, kept, changed := a.reassigned(live, body)
 	if a.DryRun { // which cannot hand anything over, and so must name what is to stay
 		for path := range kept.Leaves().All() {
 			if value := fieldset.Get(live.Object().Object, path); value != nil {
@@ -50,10 +46,8 @@ func (a *attempt) handOver(ctx context.Context, live *kube.Live, body *unstructu
 	var annotations map[string]any
 	if a.ownership.Role == ownership.Owner && !a.lettingGo {
 		// The absorbed entries were the only proof that the object may be taken over.
-		annotations = map[string]any{marks.HandedOn: nil}
-		for key, value := range a.marks() {
-			annotations[key] = value
-		}
+		annotations = a.ownership.Annotations.AsPatch()
+		annotations[marks.HandedOn] = nil
 		changed = changed || ownership.IsHandedOn(live)
 	}
 	if !changed {
@@ -63,6 +57,64 @@ func (a *attempt) handOver(ctx context.Context, live *kube.Live, body *unstructu
 		a.untaken = live
 	}
 	return a.setOwners(ctx, live, owners, annotations)
+}
+
+func (a *attempt) reassigned(live *kube.Live, body *unstructured.Unstructured) (_ fieldset.Owners, kept *fieldpath.Set, changed bool) {
+	generated := slices.Concat(a.Annotations.GeneratedKeys(), live.Marks().GeneratedKeys())
+	owners, derived := claimDerived(fieldset.Parse(live.ManagedFields), a.ownership.Manager, a.GroupKind())
+	owners, kept, changed = reassign(owners, a.ownership, func(owner string, path fieldpath.Path) bool {
+		names := fieldset.Names(path)
+		// An earlier release applied these as they stood in the manifest, and they cannot change.
+		serversOwn := a.LeavesToServer(names) || a.Exported && a.GroupKind() == kinds.Pod && names[0] == "spec"
+		return (serversOwn || isState(a.GroupKind(), names, generated, slices.Contains(ownership.EarlierTools, owner))) && !fieldset.Has(body.Object, path)
+	})
+	return owners, kept, changed || derived
+}
+
+// claimDerived gives a manager the fields that the server filled in from those that it applied, as Helm 4 leaves them.
+// They are nobody's, and so would outlive what they came from.
+func claimDerived(owners fieldset.Owners, manager string, kind schema.GroupKind) (_ fieldset.Owners, changed bool) {
+	pod := workload.PodSpecPath(kind)
+	for i, owner := range owners {
+		if owner.Name != manager || owner.Subresource != "" {
+			continue
+		}
+		derived := &fieldpath.Set{}
+		if kind == kinds.Secret {
+			for key := range owner.Fields.WithPrefix(fieldset.Path("stringData")[0]).Members.All() {
+				derived.Insert(append(fieldset.Path("data"), key))
+			}
+		} else if pod != nil && kinds.BuiltIn(kind) && owner.Fields.Has(fieldset.Path(append(slices.Clone(pod), "serviceAccountName")...)) {
+			derived.Insert(fieldset.Path(append(slices.Clone(pod), "serviceAccount")...))
+		}
+		derived = fieldset.Where(derived, func(path fieldpath.Path) bool { return len(owners.Of(path)) == 0 })
+		owners[i].Fields, changed = owner.Fields.Union(derived), changed || !derived.Empty()
+	}
+	return owners, changed
+}
+
+// withoutAbsorbed completes the result of a dry run, in which nothing is handed over: the real apply would also
+// remove the absorbed fields that body lacks. The server says which of those are defaults, and so come back.
+func (a *attempt) withoutAbsorbed(ctx context.Context, after *kube.Live, body *unstructured.Unstructured) (_ *kube.Live, drops bool) {
+	if !a.DryRun || !a.Previews {
+		return after, false
+	}
+	owners, _, changed := a.reassigned(a.Live, body)
+	if !changed {
+		return after, false
+	}
+	result := after.Object().DeepCopy()
+	for path := range owners.Named(a.ownership.Manager).All() {
+		if !fieldset.Has(body.Object, path) && len(owners.Of(path)) == 1 {
+			fieldset.Remove(result.Object, path)
+		}
+	}
+	result.SetResourceVersion("")
+	complete, err := a.writer(a.ownership.Manager).Put(ctx, a.At, result)
+	if err != nil { // the apply itself has passed
+		return after, false
+	}
+	return complete, !reflect.DeepEqual(Content(complete), Content(after))
 }
 
 var markPaths = []fieldpath.Path{fieldset.Path("metadata", "annotations", marks.Origin), fieldset.Path("metadata", "annotations", marks.Holder)}
@@ -90,18 +142,15 @@ func (a *attempt) abandonTakeover(ctx context.Context, refusal error) {
 	}
 	ctx, stop := graceperiod.During(ctx)
 	defer stop()
-	annotations := map[string]any{}
-	for _, key := range []string{marks.Origin, marks.Holder, marks.HandedOn} {
+	annotations := marks.Annotations{marks.HandedOn: a.untaken.Annotations[marks.HandedOn]}
+	for key := range a.ownership.Annotations {
 		annotations[key] = a.untaken.Annotations[key]
-		if annotations[key] == "" {
-			annotations[key] = nil
-		}
 	}
 	_ = a.persist(ctx, func(ctx context.Context) error {
 		if a.Live == nil || a.Live.UID != a.untaken.UID {
 			return nil
 		}
-		_, err := a.setOwners(ctx, a.Live, fieldset.Parse(a.untaken.ManagedFields), annotations)
+		_, err := a.setOwners(ctx, a.Live, fieldset.Parse(a.untaken.ManagedFields), annotations.AsPatch())
 		return err
 	})
 }

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -22,7 +23,7 @@ func hasEnded(job *kube.Live) bool {
 
 // isDueAgain reports a Job that is to run although its manifest may be the same.
 func isDueAgain(t Target, own ownership.Ownership) bool {
-	if t.GroupKind() != kinds.Job || t.Live == nil || t.HasRun || !own.MayOverwrite() || t.Annotations.Off(marks.Recreate) {
+	if t.GroupKind() != kinds.Job || t.Live == nil || t.WasStarted || !own.MayOverwrite() || t.Annotations.Off(marks.Recreate) {
 		return false
 	}
 	return t.Annotations.RunsAlways() || hasFailed(t.Live)
@@ -30,7 +31,7 @@ func isDueAgain(t Target, own ownership.Ownership) bool {
 
 // hasRunOnce reports a missing Job that ran with this manifest, and is not to run again.
 func (e *Engine) hasRunOnce(t Target) bool {
-	return t.Annotations.RunsOnce() && t.Recorded.UID != "" && t.Recorded.Applied()[1] == e.digest(t.Object)
+	return t.Annotations.RunsOnce() && t.Recorded.UID != "" && cmp.Or(t.Recorded.Manifest, t.Recorded.Unmet) == e.digest(t.Object)
 }
 
 // runJobAgain spares a Job that has appeared since the survey: it is this run's own, if the answer to its create was lost.

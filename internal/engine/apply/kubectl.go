@@ -61,5 +61,6 @@ func (a *attempt) skipsUnknown(err error) bool {
 		return false
 	}
 	a.unknownFields = append(a.unknownFields, field)
+	a.warn("its kind has no field %s, so that was left out", a.Client.Mask(kube.WithoutOddKey(kube.Fault(err).Fields[0])))
 	return true
 }

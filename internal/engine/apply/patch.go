@@ -28,7 +28,7 @@ type patch struct {
 
 // tracksChanges is false for a bundle with no name, which has nowhere to save values.
 func (a *attempt) tracksChanges() bool {
-	return a.Record.Set.Name != "" && (a.ownership.Role != ownership.Owner || a.hasGuests())
+	return a.Record.Set.Name != "" && (a.ownership.Role != ownership.Owner || a.Owner.IsSet() && a.hasGuests())
 }
 
 func (a *attempt) hasGuests() bool {
@@ -43,7 +43,7 @@ func (a *attempt) beginPatch(ctx context.Context, body *unstructured.Unstructure
 	if !a.tracksChanges() {
 		return nil, nil
 	}
-	a.stamp(body)
+	a.addOwnershipMetadata(body)
 	saved := a.Record.Saved(a.ID())
 	listings, err := a.others.Named(ctx, a.ID(), a.SetsOn(a.ID(), a.Live))
 	if err != nil {

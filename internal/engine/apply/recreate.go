@@ -56,11 +56,11 @@ func (a *attempt) recreate(ctx context.Context) error {
 // beforeRecreating returns what the record must have, in case the run dies before the create or is rolled back.
 func (a *attempt) beforeRecreating(state *unstructured.Unstructured) inventory.Saved {
 	saved := a.Record.Saved(a.ID())
-	if a.ForStack || a.Annotations.On(marks.Recreate) { // the manifest before may lack that leave
+	if a.MayRollBack || a.Annotations.On(marks.Recreate) { // the manifest before may lack that leave
 		saved.RecreatedFor = a.digest(a.Object)
 	}
 	// To bring a Job back would run it again, and what holds data would come back empty.
-	if (a.ownership.Role == ownership.CoOwner || a.Recorded.Name == "") && a.GroupKind() != kinds.Job && ownership.Data(a.Live, "") == "" {
+	if (a.ownership.Role == ownership.CoOwner || a.Recorded.Name == "" && a.Owner.IsSet()) && a.GroupKind() != kinds.Job && ownership.Data(a.Live, "") == "" {
 		saved.Former, _ = json.Marshal(Content(a.Live)) // it came from JSON
 		saved.FormerManagers = fieldset.Unpacked(a.Live.ManagedFields...)
 	}
@@ -88,10 +88,10 @@ func (a *attempt) forgetWhatIsDone() {
 	}
 	saved := a.Record.Saved(a.ID())
 	saved.State = nil
-	if a.ownership.Role == ownership.Owner && (saved.Tracked || a.result.Outcome == object.Created) {
+	if a.ownership.Role == ownership.Owner && (saved.Tracked && a.Owner.IsSet() || a.result.Outcome == object.Created) {
 		saved.Tracked, saved.Fields = false, nil
 	}
-	if a.result.Outcome != object.Recreated && saved.RecreatedFor != a.digest(a.Object) {
+	if a.result.Outcome != object.Recreated && a.ownership.MayOverwrite() && saved.RecreatedFor != a.digest(a.Object) {
 		saved.RecreatedFor = ""
 		if !a.Recorded.Unconfirmed {
 			saved.Former, saved.FormerManagers = nil, nil

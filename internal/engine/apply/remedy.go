@@ -43,8 +43,8 @@ const (
 
 func (a *attempt) remedy(ctx context.Context, fields []string) (_ remedy, advice string, err error) {
 	change := immutableChange{live: a.Live, body: a.body(), fields: fields, ownership: a.ownership}
-	change.recreatesBack = a.bringsBack || a.isGoingBack() && a.Record.Saved(a.ID()).RecreatedFor != ""
-	change.sparesData = a.GoingBack
+	change.recreatesBack = a.bringsBack || a.goesBack() && a.Record.Saved(a.ID()).RecreatedFor != ""
+	change.sparesData = a.goesBack() && !a.bringsBack
 	if a.ownership.MayOverwrite() {
 		if change.data, err = NewDataFinder(a.Client).Of(ctx, a.Live); err != nil {
 			return refuse, "", err
@@ -65,7 +65,7 @@ type immutableChange struct {
 	data string
 	// recreatesBack means that this is the rollback of the request that recreated the object.
 	recreatesBack bool
-	// sparesData means that the manifest is a revision's, whose leave to lose data was given for the data of that time.
+	// sparesData means that the manifest is an earlier one, whose leave to lose data was given for the data of that time.
 	sparesData bool
 }
 
@@ -86,7 +86,7 @@ func (c immutableChange) remedy() (_ remedy, advice string) {
 	case kind == kinds.Volume && !isRetained(c.live):
 		return refuse, "deleting the volume would destroy its data: set its persistentVolumeReclaimPolicy to Retain first"
 	case c.sparesData && c.data != "" && kind != kinds.Secret && kind != kinds.Volume:
-		return refuse, "deleting it and creating it anew would destroy " + c.data + ": if that is meant, apply that revision's files"
+		return refuse, "deleting it and creating it anew would destroy " + c.data + ": if that is meant, apply it as a change of its own"
 	case asked, recreatedUnasked(kind, c.live):
 		return recreate, ""
 	case kind == kinds.Job:

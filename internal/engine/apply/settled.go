@@ -27,19 +27,21 @@ func NeedsContent(kind schema.GroupKind) bool {
 
 // Settled reports whether the record proves that applying would change nothing.
 func (e *Engine) Settled(t Target, own ownership.Ownership) bool {
-	// A set that has left changes nothing in the object, but its fields are now ours to keep or drop.
-	handsOver := own.TakesOver || len(own.Absorbs)+len(own.Supersedes) > 0
 	if t.GroupKind() == kinds.Job && t.Live == nil {
 		return e.hasRunOnce(t)
 	}
-	return e.untouched(t) && !isDueAgain(t, own) && !handsOver && cmp.Or(t.Recorded.Role, own.Role) == own.Role && !ownership.IsTenants(t.Live)
+	return e.untouched(t) && !NeedsWrite(t, own) && cmp.Or(t.Recorded.Role, own.Role) == own.Role && !ownership.IsTenants(t.Live)
+}
+
+// NeedsWrite reports an object that must be written even if it matches its manifest.
+func NeedsWrite(t Target, own ownership.Ownership) bool {
+	// A set that has left changes nothing in the object, but its fields are now ours to keep or drop.
+	return own.TakesOver || len(own.Absorbs)+len(own.Supersedes) > 0 || isDueAgain(t, own) || t.GroupKind() == kinds.Claim && isLost(t.Live)
 }
 
 func (e *Engine) untouched(t Target) bool {
 	switch live, recorded := t.Live, t.Recorded; {
 	case live == nil, live.Terminating(), recorded.UID != string(live.UID), recorded.Manifest != e.digest(t.Object):
-		return false
-	case t.GroupKind() == kinds.Claim && isLost(live):
 		return false
 	case recorded.ResourceVersion == live.ResourceVersion:
 		return true
@@ -52,6 +54,10 @@ func (e *Engine) untouched(t Target) bool {
 func (e *Engine) LastApplied(entry inventory.Entry, o *bundle.Object, result Result) inventory.Entry {
 	entry.UID, entry.Role, entry.Origin = string(result.After.UID), result.Ownership.Role, result.Ownership.Origin
 	entry.Secret = o.HoldsSecretValue || entry.Secret && (result.Unmet || entry.Role != ownership.Owner) // a saved value may come back
+	entry.Manifest, entry.ResourceVersion, entry.LiveHash, entry.Unmet = "", "", "", ""
+	if result.Unmet && result.WentBack {
+		entry.Unmet = e.digest(o)
+	}
 	if !result.Unmet {
 		entry.Manifest, entry.ResourceVersion = e.digest(o), result.After.ResourceVersion
 		if NeedsContent(o.GroupKind()) {
@@ -75,13 +81,13 @@ func (e *Engine) digest(o *bundle.Object) string {
 // do not break it; an edit, a removal or a write under our name does.
 func (e *Engine) liveHash(o *bundle.Object, live *kube.Live) string {
 	covered := []any{project(live.Object().Object, desired(o).Object), live.Annotations[marks.Origin], live.Annotations[marks.Holder]}
-	if !live.Marks().Ours() || live.Annotations[marks.Holder] != e.Record.Set.Key() {
+	if o.Owner.IsSet() && (!live.Marks().Ours() || live.Annotations[marks.Holder] != e.Record.Set.Key()) {
 		for _, path := range o.Nulls { // which a patch removes
 			covered = append(covered, fieldset.Get(live.Object().Object, fieldset.Path(path...)))
 		}
 	}
 	for _, entry := range live.ManagedFields {
-		if entry.Manager == marks.OwnerManager || entry.Manager == marks.GuestManager(e.Record.Set.Key()) {
+		if entry.Manager == o.Owner.Manager() || entry.Manager == marks.GuestManager(e.Record.Set.Key()) {
 			covered = append(covered, fieldset.Unpacked(entry)[0].FieldsV1)
 		}
 	}

@@ -28,11 +28,19 @@ func (e *Engine) Ownership(ctx context.Context, t Target) (ownership.Ownership, 
 
 func (e *Engine) decide(ctx context.Context, t Target, others *inventory.Others) (ownership.Ownership, error) {
 	body := sync.OnceValue(func() map[string]any { return t.Body().Object })
-	manifest := ownership.Manifest{Body: body, Annotations: t.Annotations, Adopt: e.Adopt, DropsTheRest: t.followsKubectl()}
-	manifest.MayBeUndone = e.ForStack && t.Recorded.Role == ownership.Patcher ||
-		t.Recorded.Role == ownership.CoOwner && e.WasAppliedBefore(t) && t.Recorded.Manifest != e.digest(t.Object)
+	manifest := ownership.Manifest{
+		Name: t.String(), Body: body, Annotations: t.Annotations, Adopt: e.Adopt, DropsTheRest: t.followsKubectl(),
+		WasListed: t.WasListed, WasInstalled: t.WasInstalled, IsPatched: t.Patch != nil,
+	}
+	manifest.MayBeUndone = e.MayRollBack && (t.Recorded.Role == ownership.Patcher ||
+		t.Recorded.Role == ownership.CoOwner && e.Mode == Rollback && t.Recorded.Manifest != e.digest(t.Object))
+	custody, err := e.custodyOf(ctx, t)
+	if err != nil {
+		return ownership.Ownership{}, err
+	}
 	among := func(listings []inventory.Listing) ownership.Ownership {
-		return ownership.Decide(ownership.Facts{Keys: e.Record.Keys(), Live: t.Live, Recorded: t.Recorded, Others: inventory.Held(listings)}, manifest)
+		facts := ownership.Facts{Keys: e.Record.Keys(), Owner: t.Owner, Custody: custody, Live: t.Live, Recorded: t.Recorded, Others: inventory.Held(listings)}
+		return ownership.Decide(facts, manifest)
 	}
 	listings, err := others.Named(ctx, t.ID(), e.SetsOn(t.ID(), t.Live))
 	own := among(listings)
@@ -42,7 +50,26 @@ func (e *Engine) decide(ctx context.Context, t Target, others *inventory.Others)
 			own = among(all)
 		}
 	}
+	if err == nil && own.Refusal != "" {
+		err = object.InvalidInput.Errorf("%w", Refusal(own.Refusal))
+	}
 	return own, err
+}
+
+// Refusal is an object that its manifest's owner may not have. It names the object.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+func (e *Engine) custodyOf(ctx context.Context, t Target) (ownership.Custody, error) {
+	if t.Live == nil || e.Custody == nil || t.Owner.Claim == marks.Passing {
+		return ownership.Unclaimed, nil
+	}
+	holder := t.Live.Marks().Owner()
+	if holder.IsSet() || holder.Release.ID() == t.Owner.Release.ID() {
+		return ownership.Unclaimed, nil
+	}
+	return e.Custody(ctx, holder, t)
 }
 
 // SetsOn includes the sets of which the object shows no trace, since this one has overwritten all their fields.
@@ -57,8 +84,13 @@ func (a *attempt) update(ctx context.Context) (err error) {
 	if a.ownership, err = a.decide(ctx, a.Target, a.others); err != nil {
 		return err
 	}
-	retreats := a.GoingBack && rollback.Concerns(a.GroupKind())
-	if !a.Live.HasBody && (a.DryRun || retreats || a.tracksChanges() || len(a.nulled()) > 0) { // a dry run moves no version, so only content shows its change
+	if a.ownership.LeftTo != "" {
+		a.record(object.Unchanged, a.Live)
+		return nil
+	}
+	adapts := a.goesBack() && !a.bringsBack && rollback.Concerns(a.GroupKind())
+	// A dry run moves no version, so only content shows its change.
+	if !a.Live.HasBody && (a.DryRun || adapts || a.tracksChanges() || len(a.nulled())+len(a.StartingKeys) > 0 || a.Patch != nil) {
 		if err := a.reread(ctx); err != nil {
 			return err
 		}
@@ -70,7 +102,8 @@ func (a *attempt) update(ctx context.Context) (err error) {
 	if again, err := a.runJobAgain(ctx); again || err != nil {
 		return err
 	}
-	if retreats {
+	a.findAutoscaler(ctx)
+	if adapts {
 		err = a.applyAdapted(ctx)
 	} else {
 		err = a.apply(ctx)
@@ -100,6 +133,7 @@ func (a *attempt) applyAdapted(ctx context.Context) error {
 
 func (a *attempt) apply(ctx context.Context) error {
 	body := a.desired()
+	a.yieldToPatch(body)
 	patch, err := a.beginPatch(ctx, body)
 	if err != nil {
 		return err
@@ -108,7 +142,7 @@ func (a *attempt) apply(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.stamp(body)
+	a.addOwnershipMetadata(body)
 	body.SetUID(a.Live.UID) // without it, a deleted object would come back unmarked
 	after, err := a.send(ctx, patch, before, body, kube.Writer.Apply)
 	if err != nil {
@@ -118,7 +152,8 @@ func (a *attempt) apply(ctx context.Context) error {
 		return errStale
 	}
 	outcome := object.Unchanged
-	if a.differs(before, after, patch) || after.Annotations[marks.Origin] != a.Live.Annotations[marks.Origin] {
+	after, drops := a.withoutAbsorbed(ctx, after, body)
+	if drops || a.differs(before, after, patch) || after.Annotations[marks.Origin] != a.Live.Annotations[marks.Origin] {
 		outcome = object.Updated
 	}
 	a.record(outcome, after)
@@ -137,6 +172,10 @@ func (a *attempt) desired() *unstructured.Unstructured {
 	for _, path := range a.nulled() {
 		fieldset.Remove(body.Object, path)
 	}
+	if a.isScaled {
+		fieldset.Remove(body.Object, replicas)
+	}
+	a.keepSuccessors(body)
 	return body
 }
 
@@ -157,19 +196,12 @@ func desired(o *bundle.Object) *unstructured.Unstructured {
 	return body
 }
 
-// stamp marks an object of the set's own.
-func (a *attempt) stamp(body *unstructured.Unstructured) {
-	if a.ownership.Role == ownership.Owner {
-		annotations := a.marks()
+// addOwnershipMetadata leaves what the body has: an object that is brought back has another set's.
+func (a *attempt) addOwnershipMetadata(body *unstructured.Unstructured) {
+	annotations := maps.Clone(a.ownership.Annotations)
+	maps.DeleteFunc(annotations, func(_, value string) bool { return value == "" })
+	if len(annotations) > 0 {
 		maps.Copy(annotations, body.GetAnnotations())
 		body.SetAnnotations(annotations)
 	}
-}
-
-func (a *attempt) marks() map[string]string {
-	annotations := map[string]string{marks.Origin: a.ownership.Origin}
-	if key := a.Record.Set.Key(); key != "" {
-		annotations[marks.Holder] = key
-	}
-	return annotations
 }

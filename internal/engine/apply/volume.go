@@ -119,7 +119,7 @@ func (a *attempt) mendLostClaim(ctx context.Context) error {
 	if !isLost(a.Live) {
 		return errStale
 	}
-	if err := a.writer(marks.OwnerManager).CouldCreate(ctx, a.At, a.successor(a.stateOf(a.Live))); err != nil {
+	if err := a.writer(a.ownership.Manager).CouldCreate(ctx, a.At, a.successor(a.stateOf(a.Live))); err != nil {
 		return err
 	}
 	return a.recreate(ctx)

@@ -58,7 +58,7 @@ func (c Comparison) differences(owners fieldset.Owners, wanted *fieldpath.Set) (
 		is, should := fieldset.Get(live, path), fieldset.Get(applied, path)
 		managers := owners.Of(path)
 		switch {
-		case reflect.DeepEqual(is, should), held.Has(path) && !c.Unfinished:
+		case reflect.DeepEqual(is, should), holds(held, path) && !c.Unfinished:
 		case is == nil:
 			gone := outermostItem(path, func(item fieldpath.Path) bool { return !fieldset.Has(live, item) })
 			fields = append(fields, object.FieldDrift{Path: spell(gone), Change: object.FieldRemoved})
@@ -72,6 +72,17 @@ func (c Comparison) differences(owners fieldset.Owners, wanted *fieldpath.Set) (
 		}
 	}
 	return fields
+}
+
+// holds counts a list item that is held as a whole, as each of two with one key is.
+func holds(held *fieldpath.Set, path fieldpath.Path) bool {
+	for i, element := range path[:len(path)-1] {
+		if _, hasFields := held.Children.Get(element); !hasFields {
+			return i > 0 && element.Key != nil && held.Members.Has(element)
+		}
+		held = held.WithPrefix(element)
+	}
+	return held.Members.Has(path[len(path)-1])
 }
 
 // mayChange reports a manager whose value stands by design: another set's, an autoscaler's, or a controller's in a field left empty for it.

@@ -1,7 +1,13 @@
 // Package finding holds an object's entry in a report while a run still works on it.
 package finding
 
-import "github.com/eksapply/eksapply/pkg/object"
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/eksapply/eksapply/pkg/object"
+)
 
 // Finding is an object's entry in the making.
 type Finding struct {
@@ -70,4 +76,21 @@ func Having[H Holder](holders []H, outcome object.Outcome) (found []H) {
 		}
 	}
 	return found
+}
+
+// First names the failure that caused the others, for an entry that stands for them all. It is nil if there is none.
+func First[H Holder](holders []H) error {
+	failed := Having(holders, object.Failed)
+	if len(failed) == 0 {
+		return nil
+	}
+	causes := slices.DeleteFunc(slices.Clone(failed), func(h H) bool { return h.finding().Blocked })
+	first, others := append(causes, failed...)[0].finding(), ""
+	if len(causes) > 1 {
+		others = fmt.Sprintf(" (and %d more failed)", len(causes)-1)
+	}
+	if strings.Contains(first.Cause, first.Ref.String()) {
+		return first.Class.Errorf("%s%s", first.Cause, others)
+	}
+	return first.Class.Errorf("%s: %s%s", first.Ref, first.Cause, others)
 }

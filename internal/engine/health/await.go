@@ -56,7 +56,7 @@ func (h Checker) newWait(ctx context.Context, objects []*bundle.Object, until ti
 	}
 	h.openReleases(ctx, w.asked.where(func(c *Check) bool { return c.manifest.Release != nil }))
 	for _, check := range w.asked {
-		w.all = append(w.all, check.members...)
+		w.all = append(w.all, check.Members...)
 		if check.manifest.Release == nil {
 			w.all = append(w.all, check)
 		}

@@ -18,8 +18,8 @@ import (
 type Checker struct {
 	Client *kube.Client
 	Plan   *bundle.Plan
-	// LeftJobs are members of releases that a rollback could not take back. To wait for them is what failed before.
-	LeftJobs []object.Ref
+	// Members are the objects to wait for in a release's place. Of any other release they are read from Helm's record.
+	Members map[object.ID][]*bundle.Object
 }
 
 // Check is the health of one object. It is Failed, with the reason, until it is Ready.
@@ -29,9 +29,8 @@ type Check struct {
 	at       kube.Address
 	live     *kube.Live
 	warning  string
-	// members are a release's objects, and remedy is what brings such a one back.
-	members Checks
-	remedy  string
+	// Members are the checks of a release's objects.
+	Members Checks
 	// behind are the workloads whose pods it lacks, or nil until those are looked for.
 	behind []kube.Address
 	// firstSeen is when it was first found with no status.

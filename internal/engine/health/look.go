@@ -1,7 +1,6 @@
 package health
 
 import (
-	"cmp"
 	"context"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -58,7 +57,7 @@ func (h Checker) judgeReading(ctx context.Context, check *Check, reading kube.Re
 		}
 		h.judge(check, ready.Verdict{State: ready.Ready}, check.at)
 	case check.live == nil:
-		h.judge(check, ready.Verdict{State: ready.Pending, Reason: "it does not exist: " + cmp.Or(check.remedy, "apply its phase")}, check.at)
+		h.judge(check, ready.Verdict{State: ready.Pending, Reason: "it does not exist: apply its phase"}, check.at)
 	default:
 		check.UID, check.ResourceVersion, check.warning = string(check.live.UID), check.live.ResourceVersion, ""
 		rule := ready.Judge

@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 
 	"github.com/eksapply/eksapply/internal/engine/finding"
-	"github.com/eksapply/eksapply/internal/kube/kinds"
-	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/kube/parallel"
 	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/source/rendering"
 	"github.com/eksapply/eksapply/internal/state/release"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -23,69 +21,53 @@ func checkOf(o *bundle.Object) *Check {
 	return &Check{Finding: finding.Finding{Entry: o.Entry(object.Planned)}, manifest: o}
 }
 
-// AsMember returns a chart's object as it is to be judged. A chart's Service may select pods that are
-// not the chart's and never come, and nobody can annotate it; the workloads speak for themselves.
-func AsMember(o *bundle.Object) *bundle.Object {
-	member := *o
-	if o.GroupKind() == kinds.Service {
-		member.Annotations = marks.Annotations{marks.AllowEmptyEndpoints: "true"}
-		maps.Copy(member.Annotations, o.Annotations)
-	}
-	return &member
-}
-
 // openReleases gives each release its members, or else its verdict.
 func (h Checker) openReleases(ctx context.Context, releases Checks) {
-	refs := make([]object.Ref, len(releases))
-	for i, check := range releases {
-		refs[i] = check.Ref
-	}
-	states := map[*Check]*release.State{}
-	for i, state := range release.Read(ctx, h.Client, refs...) {
-		states[releases[i]] = state
-	}
-	_ = parallel.Each(releases, func(check *Check) error {
+	_ = parallel.Each(releases, func(check *Check) (err error) {
 		check.Outcome = object.Ready
-		if err := h.open(ctx, check, states[check]); err != nil {
+		members, known := h.Members[check.ID()]
+		if !known {
+			members, err = h.storedMembers(ctx, check)
+		}
+		if err != nil {
 			check.Fail(err)
 			check.terminal = true
+		} else if !check.needOnlyExist() {
+			for _, o := range members {
+				check.Members = append(check.Members, checkOf(o))
+			}
 		}
 		return nil
 	})
 }
 
-func (h Checker) open(ctx context.Context, check *Check, state *release.State) error {
+func (h Checker) storedMembers(ctx context.Context, check *Check) ([]*bundle.Object, error) {
+	state := release.Read(ctx, h.Client, check.Ref)[0]
 	if state.Err != nil || !state.Exists() {
-		return cmp.Or(state.Err, object.NotReady.Errorf("it is not installed: apply its phase"))
+		return nil, cmp.Or(state.Err, object.NotReady.Errorf("it is not installed: apply its phase"))
 	}
 	latest := state.Latest()
 	check.UID, check.ResourceVersion = state.UID(), strconv.Itoa(latest.Number)
 	if check.needOnlyExist() {
-		return nil
+		return nil, nil
 	}
-	members, content, err := state.Members(ctx, h.Client)
-	if err != nil || !state.IsIntact() {
-		return cmp.Or(err, object.NotReady.Errorf("its revision %d is %s (%s): apply its phase", latest.Number, latest.Status, h.shown(content.Info.Description)))
+	record, err := latest.Read(ctx, h.Client)
+	if err != nil {
+		return nil, err
 	}
-	for _, o := range members {
-		if slices.Contains(h.LeftJobs, o.Ref) {
-			continue
-		}
-		member := checkOf(AsMember(o))
-		member.manifest.HoldsSecretValue = check.manifest.HoldsSecretValue
-		member.remedy = fmt.Sprintf("`helm rollback %s %d -n %s` brings it back", check.Name, latest.Number, check.Namespace)
-		check.members = append(check.members, member)
+	if !state.IsIntact() {
+		return nil, object.NotReady.Errorf("its revision %d is %s (%s): apply its phase", latest.Number, latest.Status, h.shown(record.Info.Description))
 	}
-	return nil
+	return rendering.Objects(check.manifest, record)
 }
 
 // verdicts returns a check for each object that was asked about.
 func (w *wait) verdicts() Checks {
-	for _, check := range w.asked.where(func(c *Check) bool { return len(c.members) > 0 }) {
+	for _, check := range w.asked.where(func(c *Check) bool { return len(c.Members) > 0 }) {
 		check.Outcome, check.Cause, check.terminal = object.Ready, "", false
-		if worst := check.members.Worst(); worst != nil {
+		if worst := check.Members.Worst(); worst != nil {
 			check.Fail(worst)
-			check.terminal = slices.ContainsFunc(check.members, (*Check).Terminal)
+			check.terminal = slices.ContainsFunc(check.Members, (*Check).Terminal)
 		}
 	}
 	return w.asked

@@ -16,8 +16,8 @@ type Policy struct {
 	KeepAdopted bool
 	// MayRollBack means that the deletion may be the rollback of the set's only request.
 	MayRollBack bool
-	// GoingBack means that the set returns to a revision which lacks the object, and so to the cluster as it found it.
-	GoingBack  bool
+	// Rollback means that the set returns to a state which lacks the object, and so to the cluster as it found it.
+	Rollback   bool
 	DeleteData bool
 }
 
@@ -41,16 +41,12 @@ type Fate struct {
 
 // LetGo decides the fate of an object.
 func LetGo(d Departure) Fate {
-	// A patch that no successful run has confirmed is part of a rollback.
-	undo := d.Recorded.Restore || d.Recorded.Unconfirmed || d.GoingBack
 	if reason := d.notAnySets(); reason != "" {
-		return Fate{Reason: reason, Undo: undo}
+		return Fate{Reason: reason, Undo: d.isToBeUndone()}
 	}
 	// After a rename, the new set's changes are the object's state, and nothing to take back.
 	coOwns := d.Recorded.Role != Patcher && d.isRecordedObject() && d.omittedPart(nil) == ""
-	undo = undo || d.hasOtherOwner() || !d.isHolder() && !coOwns && d.holder() != ""
-	// An owner has saved only what it took from other sets, which are still to have that.
-	undo = undo || d.isHolder() && len(d.Others) > 0
+	undo := d.isToBeUndone() || d.owesOtherSets(coOwns)
 	if !d.isHolder() && !coOwns && !IsHandedOn(d.Live) {
 		return Fate{Reason: cmp.Or(d.listedByAnother(), "this set only patched it"), Undo: undo}
 	}
@@ -66,14 +62,33 @@ func LetGo(d Departure) Fate {
 	return Fate{}
 }
 
+// isToBeUndone includes a patch that no successful run has confirmed, which is part of a rollback.
+func (d Departure) isToBeUndone() bool {
+	return d.Recorded.Restore || d.Recorded.Unconfirmed || d.Rollback
+}
+
+// owesOtherSets reports changes to values that other sets still want.
+func (d Departure) owesOtherSets(coOwns bool) bool {
+	switch {
+	case d.hasOtherOwner():
+		return true
+	case d.isHolder(): // an owner has saved only what it took from other sets
+		return len(d.Others) > 0
+	default:
+		return !coOwns && d.holder() != ""
+	}
+}
+
 func (d Departure) isRecordedObject() bool {
 	return d.Recorded.UID == "" || d.Recorded.UID == string(d.Live.UID)
 }
 
 func (d Departure) notAnySets() string {
 	switch {
-	case (d.Live.Marks().Ours() || d.Recorded.Unmarked) && d.origin() != "":
+	case (d.Live.Marks().Ours() || d.Recorded.Unmarked || !d.Owner.IsSet()) && d.origin() != "":
 		return ""
+	case !d.Owner.IsSet():
+		return "it no longer belongs to the release"
 	case d.Recorded.Origin != "" && !d.isRecordedObject():
 		return "it is not the recorded object: someone has created it anew"
 	default:
@@ -89,7 +104,7 @@ func (f Facts) listedByAnother() string {
 }
 
 // protections are the reasons to keep an object that the set could delete.
-var protections = []func(Departure) string{cameWithTheCluster, wasThereBefore, forbidsPruning, hasKeepPolicy, holdsData}
+var protections = []func(Departure) string{isShared, cameWithTheCluster, wasThereBefore, forbidsPruning, hasKeepPolicy, holdsData}
 
 // IsProtected reports an object that some set which let it go might have kept.
 func IsProtected(live *kube.Live) bool {
@@ -97,8 +112,15 @@ func IsProtected(live *kube.Live) bool {
 	return slices.ContainsFunc(protections, func(protection func(Departure) string) bool { return protection(d) != "" })
 }
 
+func isShared(d Departure) string {
+	if d.Recorded.Shared {
+		return "it is never deleted with its release"
+	}
+	return ""
+}
+
 func cameWithTheCluster(d Departure) string {
-	if d.origin() == marks.Adopted && IsStock(d.Live) {
+	if (d.origin() == marks.Adopted || !d.Live.Marks().Ours() && !d.Recorded.Unmarked) && IsStock(d.Live) {
 		return "it came with the cluster"
 	}
 	return ""
@@ -111,7 +133,7 @@ func wasThereBefore(d Departure) string {
 		return "it was adopted, and so is older than this set"
 	case inherited && (d.KeepAdopted || !d.isHolder()):
 		return "it was there before this set, which did not create it"
-	case d.GoingBack && (adopted || inherited || d.Recorded.Received):
+	case d.Rollback && (adopted || inherited || d.Recorded.Received):
 		return "it was there before this set, and a rollback deletes only what the set created"
 	case d.Recorded.Provisional, d.MayRollBack && (adopted || inherited):
 		return "it was there before this set, and this run may be undoing the one that added it"

@@ -20,6 +20,10 @@ import (
 func (f Facts) origin() string {
 	annotations, recorded := f.Live.Marks(), f.Recorded
 	switch {
+	case !f.Owner.IsSet() && f.isHolder():
+		return releasesOrigin(f.Live)
+	case !f.Owner.IsSet():
+		return ""
 	case !annotations.Ours() && recorded.UID == string(f.Live.UID) && recorded.Role != Patcher:
 		return recorded.Origin // someone has taken the marks off
 	case !annotations.Ours():
@@ -57,7 +61,13 @@ func ownsOrigin(entry metav1.ManagedFieldsEntry) bool {
 
 // holder is "" for an object that a bundle with no name made.
 func (f Facts) holder() string { return f.Live.Annotations[marks.Holder] }
-func (f Facts) isHolder() bool { return slices.Contains(f.Keys, f.holder()) }
+func (f Facts) isHolder() bool {
+	if f.Owner.IsSet() {
+		return slices.Contains(f.Keys, f.holder())
+	}
+	// A set's own annotations count for more: a manifest may have been copied from a release's object.
+	return f.Live.Marks().Owner() == f.Owner && !isMarkedByASet(f.Live)
+}
 
 // IsHandedOn reports whether the object's owner would have deleted it, but for the other sets that listed it.
 func IsHandedOn(live *kube.Live) bool { return live.Annotations[marks.HandedOn] == string(live.UID) }

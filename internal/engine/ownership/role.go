@@ -6,7 +6,10 @@
 //	absent, the set's own, or adoptable        owner           yes          deleted, if no other set lists it
 //	another set's; the manifest is complete    co-owner        yes          the same; else its changes are undone
 //	its owner has left; complete, or adopt on  owner           yes          as an owner
+//	its release, one of the set's, lets it go  owner           yes          as an owner
 //	anything else                              patcher         no           kept, unless its owner handed it on
+//
+// Where a set would be a co-owner or a patcher, a release is refused.
 package ownership
 
 import (
@@ -28,6 +31,10 @@ const (
 type Facts struct {
 	// Keys are the set's key and then those it had before its record moved. A bundle with no name has only "".
 	Keys []string
+	// Owner is in whose name the set applies the object.
+	Owner marks.Owner
+	// Custody is asked only about an object that names another release.
+	Custody Custody
 	// Live is nil if the object does not exist.
 	Live *kube.Live
 	// Recorded is the set's entry from its last run, if it has one.
@@ -38,6 +45,7 @@ type Facts struct {
 
 // Manifest is what a set wants of an object.
 type Manifest struct {
+	Name string
 	// Body is decoded only when a rule needs it.
 	Body        func() map[string]any
 	Annotations marks.Annotations
@@ -46,6 +54,12 @@ type Manifest struct {
 	MayBeUndone bool
 	// DropsTheRest means that the write removes what the last manifest named and this one does not, so it is complete.
 	DropsTheRest bool
+	// WasListed means that the object has been its owner's before, as on a way back.
+	WasListed bool
+	// WasInstalled means that the owner, a release, exists.
+	WasInstalled bool
+	// IsPatched means that the bundle has a second manifest of the object, in the set's own name.
+	IsPatched bool
 }
 
 // Ownership is a set's role towards an object, and what follows from it for a write.
@@ -64,6 +78,11 @@ type Ownership struct {
 	Omits string
 	// OwnerLeft means that the set which defined the object no longer lists it.
 	OwnerLeft bool
+
+	// Annotations are an owner's ownership metadata. One that is "" is removed when the object is taken over.
+	Annotations marks.Annotations
+	// Refusal says why the object may not be written, and LeftTo whose it stays without that being a failure.
+	Refusal, LeftTo string
 }
 
 // MayOverwrite reports whether the manifest can stand for the whole object, to replace or recreate it.
@@ -72,10 +91,17 @@ func (s Ownership) MayOverwrite() bool { return s.Role != Patcher }
 // Decide returns a set's ownership of an object.
 func Decide(f Facts, m Manifest) Ownership {
 	if f.Live == nil {
-		return Ownership{Role: Owner, Manager: marks.OwnerManager, Origin: marks.Created}
+		return f.asOwner(Ownership{Origin: marks.Created})
+	}
+	if !f.Owner.IsSet() {
+		return f.decideForRelease(m)
 	}
 	origin := f.origin()
 	switch {
+	case f.Custody == Relinquished && CanStandFor(f.Live, m):
+		return f.asOwner(Ownership{Origin: releasesOrigin(f.Live), TakesOver: true, Absorbs: []string{marks.HelmManager}})
+	case f.Custody == Held, f.Custody == Relinquished:
+		return f.asGuest(Ownership{Role: Patcher})
 	case origin == marks.Adopted && (IsStock(f.Live) || lacksRequiredField(f.Live, m)): // no adoption should have passed
 		return f.asGuest(Ownership{Role: Patcher})
 	case origin != "" && f.isHolder():
@@ -107,13 +133,40 @@ func Decide(f Facts, m Manifest) Ownership {
 // Leaving returns the ownership in which a set takes its changes back.
 func Leaving(f Facts, wroteAsGuest bool) Ownership {
 	if origin := f.origin(); origin != "" && f.isHolder() && !wroteAsGuest {
-		return Ownership{Role: Owner, Manager: marks.OwnerManager, Origin: origin}
+		return Ownership{Role: Owner, Manager: marks.OwnerManager, Origin: origin, Annotations: f.metadata(origin)}
 	}
 	return f.asGuest(Ownership{Role: Patcher})
 }
 
+// Creating returns the ownership of an object that is created, or created anew with the origin of its predecessor.
+func Creating(keys []string, owner marks.Owner, origin string) Ownership {
+	return Facts{Keys: keys, Owner: owner}.asOwner(Ownership{Origin: origin})
+}
+
+// metadata returns the annotations by which the owner knows the object again.
+func (f Facts) metadata(origin string) marks.Annotations {
+	annotations := f.Owner.Annotations()
+	switch {
+	case f.Owner.IsSet():
+		annotations[marks.Origin], annotations[marks.Holder] = origin, f.Keys[0]
+	case origin == marks.Adopted:
+		annotations[marks.Inherited] = "true"
+	}
+	return annotations
+}
+
 func (f Facts) asOwner(s Ownership) Ownership {
-	s.Role, s.Manager, s.Absorbs = Owner, marks.OwnerManager, slices.Clone(s.Absorbs)
+	s.Role, s.Manager, s.Absorbs, s.Annotations = Owner, f.Owner.Manager(), slices.Clone(s.Absorbs), f.metadata(s.Origin)
+	if s.TakesOver && (f.Custody == Relinquished || !f.Owner.IsSet()) {
+		for _, key := range []string{marks.Origin, marks.Holder, marks.ReleaseName, marks.ReleaseNamespace, marks.Inherited, marks.ChartOf} {
+			if _, isOwn := s.Annotations[key]; !isOwn {
+				s.Annotations[key] = ""
+			}
+		}
+	}
+	if f.Live == nil || !f.Owner.IsSet() { // the patches of a release's object stay their sets'
+		return s
+	}
 	for _, entry := range f.Live.ManagedFields {
 		switch key, isGuest := marks.GuestOf(entry.Manager); {
 		// A set that has left would pin its fields for ever.

@@ -37,6 +37,11 @@ func IDs(plan *bundle.Plan) []object.ID {
 	return append(ids, plan.SkippedHooks()...)
 }
 
+// ForeseeDeclared finds the objects of the releases among them.
+func (j Job) ForeseeDeclared(ctx context.Context, removals []*Removal) {
+	j.judgeMembers(ctx, releasesAmong(removals), removals)
+}
+
 // DeleteDeclared deletes the objects one by one as written, and does not wait for finalizers.
 func (j Job) DeleteDeclared(ctx context.Context, removals []*Removal) {
 	for _, r := range removals {
@@ -52,6 +57,7 @@ func (j Job) DeleteDeclared(ctx context.Context, removals []*Removal) {
 
 func (j Job) deleteNamed(ctx context.Context, r *Removal, policy metav1.DeletionPropagation) error {
 	if r.isRelease() {
+		j.KeepsHistory = false // the name may be meant for something else
 		j.judgeMembers(ctx, []*Removal{r}, []*Removal{r})
 		return j.uninstall(ctx, r, []*Removal{r})
 	}

@@ -1,12 +1,14 @@
 package prune
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 
 	"github.com/eksapply/eksapply/internal/engine/apply"
 	"github.com/eksapply/eksapply/internal/engine/ownership"
+	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/kube/parallel"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -24,8 +26,8 @@ func (j Job) judge(ctx context.Context, removals, all []*Removal) {
 	_ = parallel.Each(candidates(removals), func(r *Removal) (err error) {
 		r.fate, err = j.fateOf(ctx, r, others, data)
 		isPatch := r.recorded.Role == ownership.Patcher && r.fate.Reason != "" // which has its own reason, and may be undone
-		if holder := j.Charted[r.ID()]; holder.Name != "" && holder != r.memberOf && !isPatch {
-			r.fate.Reason = "it has moved to the chart of " + holder.String()
+		if j.Moved != nil && !isPatch {
+			r.fate.Reason = cmp.Or(j.Moved(r.recorded), r.fate.Reason)
 		}
 		if err != nil {
 			r.Fail(err)
@@ -40,10 +42,8 @@ func (j Job) judge(ctx context.Context, removals, all []*Removal) {
 
 // fateOf asks for each fact only while the object is still to be deleted, since the later ones take wider rights.
 func (j Job) fateOf(ctx context.Context, r *Removal, others *inventory.Others, data *apply.DataFinder) (ownership.Fate, error) {
-	if r.isMember() {
-		return j.fateOfMember(ctx, r, others, data)
-	}
-	d := ownership.Departure{Facts: ownership.Facts{Keys: j.Record.Keys(), Live: r.Live, Recorded: r.recorded}, Policy: j.Policy}
+	facts := ownership.Facts{Keys: j.Record.Keys(), Owner: marks.Owner{Release: r.recorded.Of}, Live: r.Live, Recorded: r.recorded}
+	d := ownership.Departure{Facts: facts, Policy: j.Policy}
 	listings, err := others.Named(ctx, r.ID(), j.SetsOn(r.ID(), r.Live))
 	if err != nil {
 		return ownership.Fate{}, err
@@ -71,7 +71,7 @@ func (j Job) keepHomes(ctx context.Context, homes, all []*Removal, others *inven
 		return
 	}
 	theirs, err := others.Residents(ctx)
-	residents, unjudged := slices.Concat(j.Staying, slices.Collect(maps.Keys(j.Charted)), theirs, []object.ID{j.Record.Set.Address().Ref().ID()}), j.Record.Index()
+	residents, unjudged := slices.Concat(j.Staying, theirs, []object.ID{j.Record.Set.Address().Ref().ID()}), j.Record.Index()
 	for _, r := range withMembers(all) {
 		delete(unjudged, r.recorded.ID())
 		switch r.Outcome {

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/eksapply/eksapply/internal/engine/apply"
-	"github.com/eksapply/eksapply/internal/engine/deploy"
 	"github.com/eksapply/eksapply/internal/engine/finding"
 	"github.com/eksapply/eksapply/internal/engine/order"
 	"github.com/eksapply/eksapply/internal/engine/ownership"
@@ -24,22 +23,26 @@ import (
 type Job struct {
 	// Engine has the client, the record and its lock.
 	*apply.Engine
-	Releases *deploy.Engine
-	Policy   ownership.Policy
+	Policy ownership.Policy
 	// Staying are objects whose namespace or CRD must stay too.
 	Staying []object.ID
-	// Charted names the release whose chart is about to hold an object.
-	Charted map[object.ID]object.Ref
+	// Moved says where the bundle has an object that is leaving another part of it, or returns "".
+	Moved func(inventory.Entry) string
+	// Invocation lets delete hooks span several.
+	Invocation inventory.Invocation
+	RollBack   ReleaseRollback
+	// KeepsHistory leaves the Helm revisions that a way back needs.
+	KeepsHistory bool
 	// Timeout is how long an object's finalizers may take.
 	Timeout time.Duration
 	Tell    func(object.Entry)
 }
 
-// Foresee returns the objects that Run would delete as things stand. It writes nothing.
-func (j Job) Foresee(ctx context.Context, entries []inventory.Entry) ([]object.Entry, error) {
+// Foresee returns the removals that Run would carry out as things stand, each release with its objects. It writes nothing.
+func (j Job) Foresee(ctx context.Context, entries []inventory.Entry) ([]*Removal, error) {
 	removals := removalsOf(entries)
 	j.judge(ctx, removals, removals)
-	return finding.Entries(candidates(removals)), object.Join(finding.Failures(removals)...)
+	return candidates(removals), object.Join(finding.Failures(removals)...)
 }
 
 // Run drops the entry of each object that is gone or kept for good, and leaves the others in the record.
@@ -61,6 +64,9 @@ func (j Job) Run(ctx context.Context, entries []inventory.Entry) []*Removal {
 		if r.Outcome != object.Failed && !r.postponed {
 			finished = append(finished, r.recorded)
 		}
+		if r.state != nil && r.state.IsRetiredBy(j.Record.Keys()) && !slices.Contains(j.Record.Retired, r.Ref) {
+			j.Record.Retired = append(j.Record.Retired, r.Ref)
+		}
 	}
 	j.Record.Drop(finished...)
 	return WithKeptMembers(removals)
@@ -68,7 +74,7 @@ func (j Job) Run(ctx context.Context, entries []inventory.Entry) []*Removal {
 
 // markReleased comes before any look at other sets. So of two sets that let an object go at once, at least one deletes it.
 func (j Job) markReleased(ctx context.Context, entries []inventory.Entry) error {
-	if j.DryRun {
+	if j.Lock == nil {
 		return nil
 	}
 	j.Record.Release(entries...)
@@ -81,20 +87,29 @@ func (j Job) settle(ctx context.Context, removals, all []*Removal) {
 	// The other set may have let go before it could see the mark.
 	j.judge(ctx, j.handOn(ctx, removals), all)
 	_ = parallel.Each(removals, func(r *Removal) error {
-		if r.Outcome == object.Kept && r.fate.Undo || r.Outcome == object.Absent && r.At.Plural != "" && !r.isMember() {
+		// What is saved of a member is its patch's.
+		if isDue := r.Outcome == object.Kept && r.fate.Undo || r.Outcome == object.Absent && r.At.Plural != ""; isDue && !r.recorded.IsMember() && !r.isRelease() {
+			j.undo(ctx, r)
+		}
+		if r.Outcome != object.Planned && !r.isRelease() {
+			j.Tell(r.Entry)
+		}
+		return nil
+	})
+	for _, r := range releasesAmong(removals) { // one at a time, since each edits the record
+		if r.Outcome == object.Kept && r.fate.Undo {
 			j.undo(ctx, r)
 		}
 		if r.Outcome != object.Planned {
 			j.Tell(r.Entry)
 		}
-		return nil
-	})
+	}
 }
 
 // handOn marks the objects that only other sets' listings keep, and returns them undecided.
 func (j Job) handOn(ctx context.Context, removals []*Removal) []*Removal {
 	marked := slices.DeleteFunc(slices.Clone(removals), func(r *Removal) bool {
-		return j.DryRun || r.Outcome != object.Kept || !r.fate.HandOn || r.isRelease() || ownership.IsHandedOn(r.Live)
+		return j.DryRun || r.Outcome != object.Kept || !r.fate.HandOn || r.isRelease() || r.recorded.IsMember() || ownership.IsHandedOn(r.Live)
 	})
 	writer := kube.Writer{Client: j.Client, Manager: marks.Keeper}
 	_ = parallel.Each(marked, func(r *Removal) error {

@@ -30,10 +30,9 @@ type Removal struct {
 	// postponed means that it is kept for now, and stays in the record.
 	postponed bool
 
-	// state and members are a release's, and memberOf is the release of a chart's object.
-	state    *release.State
-	members  []*Removal
-	memberOf object.Ref
+	// state and members are a release's.
+	state   *release.State
+	members []*Removal
 }
 
 // Removals returns a removal for each entry of a report.
@@ -49,6 +48,9 @@ func Removals(entries ...object.Entry) []*Removal {
 func removalsOf(entries []inventory.Entry) (removals []*Removal) {
 	for _, entry := range entries {
 		r := Removals(object.Entry{Ref: entry.Ref, Phase: entry.Phase, Cause: "it has left the set"})[0]
+		if entry.IsMember() {
+			r.Cause = "it has left the chart of " + entry.Of.String()
+		}
 		r.recorded, removals = entry, append(removals, r)
 	}
 	return removals

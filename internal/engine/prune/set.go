@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/eksapply/eksapply/internal/engine/apply"
-	"github.com/eksapply/eksapply/internal/engine/deploy"
 	"github.com/eksapply/eksapply/internal/engine/finding"
 	"github.com/eksapply/eksapply/internal/engine/ownership"
 	"github.com/eksapply/eksapply/internal/kube"
@@ -30,12 +29,13 @@ type DeleteOptions struct {
 
 // Deletion is the deletion of a whole set.
 type Deletion struct {
-	Client   *kube.Client
-	Releases *deploy.Engine
-	Set      inventory.Set
+	Client *kube.Client
+	Set    inventory.Set
 	DeleteOptions
 	Invocation inventory.Invocation
-	Tell       func(object.Entry)
+	// RollBack is that of a Job.
+	RollBack ReleaseRollback
+	Tell     func(object.Entry)
 }
 
 // Run lets every object of the set go, and then removes its record. The report is never nil.
@@ -55,7 +55,6 @@ func (d Deletion) Run(ctx context.Context) (*object.Report, error) {
 		return report, err
 	}
 
-	d.Releases = d.Releases.InInvocation(d.Invocation, engine.Record, engine.Lock)
 	removals := d.empty(locked, engine)
 	report.Removals, report.Warnings = finding.Entries(removals), finding.Warnings(removals)
 	faults := finding.Failures(removals)
@@ -72,6 +71,9 @@ func (d Deletion) Run(ctx context.Context) (*object.Report, error) {
 			err = &inventory.Paused{Began: engine.Record.Progress.Began, Cause: err}
 		}
 		return report, err
+	}
+	if err := PurgeRetired(ctx, d.Client, engine.Record, func(object.Ref) bool { return false }); err != nil {
+		report.Warnings = append(report.Warnings, err.Error())
 	}
 	if err := cmp.Or(engine.Record.LeaveTombstones(ctx, d.Client), engine.Record.FinishMove(ctx, d.Client)); err != nil {
 		report.Warnings = append(report.Warnings, "a request of this set that is delivered late may be taken for a new one: "+err.Error())
@@ -149,5 +151,5 @@ func (d Deletion) empty(ctx context.Context, engine *apply.Engine) []*Removal {
 	}
 	// A stack undoes a Create that succeeded by a Delete like any other.
 	policy := ownership.Policy{KeepAdopted: d.KeepAdopted, DeleteData: d.DeleteData, MayRollBack: d.Owner != "" && len(engine.Record.Requests) < 2}
-	return Job{Engine: engine, Releases: d.Releases, Policy: policy, Timeout: 10 * time.Minute, Tell: d.Tell}.Run(ctx, entries)
+	return Job{Engine: engine, Invocation: d.Invocation, RollBack: d.RollBack, Policy: policy, Timeout: 10 * time.Minute, Tell: d.Tell}.Run(ctx, entries)
 }

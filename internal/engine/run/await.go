@@ -2,54 +2,107 @@ package run
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/eksapply/eksapply/internal/engine/health"
+	"github.com/eksapply/eksapply/internal/kube/kinds"
+	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
 // await waits until the objects are ready, if the run is to wait, and until the outputs have values.
-func (p Pass) await(ctx context.Context, c *Changes) []error {
-	until := p.startOf(c, "ready").Add(p.Wait)
-	if p.Wait > 0 {
-		if faults := p.awaitReady(ctx, c, until); len(faults) > 0 {
+func (r *Run) await(ctx context.Context) []error {
+	until := r.startOf("ready").Add(r.Wait)
+	if r.Wait > 0 {
+		faults := r.awaitReady(ctx, until)
+		if r.unready = len(faults) > 0; r.unready {
 			return faults
 		}
+	} else if r.revision.Revision != nil && r.revision.Phases[r.Phase].Unready {
+		r.lookAgain(ctx)
 	}
-	return p.readOutputs(ctx, c, until)
+	return r.readOutputs(ctx, until)
 }
 
-func (p Pass) checker(c *Changes) health.Checker {
-	checker := health.Checker{Client: p.Client, Plan: c.plan}
-	for _, s := range c.releases {
-		checker.LeftJobs = append(checker.LeftJobs, s.chart.LeftJobs()...)
+func (r *Run) checker() health.Checker { return health.Checker{Client: r.Client, Plan: r.desired} }
+
+// releaseChecker also knows the objects of the releases. It must not be made while any is at work.
+func (r *Run) releaseChecker() health.Checker {
+	checker := r.checker()
+	checker.Members = map[object.ID][]*bundle.Object{}
+	for _, s := range r.releases {
+		checker.Members[s.ID()] = manifestsOf(s.awaited())
 	}
 	return checker
 }
 
-func (p Pass) awaitReady(ctx context.Context, c *Changes, until time.Time) []error {
-	var steps []*step
-	var objects []*bundle.Object
-	for _, s := range c.steps {
-		if !s.isLeftRunning() {
-			steps, objects = append(steps, s), append(objects, s.target.Object)
-			s.target.Live = nil // the wait reads it again
-		}
+func (s *releaseStep) awaited() []*step {
+	return slices.DeleteFunc(slices.Clone(s.objects), func(member *step) bool { return member.isLeftRunning() || member.manifest.Owner.Claim == marks.Shared })
+}
+
+func (r *Run) awaited() []*step {
+	return slices.DeleteFunc(slices.Clone(r.listed), (*step).isLeftRunning)
+}
+
+func manifestsOf(steps []*step) (objects []*bundle.Object) {
+	for _, s := range steps {
+		objects = append(objects, s.target.Object)
 	}
-	checks := p.checker(c).Await(ctx, objects, until)
-	c.warn(checks.Warnings()...)
+	return objects
+}
+
+func (r *Run) awaitReady(ctx context.Context, until time.Time) []error {
+	for _, s := range r.objects {
+		s.target.Live = nil // the wait reads it again
+	}
+	steps := r.awaited()
+	checks := r.releaseChecker().Await(ctx, manifestsOf(steps), until)
+	r.warn(checks.Warnings()...)
 	for i, check := range checks {
-		steps[i].takeVerdict(check)
+		r.takeVerdict(steps[i], check)
 	}
 	return checks.Failures()
 }
 
-func (p Pass) readOutputs(ctx context.Context, c *Changes, until time.Time) (faults []error) {
-	c.report.Outputs, faults = p.checker(c).Read(ctx, p.Outputs, until)
-	if len(faults) == 0 && len(p.Outputs) > 0 && p.CheckOutputs != nil {
-		if err := p.CheckOutputs(c.Report()); err != nil {
+// lookAgain is for a run without a wait, of a plan whose wait has failed. Unless it is ready by now, its revision is no place to go back to.
+func (r *Run) lookAgain(ctx context.Context) {
+	err := r.releaseChecker().Await(ctx, manifestsOf(r.awaited()), time.Now()).Worst()
+	if r.unready = err != nil; r.unready {
+		r.warn(fmt.Sprintf("revision %d stays failed until a run finds it ready: %v", r.revision.Number, err))
+	}
+}
+
+// isLeftRunning reports the Job that a rollback left to finish. To wait for it is what failed before.
+func (s *step) isLeftRunning() bool { return s != nil && s.unmet && s.manifest.RunsToAnEnd() }
+
+func (r *Run) takeVerdict(s *step, check *health.Check) {
+	if s == nil || check.Outcome != object.Failed {
+		return
+	}
+	s.Outcome, s.Cause, s.Class, s.terminal = check.Outcome, check.Cause, check.Class, check.Terminal()
+	s.noteFailedJob(check)
+	for _, member := range check.Members {
+		if i := slices.IndexFunc(r.objects, func(o *step) bool { return o.within == s && o.ID() == member.ID() }); i >= 0 {
+			r.objects[i].noteFailedJob(member)
+		}
+	}
+}
+
+// noteFailedJob has a Job run again, even if its TTL has removed it by then.
+func (s *step) noteFailedJob(check *health.Check) {
+	if s.GroupKind() == kinds.Job && check.Terminal() {
+		s.entry.UID = ""
+	}
+}
+
+func (r *Run) readOutputs(ctx context.Context, until time.Time) (faults []error) {
+	r.report.Outputs, faults = r.checker().Read(ctx, r.Outputs, until)
+	if len(faults) == 0 && len(r.Outputs) > 0 && r.CheckOutputs != nil {
+		if err := r.CheckOutputs(r.Report()); err != nil {
 			return []error{err}
 		}
 	}
@@ -57,20 +110,20 @@ func (p Pass) readOutputs(ctx context.Context, c *Changes, until time.Time) (fau
 }
 
 // answerAgain ends a request that is delivered again as it ended the first time, and writes nothing.
-func (p Pass) answerAgain(ctx context.Context, c *Changes, surveyFault error) error {
-	c.declared = nil
-	for _, s := range c.steps {
+func (r *Run) answerAgain(ctx context.Context, observeFault error) error {
+	r.declared = nil
+	for _, s := range r.listed {
 		s.settle(object.Unchanged, s.target.Live)
 	}
 	switch {
-	case c.delivery == inventory.Overtaken:
+	case r.delivery == inventory.Overtaken:
 		return object.InvalidInput.Errorf("this request failed before, and the stack has gone on since: nothing was applied")
-	case !c.engine.Record.Exists():
-		c.warn("this request was completed before, and its set has been deleted since: nothing was applied")
+	case !r.engine.Record.Exists():
+		r.warn("this request was completed before, and its set has been deleted since: nothing was applied")
 		return nil
-	case surveyFault != nil || p.DryRun:
-		return surveyFault
+	case observeFault != nil || r.DryRun:
+		return observeFault
 	default:
-		return object.Join(p.readOutputs(ctx, c, time.Now().Add(p.Wait))...)
+		return object.Join(r.readOutputs(ctx, time.Now().Add(r.Wait))...)
 	}
 }

@@ -16,25 +16,25 @@ const roleAnnotation = "eks.amazonaws.com/role-arn"
 
 // checkCredentials warns of planned workloads that could not assume their IAM
 // role. It reads the live objects, since webhooks and other tools change them.
-func (p Pass) checkCredentials(ctx context.Context, c *Changes) {
-	if p.DryRun {
+func (r *Run) checkCredentials(ctx context.Context) {
+	if r.DryRun {
 		return
 	}
 	var deployments, accounts []kube.Address
 	accountOf := map[kube.Address]string{}
-	for _, d := range p.Plan.Settings.Credentials.Deployments {
-		if at := kube.Deployments.At(d.Namespace, d.Name); c.stepOf[at.Ref().ID()] != nil {
+	for _, d := range r.Plan.Settings.Credentials.Deployments {
+		if at := kube.Deployments.At(d.Namespace, d.Name); r.stepOf[at.Ref().ID()] != nil {
 			deployments, accountOf[at] = append(deployments, at), d.ServiceAccount
 			accounts = append(accounts, kube.Accounts.At(d.Namespace, d.ServiceAccount))
 		}
 	}
-	for _, a := range p.Plan.Settings.Credentials.ServiceAccounts {
-		if at := kube.Accounts.At(a.Namespace, a.Name); c.stepOf[at.Ref().ID()] != nil && !slices.Contains(accounts, at) {
+	for _, a := range r.Plan.Settings.Credentials.ServiceAccounts {
+		if at := kube.Accounts.At(a.Namespace, a.Name); r.stepOf[at.Ref().ID()] != nil && !slices.Contains(accounts, at) {
 			accounts = append(accounts, at)
 		}
 	}
 	addresses := slices.Concat(deployments, accounts)
-	for i, reading := range p.Client.Read(ctx, addresses, func(schema.GroupKind) bool { return true }) {
+	for i, reading := range r.Client.Read(ctx, addresses, func(schema.GroupKind) bool { return true }) {
 		at := addresses[i]
 		var gaps []string
 		switch {
@@ -49,7 +49,7 @@ func (p Pass) checkCredentials(ctx context.Context, c *Changes) {
 			gaps = []string{"the account has no " + roleAnnotation + " annotation"}
 		}
 		for _, gap := range gaps {
-			c.report.CredentialWarnings = append(c.report.CredentialWarnings, p.Plan.Mask(at.Namespace+"/"+at.Name+": "+gap))
+			r.report.CredentialWarnings = append(r.report.CredentialWarnings, r.Client.Mask(at.Namespace+"/"+at.Name+": "+gap))
 		}
 	}
 }

@@ -12,23 +12,23 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// A lifter is a kind of object whose change may lift an obstacle. Built-in kinds go by name alone.
-type lifter struct {
+// A remedy is a kind of object whose change may lift an obstacle. Built-in kinds go by name alone.
+type remedy struct {
 	kinds []string
 	// local means that it counts only in the refused object's namespace, or as that namespace.
 	local bool
 }
 
 var (
-	webhooks = lifter{kinds: []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService"}}
-	policies = lifter{kinds: []string{"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"}}
-	mutators = lifter{kinds: []string{"MutatingWebhookConfiguration", "MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"}}
-	home     = lifter{kinds: []string{"Namespace"}, local: true}
-	limits   = lifter{kinds: []string{"LimitRange"}, local: true}
-	rights   = lifter{kinds: []string{"Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"}}
+	webhooks = remedy{kinds: []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService"}}
+	policies = remedy{kinds: []string{"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"}}
+	mutators = remedy{kinds: []string{"MutatingWebhookConfiguration", "MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"}}
+	home     = remedy{kinds: []string{"Namespace"}, local: true}
+	limits   = remedy{kinds: []string{"LimitRange"}, local: true}
+	rights   = remedy{kinds: []string{"Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"}}
 )
 
-var lifters = map[kube.Obstacle][]lifter{
+var remedies = map[kube.Obstacle][]remedy{
 	kube.ByWebhook: {webhooks, policies, home},
 	kube.ByPolicy:  {policies, mutators, home},
 	kube.ByQuota:   {{kinds: []string{"ResourceQuota"}, local: true}, limits, mutators},
@@ -39,67 +39,80 @@ var lifters = map[kube.Obstacle][]lifter{
 	},
 }
 
-func (l lifter) has(ref object.Ref, refused *step) bool {
+func (l remedy) has(ref object.Ref, refused *step) bool {
 	return kinds.BuiltIn(ref.GroupKind()) && slices.Contains(l.kinds, ref.Kind) && (!l.local || homeOf(ref) == refused.Namespace)
 }
 
-// cure says what in the run could lift the refusal of a step's trial, or returns "". In doubt there
-// is a cure: to stop a run that would pass blocks the bundle for good, while the other mistake costs one run.
-func (p Pass) cure(c *Changes, s *step, refusal error) string {
+// deferral says what in the run could lift the refusal of a step's dry run, or returns "". In doubt the
+// error is deferred: to stop a run that would pass blocks the bundle for good, while the other mistake costs one run.
+func (r *Run) deferral(s *step, refusal error) string {
 	fault := kube.Fault(refusal)
 	if fault.DroppedVersion {
 		return "its managers must first be moved to this version"
 	}
 	if errors.Is(refusal, apply.ErrMissing) || fault.Obstacle != "" {
-		if awaited := c.plan.After(s.target.Object); len(awaited) > 0 && (fault.Obstacle == "" || fault.Obstacle == kube.ByAbsence || fault.Obstacle == kube.ByWebhook) {
+		if awaited := r.manifests.After(s.outermost().manifest); len(awaited) > 0 && (fault.Obstacle == "" || fault.Obstacle == kube.ByAbsence || fault.Obstacle == kube.ByWebhook) {
 			return "it follows " + awaited[0].String()
 		}
 	}
-	lifts := c.liftsFor(s, refusal)
-	namespace, _ := c.homeSteps(s) // the likeliest, so it is named first
-	for _, other := range slices.Concat([]*step{namespace}, c.steps) {
-		if other != nil && other != s && other.isChanging() && lifts(other.Ref, other.target.Live == nil) {
+	if _, isRefused := errors.AsType[apply.Refusal](refusal); isRefused {
+		return ""
+	}
+	if s.patched != nil && s.target.Live == nil {
+		return "it patches what " + s.patched.manifest.Owner.Release.String() + " is to create"
+	}
+	// A hook may well make what the object needs, or delete the one whose change the server would refuse.
+	if release := r.releaseAround(s); release != nil && release.hasPreHooks() && (fault.Obstacle != "" || s.unserved || s.target.Live != nil && kube.IsInvalid(refusal)) {
+		return "the hooks of " + release.String() + " come first"
+	}
+	if s.target.At.Plural == "" {
+		return "its kind is to come from what its release waits for"
+	}
+	lifts := r.liftsFor(s, refusal)
+	namespace, _ := r.homeSteps(s) // the likeliest, so it is named first
+	for _, other := range slices.Concat([]*step{namespace}, r.all) {
+		if other != nil && other != s && other != s.within && other.isChanging() && lifts(other.Ref, other.target.Live == nil) {
 			return "it may need the change to " + other.String()
 		}
 	}
 	// A dry run of the post-Helm phase may come before the base phase.
-	if p.DryRun && p.Phase == object.PostHelm && (fault.Obstacle == kube.ByAbsence || fault.UnknownField || errors.Is(refusal, errUnserved)) {
-		for _, id := range c.needs(s) {
-			if o := c.plan.Find(id); o != nil && c.stepOf[id] == nil && lifts(o.Ref, true) {
+	if r.DryRun && r.Phase == object.PostHelm && (fault.Obstacle == kube.ByAbsence || fault.UnknownField || errors.Is(refusal, errUnserved)) {
+		for _, id := range r.needs(s) {
+			if o := r.desired.Find(id); o != nil && r.stepOf[id] == nil && lifts(o.Ref, true) {
 				return "it may need " + o.String() + " of the base phase"
 			}
 		}
 	}
-	for _, r := range c.declared {
-		if (r.Outcome == object.Planned || r.Outcome == object.Deleted) && (fault.Obstacle == kube.ByQuota || lifts(r.Ref, false)) {
-			return "it may need the deletion of " + r.String()
+	for _, removal := range r.declared {
+		if (removal.Outcome == object.Planned || removal.Outcome == object.Deleted) && (fault.Obstacle == kube.ByQuota || lifts(removal.Ref, false)) {
+			return "it may need the deletion of " + removal.String()
 		}
 	}
 	return ""
 }
 
 // liftsFor returns whether a change to another object, or its creation, could lift a refusal.
-func (c *Changes) liftsFor(s *step, refusal error) func(other object.Ref, created bool) bool {
+func (r *Run) liftsFor(s *step, refusal error) func(other object.Ref, created bool) bool {
 	fault := kube.Fault(refusal)
-	definition, _ := c.plan.Definition(s.GroupKind())
-	candidates := lifters[fault.Obstacle]
+	definition, _ := r.desired.Definition(s.GroupKind())
+	candidates := remedies[fault.Obstacle]
 	switch {
 	case errors.Is(refusal, apply.ErrMissing): // a new namespace gets its account and its CA
-		candidates = []lifter{home}
+		candidates = []remedy{home}
 	case fault.Obstacle == "" && kube.IsInvalid(refusal): // the server validates an object once admission has added to it
-		candidates = []lifter{mutators}
+		candidates = []remedy{mutators}
 		if s.GroupKind() == kinds.Pod {
 			candidates = append(candidates, limits)
 		}
 	}
 	// A gatekeeper that the bundle holds may read its rules, or run its server, from any other of its objects.
 	denied := fault.Obstacle == kube.ByWebhook || fault.Obstacle == kube.ByPolicy
-	ownGatekeeper := denied && slices.ContainsFunc(c.plan.Objects, func(o *bundle.Object) bool { return webhooks.has(o.Ref, s) || policies.has(o.Ref, s) })
+	ownGatekeeper := denied && slices.ContainsFunc(r.desired.Objects, func(o *bundle.Object) bool { return webhooks.has(o.Ref, s) || policies.has(o.Ref, s) })
 	return func(other object.Ref, created bool) bool {
 		switch {
-		case other.ID() == definition.CRD, ownGatekeeper, slices.ContainsFunc(candidates, func(l lifter) bool { return l.has(other, s) }):
+		case other.ID() == definition.CRD, ownGatekeeper, slices.ContainsFunc(candidates, func(l remedy) bool { return l.has(other, s) }):
 			return true
-		case release.Is(other): // a chart may bring anything
+		case release.Is(other): // its hooks and its controllers may bring anything
 			return fault.Obstacle != "" || fault.Allocated || errors.Is(refusal, apply.ErrMissing)
 		case denied: // policy engines take their rules from custom resources, and webhooks check that what is named exists
 			return !kinds.BuiltIn(other.GroupKind()) || created && fault.Obstacle == kube.ByWebhook
@@ -112,7 +125,7 @@ func (c *Changes) liftsFor(s *step, refusal error) func(other object.Ref, create
 }
 
 func (s *step) isChanging() bool {
-	// Without a record every object is planned. Only the trial tells which of them change.
-	foreseenSame := s.trial.refusal == nil && s.trial.Outcome == object.Unchanged
+	// Without a record every object is planned. Only the dry run tells which of them change.
+	foreseenSame := s.tried.refusal == nil && s.tried.Outcome == object.Unchanged
 	return s.Outcome == object.Planned && !foreseenSame || s.Outcome.IsChange()
 }

@@ -1,18 +1,20 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
+	"github.com/eksapply/eksapply/internal/engine/apply"
 	"github.com/eksapply/eksapply/internal/engine/drift"
 	"github.com/eksapply/eksapply/internal/engine/ownership"
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/memory"
+	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/state/inventory"
+	"github.com/eksapply/eksapply/internal/state/release"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -21,83 +23,109 @@ var ErrAtWork = errors.New("a run is at work on it")
 
 // Drift compares a phase of the revision that is live with the cluster, and writes nothing.
 // Only an object that the record cannot vouch for costs a request of its own.
-func (p Pass) Drift(ctx context.Context) (drifts []object.Drift, _ error) {
-	p.Client.Hide(p.Plan.Masker())
-	p.DryRun, p.rendersNothing = true, true
-	c, err := p.survey(ctx)
-	if c.engine != nil && c.engine.Record.Locked() || errors.Is(err, errOvertaken) {
+func (c Cluster) Drift(ctx context.Context, request Request) ([]object.Drift, error) {
+	c.Client.Hide(request.Plan.Masker())
+	r := c.newRun(request)
+	r.DryRun, r.onlyCompares = true, true
+	err := r.observe(ctx)
+	if r.engine != nil && r.engine.Record.Locked() || errors.Is(err, errOvertaken) {
 		return nil, ErrAtWork
 	}
 	if err != nil {
 		return nil, err
 	}
+	return r.compare(ctx)
+}
+
+func (r *Run) compare(ctx context.Context) (drifts []object.Drift, _ error) {
 	type finding struct {
 		*step
 		drifts []object.Drift
 		err    error
 	}
 	var findings []*finding
-	for _, s := range c.steps {
-		if s.GroupKind() != kinds.Job { // one that has run may well be gone
-			findings = append(findings, &finding{step: s})
+	for _, listed := range r.listed {
+		compared := r.withObjects(listed)
+		if listed.manifest.Release != nil {
+			if found := r.driftOfRelease(listed); found != nil {
+				drifts, compared = append(drifts, *found), nil
+			}
+		}
+		for _, s := range compared {
+			if s.manifest.Release == nil && s.GroupKind() != kinds.Job && !s.spared { // what has run may well be gone
+				findings = append(findings, &finding{step: s})
+			}
 		}
 	}
-	memory.Each(findings, (*finding).weight, func(f *finding) { f.drifts, f.err = p.driftOf(ctx, c, f.step) })
+	memory.Each(findings, (*finding).weight, func(f *finding) { f.drifts, f.err = r.driftOf(ctx, f.step) })
 	var faults []error
 	for _, f := range findings {
 		drifts = append(drifts, f.drifts...)
 		if f.err != nil {
-			faults = append(faults, object.ClassOf(f.err).Errorf("%s: %s", f.Ref, p.Plan.Mask(f.err.Error())))
+			faults = append(faults, object.ClassOf(f.err).Errorf("%s: %s", f.Ref, r.Client.Mask(f.err.Error())))
 		}
 	}
 	for i := range drifts {
-		drifts[i].Cause = p.maskAny(drifts[i].Cause)
+		drifts[i].Cause = r.Client.Mask(drifts[i].Cause)
 		for j, field := range drifts[i].Fields {
-			drifts[i].Fields[j].Path = p.maskAny(field.Path)
+			drifts[i].Fields[j].Path = r.Client.Mask(field.Path)
 		}
 	}
 	return drifts, object.Join(faults...)
 }
 
-func (p Pass) maskAny(text string) string {
-	if text == "" {
-		return ""
+// driftOfRelease returns nil if the release is as the set left it, so that its objects can be compared.
+func (r *Run) driftOfRelease(s *step) *object.Drift {
+	want, found := r.renderingOf(s.ID()), &object.Drift{Ref: s.Ref}
+	// A rotated secret changes the digest, as another set's values do.
+	knowsDigest := s.manifest.JSON != nil && !s.manifest.HoldsSecretValue && s.ownership.Role == ownership.Owner
+	switch latest := want.State.Latest(); {
+	case !want.State.Exists():
+		found.Deleted = true
+	case !want.State.IsIntact():
+		found.Cause = fmt.Sprintf("its Helm revision %d is %s", latest.Number, latest.Status)
+	case latest.Digest() == "":
+		found.Cause = fmt.Sprintf("someone else made its Helm revision %d", latest.Number)
+	case latest.Digest() != want.Digest && knowsDigest:
+		found.Cause = fmt.Sprintf("its Helm revision %d has another chart or other values", latest.Number)
+	default:
+		return nil
 	}
-	return p.Plan.Mask(text)
+	return found
 }
 
-func (p Pass) driftOf(ctx context.Context, c *Changes, s *step) ([]object.Drift, error) {
-	found := object.Drift{Ref: s.Ref}
-	switch live := s.target.Live; {
+func (r *Run) driftOf(ctx context.Context, s *step) ([]object.Drift, error) {
+	found := object.Drift{Ref: s.Ref, Release: s.manifest.Owner.Release}
+	if s.Outcome == object.Planned && s.target.Live != nil && !s.target.Live.HasBody {
+		s.target.Live, s.unread = r.Client.Get(ctx, s.target.At)
+	}
+	switch refusal, isRefused := errors.AsType[apply.Refusal](s.unread); {
+	case isRefused:
+		found.Cause = refusal.Error()
+		return []object.Drift{found}, nil
 	case s.unread != nil:
 		return nil, s.unread
-	case live == nil || live.Terminating():
+	case s.target.Live == nil || s.target.Live.Terminating():
 		found.Deleted = true
 		return []object.Drift{found}, nil
-	case s.chart != nil:
-		return p.Releases.Drift(ctx, s.chart.Change, s.ownership.Role == ownership.Owner)
 	}
 	comparison := drift.Comparison{
 		Live: s.target.Live, Manager: s.ownership.Manager, Nulls: s.target.Nulls, Owned: s.ownership.Role == ownership.Owner,
-		Unfinished: c.engine.Record.History.Latest().Phases[p.Phase].Ending != inventory.Succeeded,
+		Unfinished: !s.target.InForce && r.engine.Record.History.Latest().Phases[r.Phase].Ending != inventory.Succeeded,
 	}
-	if s.Outcome == object.Planned {
-		if !s.target.Live.HasBody {
-			s.target.Live, s.unread = p.Client.Get(ctx, s.target.At)
-			if s.target.Live == nil {
-				return p.driftOf(ctx, c, s)
-			}
-		}
-		switch tried := p.try(ctx, c, s); {
-		case tried.refusal != nil && !kube.IsInvalid(tried.refusal):
-			return nil, tried.refusal
-		case tried.refusal != nil:
-			found.Cause = fmt.Sprintf("its manifest no longer applies: %v", tried.refusal)
-		case tried.Outcome == object.Recreated, tried.Unmet && s.target.Recorded.UID != string(s.target.Live.UID):
+	isPlain := len(s.target.Nulls) == 0 || s.ownership.MayOverwrite()
+	if s.Outcome == object.Planned && (!isPlain || !drift.Contains(s.target.Live.Object().Object, s.target.Body().Object)) {
+		switch s.tried = r.try(ctx, s); {
+		case s.tried.refusal != nil && !kube.IsInvalid(s.tried.refusal):
+			return nil, s.tried.refusal
+		case s.tried.refusal != nil:
+			found.Cause = fmt.Sprintf("its manifest no longer applies: %v", s.tried.refusal)
+		case s.tried.Outcome == object.Recreated, s.tried.Unmet && cmp.Or(s.target.Recorded.UID, string(s.target.Live.UID)) != string(s.target.Live.UID):
 			found.Cause = "it differs in a field that cannot be changed in place"
-		case !tried.Unmet:
-			comparison.Live, comparison.Applied = s.target.Live, tried.After
+		default:
+			comparison.Applied = s.tried.After
 		}
+		s.tried.After = nil // a large bundle's objects would add up
 	}
 	found.Fields = comparison.Fields()
 	if len(found.Fields) == 0 && found.Cause == "" {
@@ -107,24 +135,24 @@ func (p Pass) driftOf(ctx context.Context, c *Changes, s *step) ([]object.Drift,
 }
 
 // DriftByRecord is for a phase whose plan is not stored. It finds what is gone, and the fields that were set by hand.
-func (p Pass) DriftByRecord(ctx context.Context, record *inventory.Stored) (drifts []object.Drift, _ error) {
+func (c Cluster) DriftByRecord(ctx context.Context, record *inventory.Stored, phase object.Phase) (drifts []object.Drift, _ error) {
 	var (
 		entries   []inventory.Entry
 		addresses []kube.Address
 	)
 	for _, entry := range record.Entries {
-		if entry.Phase != p.Phase || entry.Released || entry.UID == "" || entry.GroupKind() == kinds.Job {
+		if entry.Phase != phase || entry.Released || entry.UID == "" || entry.GroupKind() == kinds.Job {
 			continue
 		}
 		if entry.GroupKind() == kinds.HelmRelease {
-			found, err := p.Releases.DriftByRecord(ctx, entry)
+			found, err := c.driftOfRecordedRelease(ctx, record, entry)
 			drifts = append(drifts, found...)
 			if err != nil {
 				return drifts, err
 			}
 			continue
 		}
-		switch at, err := p.Client.Locate(ctx, entry.Ref); {
+		switch at, err := c.Client.Locate(ctx, entry.Ref); {
 		case errors.Is(err, kube.ErrNotServed):
 			drifts = append(drifts, object.Drift{Ref: entry.Ref, Deleted: true})
 		case err != nil:
@@ -133,7 +161,7 @@ func (p Pass) DriftByRecord(ctx context.Context, record *inventory.Stored) (drif
 			entries, addresses = append(entries, entry), append(addresses, at)
 		}
 	}
-	for i, reading := range p.Client.Read(ctx, addresses, func(schema.GroupKind) bool { return false }) {
+	for i, reading := range c.Client.Read(ctx, addresses, kube.OnlyMetadata) {
 		if reading.Err != nil {
 			return drifts, fmt.Errorf("%s: %w", entries[i].Ref, reading.Err)
 		}
@@ -146,4 +174,15 @@ func (p Pass) DriftByRecord(ctx context.Context, record *inventory.Stored) (drif
 		}
 	}
 	return drifts, nil
+}
+
+func (c Cluster) driftOfRecordedRelease(ctx context.Context, record *inventory.Stored, entry inventory.Entry) ([]object.Drift, error) {
+	engine := &apply.Engine{Client: c.Client, Record: record, DryRun: true}
+	r := c.alone(engine, &bundle.Plan{}, recordedRelease(entry), release.Read(ctx, c.Client, entry.Ref)[0])
+	r.onlyCompares = true
+	r.releases[0].resolve(ctx)
+	if err := r.releases[0].replan(ctx); err != nil {
+		return nil, err
+	}
+	return r.compare(ctx)
 }

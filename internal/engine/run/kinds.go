@@ -2,75 +2,114 @@ package run
 
 import (
 	"context"
-	"errors"
-	"time"
+	"maps"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/source/rendering"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// placed returns the plan with the scope of each kind as the cluster has it.
-func placed(plan *bundle.Plan, resources map[schema.GroupVersionKind]kube.Resource) (*bundle.Plan, error) {
+// This file gives the objects their addresses, and so their steps.
+
+type resources = map[schema.GroupVersionKind]kube.Resource
+
+// lookUpKinds fills the client's cache while the record is read.
+func (r *Run) lookUpKinds(ctx context.Context) error {
+	_, err := r.Client.LookupAll(ctx, slices.DeleteFunc(rendering.KindsOf(r.Plan.In(r.Phase)), func(kind schema.GroupVersionKind) bool {
+		_, known := r.plannedResource(kind)
+		return known
+	}))
+	return err
+}
+
+// plannedResource knows the kinds whose CRDs the run applies. A dry run of the post-Helm phase may come before the base phase has.
+func (r *Run) plannedResource(kind schema.GroupVersionKind) (_ kube.Resource, known bool) {
+	if kind.GroupKind() == kinds.HelmRelease {
+		return kube.Resource{Kind: kind, Namespaced: true}, true
+	}
+	definition, planned := r.desired.Definition(kind.GroupKind())
+	return kube.Resource{Kind: kind, Plural: definition.Plural, Namespaced: definition.Namespaced},
+		planned && definition.Versions.Has(kind.Version) && (r.DryRun || definition.Phase == r.Phase)
+}
+
+func (r *Run) resourcesOf(ctx context.Context, objects []*bundle.Object) (resources, error) {
+	return kube.LookupEach(rendering.KindsOf(objects), func(kind schema.GroupVersionKind) (kube.Resource, error) {
+		if resource, known := r.plannedResource(kind); known {
+			return resource, nil
+		}
+		return r.Client.AwaitKind(ctx, kind, min(r.Grace, kube.NewKindTimeout))
+	})
+}
+
+// makeSteps makes one for each of the manifests, and for each object of the releases. An unknown kind fails here, before the first write.
+func (r *Run) makeSteps(ctx context.Context, manifests []*bundle.Object) error {
+	r.compose()
+	found, err := r.resourcesOf(ctx, slices.Concat(manifests, r.renderedObjects()))
+	if err != nil {
+		return err
+	}
 	clusterScoped := map[schema.GroupKind]bool{}
-	for kind, resource := range resources {
+	for kind, resource := range found {
 		clusterScoped[kind.GroupKind()] = !resource.Namespaced
 	}
-	return plan.Placed(func(kind schema.GroupKind) bool { return clusterScoped[kind] })
-}
-
-// resolveKinds finds the resource of every kind in the phase, so that a misspelt one fails before the first write.
-func (p Pass) resolveKinds(ctx context.Context) (map[schema.GroupVersionKind]kube.Resource, error) {
-	objects := p.Plan.In(p.Phase)
-	wanted := make([]schema.GroupVersionKind, len(objects))
-	for i, o := range objects {
-		wanted[i] = o.GroupVersionKind()
-	}
-	resources, err := kube.LookupEach(wanted, func(kind schema.GroupVersionKind) (kube.Resource, error) { return p.resolveKind(ctx, kind) })
-	if err != nil {
-		return nil, err
+	if r.manifests, err = r.Plan.Placed(func(kind schema.GroupKind) bool { return clusterScoped[kind] }); err != nil {
+		return err
 	}
 	var faults []error
-	for _, o := range objects {
-		if _, served := resources[o.GroupVersionKind()]; !served {
-			entry := o.Entry(object.Failed)
-			entry.Cause = "unknown kind " + o.Kind + " of " + o.APIVersion + ": check its spelling and version"
-			if !kinds.BuiltIn(o.GroupKind()) {
-				entry.Cause += ", add its CRD to the bundle, or move it to a post-helm- file if a chart installs that"
-			}
-			faults = append(faults, entry.Err(object.InvalidInput))
+	releases := r.releases
+	for _, o := range manifests {
+		if o.Release != nil {
+			r.listed, releases = append(r.listed, releases[0].step), releases[1:]
+			continue
+		}
+		s := r.newObjectStep(r.manifests.Find(o.ID()))
+		if r.listed = append(r.listed, s); !s.locate(found) && !r.onlyCompares {
+			faults = append(faults, unknownKind(o))
 		}
 	}
-	return resources, object.Join(faults...)
+	faults = append(faults, r.makeReleaseSteps(r.releases, found)...)
+	if len(faults) > 0 {
+		r.steps = steps{}
+	}
+	return object.Join(faults...)
 }
 
-// newKindTimeout covers a CRD that a chart or another stack has only just made.
-const newKindTimeout = 10 * time.Second
+func (s *step) locate(among resources) (isServed bool) {
+	resource, isServed := among[s.GroupVersionKind()]
+	s.target.At, s.unserved = resource.At(s.Namespace, s.Name), !isServed
+	return isServed
+}
 
-func (p Pass) resolveKind(ctx context.Context, kind schema.GroupVersionKind) (kube.Resource, error) {
-	if kind.GroupKind() == kinds.HelmRelease {
-		return kube.Resource{Kind: kind, Namespaced: true}, nil
+func unknownKind(o *bundle.Object) error {
+	entry := o.Entry(object.Failed)
+	entry.Cause = "unknown kind " + o.Kind + " of " + o.APIVersion + ": check its spelling and version"
+	if !kinds.BuiltIn(o.GroupKind()) {
+		entry.Cause += ", add its CRD to the bundle, or move it to a post-helm- file if a chart installs that"
 	}
-	// A dry run of the post-Helm phase may come before the base phase has made the CRD.
-	definition, planned := p.Plan.Definition(kind.GroupKind())
-	if planned && definition.Versions.Has(kind.Version) && (p.DryRun || p.Plan.Find(definition.CRD).Phase == p.Phase) {
-		return kube.Resource{Kind: kind, Plural: definition.Plural, Namespaced: definition.Namespaced}, nil
+	return entry.Err(object.InvalidInput)
+}
+
+// compose makes the desired state of the manifests and the renderings, and of any that are no steps.
+func (r *Run) compose(others ...*rendering.Rendering) {
+	objects, defined := r.renderedObjects(), map[schema.GroupKind]bundle.Definition{}
+	for _, other := range slices.Concat(r.baseRenderings(), others) {
+		objects = append(objects, other.Objects...)
+		maps.Copy(defined, other.Kinds)
 	}
-	giveUp := time.Now().Add(min(p.Grace, newKindTimeout))
-	if deadline, limited := ctx.Deadline(); limited && time.Until(deadline) < 2*newKindTimeout {
-		giveUp = time.Now().Add(min(p.Grace, time.Until(deadline)/2))
+	for _, s := range slices.Backward(r.releases) {
+		maps.Copy(defined, s.want.Kinds)
 	}
-	for pauses := kube.NewBackoff(); ; p.Client.Forget(kind.GroupVersion()) {
-		resource, err := p.Client.Lookup(ctx, kind)
-		if !errors.Is(err, kube.ErrNotServed) || kinds.BuiltIn(kind.GroupKind()) || !time.Now().Before(giveUp) {
-			return resource, err
-		}
-		p.Client.Waiting("the kind " + kind.Kind + " to be served")
-		if err := kube.Sleep(ctx, min(pauses.Step(), time.Until(giveUp))); err != nil {
-			return resource, err
-		}
+	r.desired = r.manifests.With(objects, defined)
+}
+
+func (r *Run) renderedObjects() (objects []*bundle.Object) {
+	for _, s := range r.releases {
+		objects = append(objects, s.want.Objects...)
 	}
+	return objects
 }

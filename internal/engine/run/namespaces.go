@@ -12,26 +12,26 @@ import (
 )
 
 // checkNamespaces fails the steps whose namespace does not exist, and is not about to.
-func (p Pass) checkNamespaces(ctx context.Context, c *Changes) {
+func (r *Run) checkNamespaces(ctx context.Context) {
 	residents := map[string][]*step{}
-	for _, s := range c.planned() {
+	for _, s := range r.planned(r.all) {
 		id := idOf(kinds.Namespace, "", s.Namespace)
-		comes := c.stepOf[id] != nil || p.DryRun && c.plan.Find(id) != nil || len(c.plan.After(s.target.Object)) > 0 // what it waits for may make it
-		if s.Namespace != "" && !comes && !c.makesNamespace(s.Namespace, p.DryRun) {
+		comes := r.stepOf[id] != nil || r.DryRun && r.desired.Find(id) != nil || len(r.manifests.After(s.outermost().manifest)) > 0 // what it waits for may make it
+		if release := r.releaseAround(s); s.Namespace != "" && !comes && (release == nil || !release.hasPreHooks()) {               // and so may a hook
 			residents[s.Namespace] = append(residents[s.Namespace], s)
 		}
 	}
-	for _, s := range c.steps {
+	for _, s := range r.all {
 		if s.target.Live != nil {
 			delete(residents, s.Namespace)
 		}
 	}
 	_ = parallel.Each(slices.Collect(maps.Keys(residents)), func(name string) error {
 		// Without the right to look, the writes find it out.
-		if namespace, err := p.Client.GetMetadata(ctx, kube.Namespaces.At("", name)); namespace == nil && err == nil {
+		if namespace, err := r.Client.GetMetadata(ctx, kube.Namespaces.At("", name)); namespace == nil && err == nil {
 			for i, s := range residents[name] {
 				remedy := "add it to the bundle's base phase"
-				if s.chart != nil {
+				if s.manifest.Release != nil {
 					remedy = "set spec.createNamespace"
 				}
 				s.Fail(object.InvalidInput.Errorf("the namespace %s does not exist: check its spelling, or %s", name, remedy))

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -24,17 +25,104 @@ func homeOf(ref object.Ref) string {
 	return ref.Namespace
 }
 
-// homeSteps returns the steps of an object's namespace and CRD, each nil if this pass has none.
-func (c *Changes) homeSteps(s *step) (namespace, crd *step) {
-	definition, _ := c.plan.Definition(s.GroupKind())
-	return c.stepOf[idOf(kinds.Namespace, "", s.Namespace)], c.stepOf[definition.CRD]
+// neighbour returns the step of an object as s may look at it, or nil. To a scheduled step, a release stands for
+// the objects inside it. To one of those, other releases are out of sight: they may be at work at the same time.
+func (r *Run) neighbour(s *step, id object.ID) *step {
+	switch other := r.stepOf[id]; {
+	case other == nil:
+		return nil
+	case other.patched != nil && other.patched.within == s.within && s.within != nil:
+		return other.patched
+	case other.within == s.within, other.within == nil && other.manifest.Release == nil:
+		return other
+	case s.within == nil:
+		return other.within
+	default:
+		return nil
+	}
 }
 
-// needed returns the first step that s needs and that matches, or nil.
-func (c *Changes) needed(s *step, matches func(*step) bool) *step {
-	for _, id := range c.needs(s) {
-		if other := c.stepOf[id]; other != nil && matches(other) {
+// homeSteps returns the steps of an object's namespace and CRD, each nil if there is none in sight.
+func (r *Run) homeSteps(s *step) (namespace, crd *step) {
+	own := func(id object.ID) *step {
+		if other := r.neighbour(s, id); other != nil && other.ID() == id {
 			return other
+		}
+		return nil
+	}
+	definition, _ := r.desired.Definition(s.GroupKind())
+	return own(idOf(kinds.Namespace, "", s.Namespace)), own(definition.CRD)
+}
+
+// withObjects returns a step and, if it is a release's, those of its objects.
+func (r *Run) withObjects(s *step) []*step {
+	if i := slices.IndexFunc(r.releases, func(release *releaseStep) bool { return release.step == s }); i >= 0 {
+		return append([]*step{s}, r.releases[i].objects...)
+	}
+	return []*step{s}
+}
+
+// needed returns the steps that must be done for s to do no harm.
+func (r *Run) needed(s *step) (needed []*step) {
+	for _, part := range r.withObjects(s) {
+		for _, id := range append(r.needs(part), part.ID()) { // which adds what goes ahead of a release
+			if other := r.neighbour(s, id); other != nil && other != s && other.patched.outermost() != s {
+				needed = append(needed, other)
+			}
+		}
+	}
+	if s.patched != nil {
+		needed = append(needed, s.patched.outermost())
+	}
+	return needed
+}
+
+// homes returns the steps that make the namespaces and CRDs of a step's objects.
+func (r *Run) homes(s *step) (homes []*step) {
+	for _, part := range r.withObjects(s) {
+		definition, _ := r.desired.Definition(part.GroupKind())
+		for _, id := range []object.ID{definition.CRD, idOf(kinds.Namespace, "", part.Namespace)} {
+			if home := r.stepOf[id]; home != nil {
+				homes = append(homes, cmp.Or(home.patched, home))
+			}
+		}
+	}
+	return homes
+}
+
+// homeProviders returns the releases that must be applied before a step, whatever its tier: it lives in or patches their objects.
+// Two that need each other go side by side, where each has a moment for the other's CRDs.
+func (r *Run) homeProviders(s *step) (providers []*step) {
+	for _, home := range r.homes(s) {
+		isMutual := func(other *step) bool { return other.within == s }
+		if provider := home.within; provider != nil && provider != s && !slices.ContainsFunc(r.homes(provider), isMutual) && !slices.Contains(providers, provider) {
+			providers = append(providers, provider)
+		}
+	}
+	if s.patched != nil {
+		providers = append(providers, s.patched.outermost())
+	}
+	return providers
+}
+
+// controllerProviders returns the releases from whose crds/ a step has a kind. Their webhooks may have to see its objects.
+func (r *Run) controllerProviders(s *step) (providers []*step) {
+	for _, home := range r.homes(s) {
+		if provider := r.stepOf[home.manifest.Owner.Release.ID()]; home.within == nil && home.GroupKind() == kinds.CRD && provider != nil && provider != s {
+			providers = append(providers, provider)
+		}
+	}
+	return providers
+}
+
+// earlierOperators returns, for a release, those before it that bring new CRDs. Its hooks may use them.
+func (r *Run) earlierOperators(s *step) (providers []*step) {
+	for _, other := range r.releases {
+		if other.step == s {
+			return providers
+		}
+		if slices.ContainsFunc(other.objects, func(o *step) bool { return o.GroupKind() == kinds.CRD && o.target.Live == nil }) {
+			providers = append(providers, other.step)
 		}
 	}
 	return nil
@@ -52,13 +140,13 @@ type links struct {
 }
 
 func linksOf(s *step) (l links) {
-	_ = json.Unmarshal(s.target.JSON, &l) // a malformed manifest needs what could be read
+	_ = json.Unmarshal(s.manifest.JSON, &l) // a malformed manifest needs what could be read
 	return l
 }
 
 // needs returns what must be in place for an object to be applied without harm.
-func (c *Changes) needs(s *step) []object.ID {
-	definition, _ := c.plan.Definition(s.GroupKind())
+func (r *Run) needs(s *step) []object.ID {
+	definition, _ := r.desired.Definition(s.GroupKind())
 	ids := []object.ID{idOf(kinds.Namespace, "", s.Namespace), definition.CRD}
 	switch s.GroupKind() {
 	case kinds.RoleBinding, kinds.ClusterRoleBinding:
@@ -68,19 +156,19 @@ func (c *Changes) needs(s *step) []object.ID {
 		}
 		return append(ids, idOf(kinds.ClusterRole, "", role.Name))
 	case kinds.Claim:
-		return append(ids, c.claimNeeds(s)...)
+		return append(ids, r.claimNeeds(s)...)
 	case kinds.MutatingWebhook, kinds.ValidatingWebhook, kinds.APIService:
-		return append(ids, c.interceptorNeeds(linksOf(s))...)
+		return append(ids, r.interceptorNeeds(linksOf(s))...)
 	default:
-		return slices.Concat(ids, podNeeds(s.Namespace, s.target.PodSpec()), c.governors(s))
+		return slices.Concat(ids, podNeeds(s.Namespace, s.manifest.PodSpec()), r.governors(s))
 	}
 }
 
 // claimNeeds includes a volume that is reserved for the claim: without it, the claim could get an empty one.
-func (c *Changes) claimNeeds(claim *step) []object.ID {
+func (r *Run) claimNeeds(claim *step) []object.ID {
 	spec := linksOf(claim).Spec
 	ids := []object.ID{idOf(kinds.StorageClass, "", spec.StorageClassName), idOf(kinds.Volume, "", spec.VolumeName)}
-	for _, s := range c.steps {
+	for _, s := range r.objects {
 		if s.GroupKind() != kinds.Volume {
 			continue
 		}
@@ -92,14 +180,14 @@ func (c *Changes) claimNeeds(claim *step) []object.ID {
 }
 
 // interceptorNeeds returns the Services that a webhook calls, and the workloads that may be behind them.
-func (c *Changes) interceptorNeeds(l links) (ids []object.ID) {
+func (r *Run) interceptorNeeds(l links) (ids []object.ID) {
 	services := []object.Ref{l.Spec.Service}
 	for _, webhook := range l.Webhooks {
 		services = append(services, webhook.ClientConfig.Service)
 	}
 	for _, service := range services {
 		ids = append(ids, idOf(kinds.Service, service.Namespace, service.Name))
-		for _, s := range c.steps {
+		for _, s := range r.objects {
 			if s.Namespace == service.Namespace && workload.PodSpecPath(s.GroupKind()) != nil {
 				ids = append(ids, s.ID())
 			}
@@ -127,11 +215,11 @@ func podNeeds(namespace string, spec *corev1.PodSpec) (ids []object.ID) {
 }
 
 // governors returns the objects that must be in place before a workload's pods start.
-func (c *Changes) governors(s *step) (ids []object.ID) {
+func (r *Run) governors(s *step) (ids []object.ID) {
 	if workload.PodSpecPath(s.GroupKind()) == nil {
 		return nil
 	}
-	for _, other := range c.governing {
+	for _, other := range r.governing {
 		if other.Namespace == s.Namespace || other.Namespace == "" {
 			ids = append(ids, other.ID())
 		}

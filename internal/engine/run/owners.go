@@ -17,13 +17,13 @@ type OtherOwner struct {
 	Objects  []object.Ref
 }
 
-// OtherOwners returns them in plan order. The survey has read their records already.
-func (c *Changes) OtherOwners(ctx context.Context) (owners []OtherOwner) {
-	for _, s := range c.steps {
+// OtherOwners returns them in plan order. The run has read their records already.
+func (r *Run) OtherOwners(ctx context.Context) (owners []OtherOwner) {
+	for _, s := range r.listed {
 		if s.target.Live == nil || s.ownership.Role == ownership.Owner {
 			continue
 		}
-		listings, _ := c.engine.Others.Named(ctx, s.ID(), ownership.SetsOn(s.target.Live)) // the step has failed for it
+		listings, _ := r.engine.Others.Named(ctx, s.ID(), ownership.SetsOn(s.target.Live)) // the step has failed for it
 		for _, listing := range inventory.Held(listings) {
 			if listing.Role != ownership.Owner && listing.Key != s.target.Live.Annotations[marks.Holder] {
 				continue
@@ -38,7 +38,7 @@ func (c *Changes) OtherOwners(ctx context.Context) (owners []OtherOwner) {
 	return owners
 }
 
-// StartsASet reports whether the survey found no record of a named set, neither in its place nor to move there.
-func (c *Changes) StartsASet() bool {
-	return c.surveyed && c.engine.Record.Set.Name != "" && !c.engine.Record.Exists() && len(c.engine.Record.Moves) == 0
+// StartsASet reports whether the run found no record of a named set, neither in its place nor to move there.
+func (r *Run) StartsASet() bool {
+	return r.isObserved && r.engine.Record.Set.Name != "" && !r.engine.Record.Exists() && len(r.engine.Record.Moves) == 0
 }

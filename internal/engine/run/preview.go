@@ -12,6 +12,7 @@ import (
 	"github.com/eksapply/eksapply/internal/engine/apply"
 	"github.com/eksapply/eksapply/internal/kube/fieldset"
 	"github.com/eksapply/eksapply/internal/kube/marks"
+	"github.com/eksapply/eksapply/internal/source/rendering"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -21,38 +22,52 @@ type Preview struct {
 	Before, After string
 }
 
-// Previews returns the objects that a dry run would change, as YAML with secret values masked. It needs Pass.Previews.
-func (c *Changes) Previews() (previews []Preview) {
-	for _, s := range c.steps {
-		if !s.Outcome.IsChange() {
-			continue
+// Diff returns the objects that a dry run would change, as YAML with secret values masked. It needs Request.Previews.
+func (r *Run) Diff() (previews []Preview) {
+	for _, listed := range r.listed {
+		for _, s := range r.withObjects(listed) {
+			if s.Outcome.IsChange() {
+				previews = append(previews, r.previewOf(s))
+			}
 		}
-		if s.chart != nil {
-			previews = append(previews, c.chartPreviews(s)...)
-			continue
-		}
-		var before map[string]any
-		if s.target.Live != nil {
-			before = apply.Content(s.target.Live)
-		}
-		after := s.target.Body().Object
-		if s.preview != nil {
-			after = apply.Content(s.preview)
-		} else if before != nil {
-			before = appliedPart(s)
-		}
-		for _, body := range []map[string]any{before, after} {
-			hideMarks(body, s.preview == nil)
-		}
-		// The live object keeps a value whose token has left the manifest.
-		liveText, _ := json.Marshal(before) // it came from JSON
-		replaced := s.target.HoldsSecretValue || s.target.Recorded.Secret || c.plan.Reveals(string(liveText))
-		if replaced || s.target.Sensitive() {
-			maskSecrets(before, after, !replaced)
-		}
-		previews = append(previews, Preview{Entry: s.Entry, Before: asYAML(before), After: asYAML(after)})
 	}
 	return previews
+}
+
+// previewOf shows a release by its chart's version. Values are never shown.
+func (r *Run) previewOf(s *step) Preview {
+	if want := r.renderingOf(s.ID()); s.manifest.Release != nil {
+		describe := func(chart rendering.ChartName) string {
+			if chart.Version == "" {
+				return ""
+			}
+			return "version: " + chart.Version + "\n"
+		}
+		if want == nil {
+			return Preview{Entry: s.Entry}
+		}
+		return Preview{Entry: s.Entry, Before: describe(want.From), After: describe(want.To)}
+	}
+	var before map[string]any
+	if s.target.Live != nil {
+		before = apply.Content(s.target.Live)
+	}
+	after := s.target.Body().Object
+	if s.tried.After != nil {
+		after = apply.Content(s.tried.After)
+	} else if before != nil {
+		before = appliedPart(s)
+	}
+	for _, body := range []map[string]any{before, after} {
+		hideMarks(body, s.tried.After == nil)
+	}
+	// The live object keeps a value whose token has left the manifest.
+	liveText, _ := json.Marshal(before) // it came from JSON
+	replaced := s.target.HoldsSecretValue || s.target.Recorded.Secret || r.desired.Reveals(string(liveText))
+	if replaced || s.target.Sensitive() {
+		maskSecrets(before, after, !replaced)
+	}
+	return Preview{Entry: s.Entry, Before: asYAML(before), After: asYAML(after)}
 }
 
 // appliedPart returns the live object without its defaults and others' fields. That is

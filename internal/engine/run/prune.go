@@ -2,104 +2,172 @@ package run
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"time"
 
 	"k8s.io/utils/ptr"
 
+	"github.com/eksapply/eksapply/internal/engine/apply"
 	"github.com/eksapply/eksapply/internal/engine/finding"
 	"github.com/eksapply/eksapply/internal/engine/ownership"
 	"github.com/eksapply/eksapply/internal/engine/prune"
+	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/state/inventory"
+	"github.com/eksapply/eksapply/internal/state/release"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-func (p Pass) pruneJob(c *Changes) prune.Job {
+const keptForFailure = "the run had a failure; the next clean one prunes it"
+
+func (r *Run) pruneJob() prune.Job {
 	return prune.Job{
-		Engine: c.engine, Releases: p.Releases, Policy: ownership.Policy{GoingBack: p.Return != nil},
-		Staying: prune.IDs(c.plan), Charted: c.releaseOf, Timeout: 30 * time.Second, Tell: p.Tell,
+		Engine: r.engine, Policy: ownership.Policy{Rollback: r.engine.Mode != apply.Forward}, Staying: prune.IDs(r.desired), Moved: r.movedTo,
+		Invocation: r.Invocation, RollBack: r.RollBackRelease, KeepsHistory: true, Timeout: 30 * time.Second, Tell: r.Tell,
+	}
+}
+
+// candidates returns the entries that have left the phase: the manifests and releases that neither phase holds, and what the releases drop.
+func (r *Run) candidates() []inventory.Entry {
+	declared := map[object.ID]bool{}
+	for _, removal := range r.declared {
+		declared[removal.ID()] = removal.Outcome != object.Kept && removal.Outcome != object.Failed
+	}
+	entries := slices.DeleteFunc(slices.Clone(r.engine.Record.Entries), func(entry inventory.Entry) bool {
+		return entry.Phase != r.Phase || r.manifests.Holds(entry.ID()) || declared[entry.ID()]
+	})
+	for _, s := range r.releases {
+		entries = append(entries, s.candidates()...)
+	}
+	return entries
+}
+
+// doubtOf says why the run cannot know that an object has left, or returns "". A file that was skipped holds none of a chart's.
+func (r *Run) doubtOf(candidate inventory.Entry) string {
+	if r.doubt != "" || candidate.IsMember() {
+		return r.doubt
+	}
+	return r.manifests.Doubt()
+}
+
+func (r *Run) certainCandidates() []inventory.Entry {
+	return slices.DeleteFunc(r.candidates(), func(candidate inventory.Entry) bool { return r.doubtOf(candidate) != "" })
+}
+
+// movedTo says which other part of the bundle has an object now.
+func (r *Run) movedTo(candidate inventory.Entry) string {
+	switch o := r.desired.Find(candidate.ID()); {
+	case o == nil || o.Owner.Release.ID() == candidate.Of.ID():
+		return ""
+	case o.Owner.IsSet():
+		return "the bundle has a manifest for it"
+	default:
+		return "it has moved to the chart of " + o.Owner.Release.String()
 	}
 }
 
 // prune lets go of what has left the plan, unless the run cannot be trusted to know that.
-func (p Pass) prune(ctx context.Context, c *Changes, runFailed bool) []error {
-	for _, r := range c.declared {
-		if r.Outcome == object.Deleted || r.Outcome == object.Absent {
-			c.engine.Record.Drop(inventory.Entry{Ref: r.Ref})
+func (r *Run) prune(ctx context.Context, runFailed bool) []error {
+	for _, removal := range r.declared {
+		if removal.Outcome == object.Deleted || removal.Outcome == object.Absent {
+			r.engine.Record.Drop(inventory.Entry{Ref: removal.Ref})
 		}
 	}
-	switch leavers, doubt := c.leavers(p.Phase), c.plan.Doubt(); {
-	case runFailed:
-		c.pruned = prune.KeepAll(leavers, "the run had a failure; the next clean one prunes it")
-	case doubt != "":
-		c.pruned = prune.KeepAll(leavers, doubt+", and may hold it")
-	default:
-		c.pruned = p.pruneJob(c).Run(ctx, leavers)
-		p.inherit(ctx, c, c.pruned)
-		for _, r := range c.pruned {
-			// A slow finalizer is no reason to roll a stack back. The entry stays for the next run.
-			if r.Outcome == object.Failed && r.Class == object.NotReady {
-				r.Outcome = object.Kept
-			}
+	var kept []*prune.Removal
+	for _, candidate := range r.candidates() {
+		if doubt := r.doubtOf(candidate); runFailed {
+			kept = append(kept, prune.KeepAll([]inventory.Entry{candidate}, keptForFailure)...)
+		} else if doubt != "" {
+			kept = append(kept, prune.KeepAll([]inventory.Entry{candidate}, doubt+", and may hold it")...)
 		}
-		return slices.DeleteFunc(append(finding.Failures(c.pruned), c.excess), func(err error) bool { return err == nil })
 	}
-	for _, r := range c.pruned {
-		p.Tell(r.Entry)
+	for _, removal := range kept {
+		r.Tell(removal.Entry)
 	}
-	return nil
-}
-
-// checkPrunes holds what the run would delete against MaxPrune, and shows it to the caller.
-func (p Pass) checkPrunes(ctx context.Context, c *Changes) error {
-	most, leavers := c.plan.Settings.MaxPrune, c.leavers(p.Phase)
-	if p.RequestID != "" || p.Return != nil { // a rollback must be able to take away what the run before it added
-		leavers = slices.DeleteFunc(leavers, func(entry inventory.Entry) bool { return entry.Unconfirmed })
-	}
-	if p.RequestID != "" && c.engine.Record.Outlines[0] == c.outline() {
-		leavers = nil
-	}
-	if c.plan.Doubt() != "" {
-		leavers = nil
-	}
-	doomed := finding.Entries(finding.Having(c.declared, object.Planned))
-	if most != nil || p.ConfirmPrune != nil {
-		doomed = append(doomed, p.foreseeDrops(ctx, c)...)
-	}
-	if count := len(doomed) + len(leavers); count == 0 || p.ConfirmPrune == nil && count <= ptr.Deref(most, count) {
+	if r.pruned = append(r.pruned, kept...); runFailed {
 		return nil
 	}
-	recorded, err := p.pruneJob(c).Foresee(ctx, leavers)
-	doomed = append(doomed, recorded...)
+	removals := tolerateSlowFinalizers(r.pruneJob().Run(ctx, r.certainCandidates()))
+	r.pruned = append(r.pruned, removals...)
+	r.holdForOtherPhase(ctx, removals)
+	return slices.DeleteFunc(append(finding.Failures(removals), r.excess), func(err error) bool { return err == nil })
+}
+
+// tolerateSlowFinalizers takes such an object for kept: it is no reason to roll a stack back, and its entry stays for the next run.
+func tolerateSlowFinalizers(removals []*prune.Removal) []*prune.Removal {
+	for _, removal := range removals {
+		if removal.Outcome == object.Failed && removal.Class == object.NotReady {
+			removal.Outcome = object.Kept
+		}
+	}
+	return removals
+}
+
+// holdForOtherPhase makes the set the owner of what has left a chart for the other phase, which would otherwise find a stranger.
+func (r *Run) holdForOtherPhase(ctx context.Context, removals []*prune.Removal) {
+	for _, removal := range finding.Having(removals, object.Kept) {
+		o := r.desired.Find(removal.ID())
+		if r.DryRun || o == nil || o.Phase == r.Phase || removal.Live == nil || removal.Of().Name == "" || removal.Live.Marks().Owner().Release != removal.Of() {
+			continue
+		}
+		manifest := ownership.Manifest{Body: func() map[string]any { return o.Body().Object }, Annotations: o.Annotations, WasListed: !o.Owner.IsSet()}
+		own := ownership.Decide(ownership.Facts{Keys: r.engine.Record.Keys(), Custody: ownership.Relinquished, Live: removal.Live}, manifest)
+		if own.Role != ownership.Owner {
+			continue
+		}
+		patch := map[string]any{"metadata": map[string]any{"uid": removal.Live.UID, "annotations": own.Annotations.AsPatch()}}
+		if _, err := (kube.Writer{Client: r.Client, Manager: marks.OwnerManager}).Merge(ctx, removal.At, patch); err != nil {
+			removal.Warnings = append(removal.Warnings, fmt.Sprintf("%s could not be marked as the set's own, and so will never be pruned: %v", removal.Ref, err))
+		}
+	}
+}
+
+// checkPrunes holds what the run would delete against MaxPrune, and shows it to the caller. so is what a refusal means.
+func (r *Run) checkPrunes(ctx context.Context, so string) error {
+	most, candidates := r.Plan.Settings.MaxPrune, r.certainCandidates()
+	if r.engine.Mode != apply.Forward {
+		// A rollback may take away what the run before it added. All that a stack's takes away is that.
+		candidates = slices.DeleteFunc(candidates, func(entry inventory.Entry) bool { return entry.Unconfirmed || r.Stack.RequestID != "" })
+	}
+	declared := finding.Having(r.declared, object.Planned)
+	count := len(declared) + len(candidates)
+	mayHoldMore := slices.ContainsFunc(candidates, func(entry inventory.Entry) bool { return release.Is(entry.Ref) })
+	if count == 0 || r.ConfirmPrune == nil && (most == nil || count <= ptr.Deref(most, 0) && !mayHoldMore && len(declared) == 0) {
+		return nil
+	}
+	job := r.pruneJob()
+	job.ForeseeDeclared(ctx, declared)
+	foreseen, err := job.Foresee(ctx, candidates)
+	var shown []object.Entry
+	var names []string
+	for _, removal := range slices.Concat(declared, foreseen) {
+		shown = append(shown, removal.Entry)
+		members := removal.Members()
+		for _, member := range members {
+			shown, names = append(shown, member), append(names, member.String()+" of "+removal.String())
+		}
+		if len(members) == 0 {
+			names = append(names, removal.String())
+		}
+	}
 	switch {
 	case err != nil:
 		return err
-	case most != nil && len(doomed) > *most && p.DryRun: // which goes on, to show them
-		c.excess = tooMany(doomed, *most)
-	case most != nil && len(doomed) > *most:
-		return tooMany(doomed, *most)
-	case p.ConfirmPrune != nil && len(doomed) > 0:
-		return p.ConfirmPrune(doomed)
+	case most != nil && len(names) > *most && r.DryRun: // which goes on, to show them
+		r.excess = tooMany(names, *most, so)
+	case most != nil && len(names) > *most:
+		return tooMany(names, *most, so)
+	case r.ConfirmPrune != nil && len(shown) > 0:
+		return r.ConfirmPrune(shown)
 	}
 	return nil
 }
 
-func tooMany(doomed []object.Entry, most int) error {
-	var names []string
-	for _, entry := range doomed {
-		names = append(names, entry.String())
-	}
+func tooMany(names []string, most int, so string) error {
 	what := fmt.Sprintf("%d objects (%s)", len(names), firstFew(names))
 	if len(names) == 1 {
 		what = names[0]
 	}
-	return object.InvalidInput.Errorf("the run would prune %s, and MaxPrune is %d, so nothing was changed: check the bundle, or raise MaxPrune", what, most)
-}
-
-// outline is the same for a request and for the rollback that returns to it.
-func (c *Changes) outline() string {
-	sum := sha256.Sum256(fmt.Append(nil, prune.IDs(c.plan), ptr.Deref(c.plan.Settings.MaxPrune, -1)))
-	return fmt.Sprintf("%x", sum[:6])
+	return object.InvalidInput.Errorf("the run would prune %s, and MaxPrune is %d%s: check the bundle, or raise MaxPrune", what, most, so)
 }

@@ -1,225 +1,241 @@
 package run
 
 import (
-	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"slices"
-	"strconv"
+	"strings"
 	"sync"
 
-	"github.com/eksapply/eksapply/internal/engine/deploy"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/eksapply/eksapply/internal/engine/apply"
+	"github.com/eksapply/eksapply/internal/engine/hook"
 	"github.com/eksapply/eksapply/internal/engine/ownership"
 	"github.com/eksapply/eksapply/internal/engine/prune"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/kube/parallel"
+	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/source/rendering"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/internal/state/release"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// This file is the step of a HelmRelease.
+// This file asks the source for the objects of the plan's releases.
 
-// standRelease finds the set's ownership of a release.
-func (p Pass) standRelease(ctx context.Context, c *Changes, s *step, others *inventory.Others) error {
-	s.target.Live = s.chart.State.Live()
-	listings, err := others.Named(ctx, s.ID(), ownership.SetsOn(s.target.Live))
-	if err != nil {
-		return err
+func (r *Run) resolveReleases(ctx context.Context) error {
+	r.elsewhere = map[object.ID]func() (*rendering.Rendering, error){}
+	var refs []object.Ref
+	for _, o := range r.Plan.Objects {
+		switch {
+		case o.Release == nil:
+		case o.Phase == r.Phase:
+			r.releases, refs = append(r.releases, r.newReleaseStep(o)), append(refs, o.Ref)
+		default:
+			r.elsewhere[o.ID()] = sync.OnceValues(func() (*rendering.Rendering, error) {
+				return r.Source.Resolve(ctx, r.requestFor(o, release.Read(ctx, r.Client, o.Ref)[0]))
+			})
+		}
 	}
-	facts := ownership.Facts{Keys: c.engine.Record.Keys(), Live: s.target.Live, Recorded: s.target.Recorded, Others: inventory.Held(listings)}
-	s.ownership = ownership.DecideRelease(facts, c.engine.Adopt)
-	if !s.ownership.MayOverwrite() {
-		return object.InvalidInput.Errorf("a release of this name exists, and eksapply did not install it: turn adopt on to take it over, or choose another name")
+	if len(refs)+len(r.elsewhere) > 0 && r.engine.Mode == apply.Forward {
+		if err := r.Source.Workers.Check(); err != nil {
+			return err
+		}
 	}
-	return nil
+	for i, state := range release.Read(ctx, r.Client, refs...) {
+		r.releases[i].want = &rendering.Rendering{Request: r.requestFor(r.releases[i].manifest, state)}
+	}
+	if r.delivery != inventory.Due { // which only reports the releases
+		return nil
+	}
+	_ = parallel.Each(r.releases, func(s *releaseStep) error { s.resolve(ctx); return nil })
+	r.resolveWithOthersKinds(ctx)
+	// A lookup may find, by then, what another step makes.
+	return r.failRenderings(func(s *releaseStep) bool { return len(s.want.Lookups) == 0 })
 }
 
-func (p Pass) sortRelease(ctx context.Context, c *Changes, s *step) {
-	s.unread = p.standRelease(ctx, c, s, c.engine.Others)
-	entry := s.entry
-	recorded := entry.Phase == p.Phase && !entry.Released && entry.UID == s.chart.State.UID() && entry.Role == s.ownership.Role &&
-		entry.Manifest == s.chart.Digest && entry.After == s.target.Annotations[marks.After]
-	if s.unread == nil && recorded && s.chart.IsCurrent() && c.marksOf(s).Equal(s.chart.State.Marks()) {
-		s.settle(object.Unchanged, s.target.Live)
+func (r *Run) requestFor(o *bundle.Object, state *release.State) rendering.Request {
+	record, sensitive := r.engine.Record, *o
+	// A secret may be in the credentials alone, which no object gets.
+	sensitive.HoldsSecretValue = o.HoldsSecretValue && (o.Release.Password == "" || r.Plan.Reveals(string(o.Release.Values)+string(o.Release.Patches)))
+	sensitive.HoldsSecretValue = sensitive.HoldsSecretValue || slices.ContainsFunc(record.Entries, func(e inventory.Entry) bool { return e.Secret && e.ID() == o.ID() })
+	request := rendering.Request{Object: &sensitive, State: state}
+	if r.engine.Mode != apply.Forward {
+		request.Pin = new(r.pins.Of(o.Ref))
 	}
+	for _, member := range record.MembersOf(o.Ref) {
+		if member.Shared && member.GroupKind() == kinds.CRD {
+			request.CRDs = append(request.CRDs, member.Ref)
+		}
+	}
+	request.APIVersions = rendering.APIVersionsOf(r.Plan.DefinitionsIn(object.Base))
+	if o.Phase == object.PostHelm {
+		request.APIVersions = append(request.APIVersions, rendering.APIVersionsOf(r.Plan.DefinitionsIn(object.PostHelm))...)
+	}
+	return request
 }
 
-// marksOf returns the marks that a release is to have.
-func (c *Changes) marksOf(s *step) release.Marks {
-	m, key, prune := s.chart.State.Marks(), c.engine.Record.Set.Key(), ""
-	if annotations := s.target.Annotations; annotations.On(marks.Prune) || annotations.Off(marks.Prune) {
-		prune = strconv.FormatBool(annotations.On(marks.Prune))
-	}
-	m.Origin = s.ownership.Origin
-	m.Guests = slices.DeleteFunc(m.Guests, func(guest string) bool { return slices.Contains(s.ownership.Absorbs, marks.GuestManager(guest)) })
-	if s.ownership.Role == ownership.Owner {
-		m.Holder, m.Prune = key, prune
-	} else {
-		m.Guests, m.Prune = append(m.Guests, key), cmp.Or(prune, m.Prune)
-	}
-	return m
-}
-
-// releaseIntent adds what the record must know of a release before it is written.
-func releaseIntent(s *step, entry inventory.Entry) inventory.Entry {
-	entry.After, entry.Found = s.target.Annotations[marks.After], s.target.Recorded.Found
-	entry.Secret = s.chart.Sensitive
-	if s.target.Recorded.Name == "" {
-		entry.Found = s.chart.State.LastGood().Number
-	}
-	return entry
-}
-
-func (p Pass) applyRelease(ctx context.Context, c *Changes, s *step) {
-	ch, was := s.chart, s.chart.State
-	err := s.unread
-	if err == nil && !p.DryRun {
-		err = p.catchUp(ctx, c, s)
-	}
-	outcome := object.Unchanged
-	switch {
-	case err != nil:
-	case !ch.State.Exists(), p.Releases.CanResume(ch.State) && !ch.State.WasDeployed():
-		outcome = object.Created
-	case ch.Upgrades(), ch.Rendering != nil && ch.Err != nil, ch.State.Marks().Origin != s.ownership.Origin:
-		outcome = object.Updated
-	}
-	if err == nil && p.DryRun {
-		err = p.foretellRelease(ctx, c, s)
-	} else if err == nil {
-		err = p.writeRelease(ctx, c, s)
-	}
-	s.Warnings = append(s.Warnings, deploy.CRDWarnings(s.Ref, ch.definitions)...)
-	if ch.Rendering != nil {
-		s.Warnings = append(s.Warnings, ch.Warnings...)
-	}
-	if err != nil {
-		s.Fail(err)
-		s.Cause = p.Plan.Mask(s.Cause)
+func (s *releaseStep) resolve(ctx context.Context) {
+	r, request := s.run, s.want.Request
+	if r.onlyCompares {
+		s.want, s.fault = r.Source.Stored(ctx, request)
 		return
 	}
-	if was.Exists() && was.Latest().Digest() == "" && s.target.Recorded.UID != "" && outcome == object.Updated {
-		s.Cause = fmt.Sprintf("someone else made its revision %d", was.Latest().Number)
+	if !r.DryRun {
+		if request.State, s.fault = request.State.AwaitTurn(ctx, r.Client, r.engine.Record.Keys(), request.Timeout()); s.fault != nil {
+			return
+		}
 	}
-	s.settle(outcome, ch.State.Live())
-	s.entry.UID, s.entry.Role, s.entry.Origin, s.entry.Manifest = s.UID, s.ownership.Role, s.ownership.Origin, ch.Digest
-	s.entry.Secret = s.entry.Secret && s.target.HoldsSecretValue
+	latest := request.State.Latest()
+	request.Resumes = latest.IsPending() && hook.NewProgress(r.engine, r.Invocation, s.ID(), latest.Number, "").HasBegun()
+	s.want, s.fault = r.Source.Resolve(ctx, request)
 }
 
-// catchUp looks at the release again, now that the set is locked and the steps before it are done.
-func (p Pass) catchUp(ctx context.Context, c *Changes, s *step) error {
-	ch := s.chart
-	state, err := p.Releases.AwaitTurn(ctx, s.Ref, c.engine.Record.Keys(), ch.Timeout())
-	if err != nil {
-		return err
+// resolveWithOthersKinds renders again the charts that may ask for a kind which another release is about to bring.
+func (r *Run) resolveWithOthersKinds(ctx context.Context) {
+	asking := slices.DeleteFunc(slices.Clone(r.releases), func(s *releaseStep) bool { return !s.want.AsksCapabilities })
+	renderings := r.baseRenderings()
+	for _, s := range r.releases {
+		renderings = append(renderings, s.want)
 	}
-	moved := !state.SameAs(ch.State)
-	ch.State = state
-	if moved {
-		if err := p.standRelease(ctx, c, s, c.engine.Record.Others(p.Client)); err != nil {
-			return err
+	_ = parallel.Each(asking, func(s *releaseStep) error {
+		var brought []string
+		for _, other := range renderings {
+			if other != s.want && r.bringsKinds(ctx, other) {
+				brought = append(brought, rendering.APIVersionsOf(other.Kinds)...)
+			}
 		}
-	}
-	if err := p.Releases.Recover(ctx, state); err != nil {
-		return err
-	}
-	if ch.IsCurrent() {
-		ch.Rendering = nil
+		if len(brought) > 0 {
+			s.want.APIVersions = slices.Concat(s.want.APIVersions, brought)
+			s.resolve(ctx)
+		}
 		return nil
-	}
-	rendersAgain := moved || ch.Rendering == nil || ch.Err != nil
-	if rendersAgain {
-		if err := p.Releases.Render(ctx, ch.Change); err != nil {
-			return err
+	})
+}
+
+// bringsKinds reports a chart that defines a kind or version which the cluster does not serve yet.
+func (r *Run) bringsKinds(ctx context.Context, of *rendering.Rendering) bool {
+	var defined []schema.GroupVersionKind
+	for kind, definition := range of.Kinds {
+		for version := range definition.Versions {
+			defined = append(defined, kind.WithVersion(version))
 		}
 	}
-	if rendersAgain || len(ch.takeovers) > 0 {
-		return p.admit(ctx, c, s)
+	served, _ := r.Client.LookupAll(ctx, defined) // the run reports the failure when it looks again
+	return len(served) < len(defined)
+}
+
+// baseRenderings are for a dry run of the post-Helm phase, which may come before the base phase has brought its kinds and namespaces.
+func (r *Run) baseRenderings() (renderings []*rendering.Rendering) {
+	if r.DryRun && r.Phase == object.PostHelm && !r.onlyCompares {
+		renderings, _ = r.otherPhasesRenderings()
+	}
+	return renderings
+}
+
+func (r *Run) otherPhasesRenderings() (renderings []*rendering.Rendering, failed object.Ref) {
+	others := slices.DeleteFunc(slices.Clone(r.Plan.Objects), func(o *bundle.Object) bool { return r.elsewhere[o.ID()] == nil })
+	_ = parallel.Each(others, func(o *bundle.Object) error { _, err := r.elsewhere[o.ID()](); return err })
+	for _, o := range others {
+		other, err := r.elsewhere[o.ID()]()
+		if renderings = append(renderings, other); err != nil {
+			failed = o.Ref
+		}
+	}
+	return renderings, failed
+}
+
+// lookElsewhere renders the other phase's charts if this one lets an object go, which may be moving to one of them.
+func (r *Run) lookElsewhere() {
+	if len(r.elsewhere) == 0 || r.onlyCompares || len(r.candidates()) == 0 {
+		return
+	}
+	others, failed := r.otherPhasesRenderings()
+	if r.compose(others...); failed.Name != "" {
+		r.doubt = "the chart of " + failed.String() + " cannot be rendered yet"
+	}
+}
+
+func (r *Run) failRenderings(isFinal func(*releaseStep) bool) error {
+	var faults []error
+	for _, s := range r.releases {
+		if s.fault != nil && isFinal(s) {
+			if len(s.want.Lookups) > 0 {
+				s.fault = errors.Join(s.fault, errLookup)
+			}
+			r.fail(s.step, s.fault)
+			s.Cause = strings.ReplaceAll(s.Cause, "\n", "; ")
+			r.Tell(s.Entry)
+			faults = append(faults, s.Failure())
+		}
+	}
+	return object.Join(faults...)
+}
+
+var errLookup = errors.New("if its lookup needs what the bundle makes, annotate the release " + marks.After)
+
+// recordedEntries adds to the record what only Helm's revisions list, as after someone's own upgrade.
+func (r *Run) recordedEntries() map[inventory.Key]inventory.Entry {
+	entries := r.engine.Record.Entries
+	for _, s := range r.releases {
+		entries = slices.Concat(entries, s.members())
+	}
+	byKey := make(map[inventory.Key]inventory.Entry, len(entries))
+	for _, entry := range entries {
+		byKey[entry.Key()] = entry
+	}
+	return byKey
+}
+
+func (s *releaseStep) members() []inventory.Entry {
+	return prune.Members(s.run.engine.Record.Record, inventory.Entry{Ref: s.Ref, Phase: s.Phase, Secret: s.want.HoldsSecretValue}, s.want.Previous)
+}
+
+// custody asks about an object that names another release than its manifest's.
+func (r *Run) custody(ctx context.Context, holder marks.Owner, t apply.Target) (ownership.Custody, error) {
+	id, isShared := holder.Release.ID(), holder.Claim == marks.Shared
+	recorded := r.engine.Record.Index()[id]
+	isPlanned := r.Plan.Find(id) != nil
+	if t.Owner.IsSet() && (isShared || t.Live.Marks().Ours() || !isPlanned && recorded.Name == "") {
+		return ownership.Unclaimed, nil
+	}
+	if isPlanned {
+		if want := r.renderingOf(id); isShared || want == nil || want.Defines(t.ID()) {
+			return ownership.Held, nil
+		}
+		return ownership.Relinquished, nil
+	}
+	state := release.Read(ctx, r.Client, holder.Release)[0]
+	if m := state.Marks(); recorded.Role == inventory.Owner && m.Origin == marks.Created && m.Prune != "false" && len(m.Guests) == 0 {
+		return ownership.Relinquished, nil // it leaves the set
+	}
+	listed, err := rendering.Refs(ctx, r.Client, state)
+	if isShared && state.Exists() || slices.ContainsFunc(listed, func(ref object.Ref) bool { return ref.ID() == t.ID() || isSameUnplaced(ref, t.Ref) }) {
+		return ownership.Held, err
+	}
+	if recorded.Name != "" && !state.Exists() && slices.ContainsFunc(r.engine.Record.MembersOf(holder.Release), func(e inventory.Entry) bool { return e.ID() == t.ID() }) {
+		return ownership.Relinquished, err
+	}
+	return ownership.Orphaned, err
+}
+
+// isSameUnplaced allows for a reference that was given a namespace before its kind was known to have none.
+func isSameUnplaced(ref, placed object.Ref) bool {
+	ref.Namespace = ""
+	return ref.ID() == placed.ID()
+}
+
+// renderingOf returns nil for a release whose objects are not known.
+func (r *Run) renderingOf(id object.ID) *rendering.Rendering {
+	if i := slices.IndexFunc(r.releases, func(s *releaseStep) bool { return s.ID() == id }); i >= 0 && r.releases[i].fault == nil {
+		return r.releases[i].want
+	}
+	if resolve := r.elsewhere[id]; resolve != nil && !r.onlyCompares {
+		if other, err := resolve(); err == nil {
+			return other
+		}
 	}
 	return nil
-}
-
-func (p Pass) writeRelease(ctx context.Context, c *Changes, s *step) (err error) {
-	ch := s.chart
-	stamp := release.Stamp{Marks: c.marksOf(s), Digest: ch.Digest, Writer: c.engine.Record.Set.Key()}
-	if ch.Rendering != nil {
-		if ch.definitions, err = p.Releases.ApplyCRDs(ctx, ch.Change, false); err != nil {
-			return err
-		}
-	}
-	if !ch.Upgrades() {
-		if ch.IsCurrent() && stamp.Equal(ch.State.Marks()) {
-			return nil
-		}
-		return ch.State.Restamp(ctx, p.Client, stamp)
-	}
-	if err := p.Releases.TakeOver(ctx, ch.Change, ch.takeovers); err != nil {
-		return err
-	}
-	stamp.Until, _ = ctx.Deadline()
-	before, isNew := ch.State.Latest().Number, !ch.State.Exists()
-	if p.Releases.CanResume(ch.State) {
-		before, isNew = before-1, len(ch.State.Revisions) == 1
-	}
-	err = p.Releases.Deploy(ctx, ch.Change, stamp, p.dropJob(c, s).Dropper(s.Ref, &ch.dropped))
-	p.inherit(ctx, c, ch.dropped)
-	s.leftPending = ch.State.Latest().IsPending() && ch.State.Latest().Number == before+1 && ch.State.Latest().IsAppliedBy([]string{stamp.Writer})
-	if err != nil && ch.Release.Atomic && ch.State.Latest().Number > before && ctx.Err() == nil && !s.leftPending {
-		return fmt.Errorf("%w; %s", err, p.takeBack(ctx, c, s, isNew))
-	}
-	return err
-}
-
-// takeBack undoes the failed revision of an atomic release, and says how that went.
-func (p Pass) takeBack(ctx context.Context, c *Changes, s *step, isNew bool) string {
-	job, good := p.dropJob(c, s), s.chart.State.LastGood()
-	job.Policy.KeepAdopted = true
-	switch {
-	case good.Number > 0:
-		if err := p.Releases.RollBack(ctx, s.chart.State, good, s.chart.Sensitive, job.Dropper(s.Ref, &s.chart.dropped)); err != nil {
-			return "the rollback that atomic asks for failed too: " + err.Error()
-		}
-		return fmt.Sprintf("it is atomic, and so was rolled back to revision %d", good.Number)
-	case !isNew:
-		return "it is atomic, but has no good revision to go back to"
-	}
-	job.Tell = func(object.Entry) {}
-	removals := job.Uninstall(ctx, s.Ref, "")
-	s.chart.dropped = append(s.chart.dropped, removals[1:]...)
-	if removals[0].Outcome == object.Failed {
-		return "the uninstall that atomic asks for failed too: " + removals[0].Cause
-	}
-	return "it is atomic, and so was uninstalled"
-}
-
-// dropJob also spares what the set has yet to prune: the run may fail, and its manifest come back.
-func (p Pass) dropJob(c *Changes, s *step) prune.Job {
-	job := p.pruneJob(c)
-	job.Policy.GoingBack = s.chart.Retreats
-	for _, entry := range c.engine.Record.Entries {
-		if entry.Role != ownership.Patcher && !release.Is(entry.Ref) {
-			job.Staying = append(job.Staying, entry.ID())
-		}
-	}
-	return job
-}
-
-// makeNamespaces comes before the tiers, since manifests may go into a namespace that a release creates.
-func (p Pass) makeNamespaces(ctx context.Context, c *Changes) {
-	made := map[string]func() error{}
-	makers := slices.DeleteFunc(slices.Clone(c.releases), func(s *step) bool {
-		planned := c.stepOf[idOf(kinds.Namespace, "", s.Namespace)] != nil
-		return p.DryRun || s.Outcome != object.Planned || !s.chart.Release.CreateNamespace || s.chart.State.Exists() || planned
-	})
-	for _, s := range makers {
-		made[s.Namespace] = sync.OnceValue(func() error { return p.Releases.MakeNamespace(ctx, s.Namespace) })
-	}
-	_ = parallel.Each(makers, func(s *step) error {
-		if err := made[s.Namespace](); err != nil {
-			s.Fail(err)
-		}
-		return nil
-	})
 }

@@ -1,4 +1,4 @@
-// Package run is one pass of one phase of a plan over a cluster.
+// Package run makes a cluster match one phase of a plan.
 package run
 
 import (
@@ -6,142 +6,176 @@ import (
 	"errors"
 	"time"
 
-	"github.com/eksapply/eksapply/internal/engine/deploy"
+	"github.com/eksapply/eksapply/internal/engine/apply"
 	"github.com/eksapply/eksapply/internal/engine/health"
+	"github.com/eksapply/eksapply/internal/engine/prune"
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/graceperiod"
+	"github.com/eksapply/eksapply/internal/kube/memory"
 	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/source/rendering"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// Pass is what a run is asked to do; package applier describes the fields.
-type Pass struct {
-	Client   *kube.Client
-	Releases *deploy.Engine
-	Plan     *bundle.Plan
-	Phase    object.Phase
-	DryRun   bool
-	// Previews makes a dry run keep each object as it is and as it would be, for Changes.Previews.
+// Cluster is a connection.
+type Cluster struct {
+	Client *kube.Client
+	Source *rendering.Source
+	// Grace is how long a custom kind may take to be served.
+	Grace time.Duration
+	Tell  func(object.Entry)
+}
+
+// Request is what a run is asked to do; package applier describes the fields.
+type Request struct {
+	Plan  *bundle.Plan
+	Phase object.Phase
+	// Revision is set if the plan is a revision's.
+	Revision *FromRevision
+	Stack    Stack
+
+	DryRun bool
+	// Previews makes a dry run keep each object as it is and as it would be.
 	Previews bool
 	Wait     time.Duration
 	Outputs  health.Outputs
-	// MemorySize, in MiB, is what the plan must fit, if it is set.
-	MemorySize int
-	// MayRollBack means that an earlier plan may have to fit beside it.
+	// MemorySize, in MiB, is what the plan must fit, if it is set. MayRollBack means that an earlier plan may have to fit beside it.
+	MemorySize  int
 	MayRollBack bool
 
-	RequestID, Owner string
-	Author           inventory.Author
-	Invocation       inventory.Invocation
-	// Return is set if the plan is a revision's.
-	Return *Return
-	// Grace is how long a custom kind may take to be served.
-	Grace time.Duration
+	Author     inventory.Author
+	Invocation inventory.Invocation
 
-	// RecordNeverMoves spares the search of other namespaces for a stack's record.
-	RecordNeverMoves bool
 	// CheckObserved, if set, sees the record and the objects that exist. Its error ends the run before its first write.
 	CheckObserved func(context.Context, *inventory.Stored, map[object.Ref]*kube.Live) error
-
-	ConfirmPrune func([]object.Entry) error
-	CheckOutputs func(*object.Report) error
-	Tell         func(object.Entry)
-
-	// rendersNothing is for a survey that no write follows.
-	rendersNothing bool
+	ConfirmPrune  func([]object.Entry) error
+	CheckOutputs  func(*object.Report) error
 }
 
-// Run makes the cluster match the phase. The changes are never nil, and cover whatever was done before an error.
-func (p Pass) Run(ctx context.Context) (*Changes, error) {
-	p.Client.Hide(p.Plan.Masker())
+// Stack is what CloudFormation says of a request. A task has the zero one.
+type Stack struct {
+	RequestID, Owner          string
+	Properties, OldProperties string
+	// RecordNeverMoves spares the search of other namespaces for the record.
+	RecordNeverMoves bool
+}
+
+// Run is the work on one request: what it found, the steps that follow from that, and what became of them.
+type Run struct {
+	Cluster
+	Request
+	// engine has the mode, the record, and the lock once that is taken. It is nil if the record could not be read.
+	engine   *apply.Engine
+	delivery inventory.Delivery
+	// pins are the releases' states to go back to.
+	pins inventory.Pins
+	// resumed is what the run's earlier invocations have done, or nil in its first.
+	resumed *inventory.Progress
+	// onlyCompares is for a drift check, which renders nothing and expects objects to be missing.
+	onlyCompares bool
+
+	// manifests is the plan with the scope of each kind as the cluster has it, and desired is that with the releases' objects.
+	manifests, desired *bundle.Plan
+	// elsewhere are the plan's releases that are no steps of this run. Each is rendered if it is asked about.
+	elsewhere map[object.ID]func() (*rendering.Rendering, error)
+	// doubt is why the run cannot know what has left the plan.
+	doubt string
+	// isObserved is false if the run failed before it had seen all objects.
+	isObserved bool
+
+	steps
+	gate     memory.Gate
+	revision newRevision
+	// isFirstCheckpoint means that the record knew nothing of the stack's earlier requests.
+	isFirstCheckpoint bool
+	// unready means that the objects were not ready when a wait ended.
+	unready bool
+
+	// declared are the deletions of applier.yaml, and pruned those of what has left the plan.
+	declared, pruned []*prune.Removal
+	// excess is why a real run would have been refused, in a dry one.
+	excess error
+	// report has what belongs to no step or removal.
+	report *object.Report
+}
+
+func (c Cluster) newRun(request Request) *Run {
+	return &Run{Cluster: c, Request: request, manifests: request.Plan, desired: request.Plan, gate: memory.NewGate(), report: request.Plan.Report()}
+}
+
+// Run carries a request out. The run is never nil, and covers whatever was done before an error.
+func (c Cluster) Run(ctx context.Context, request Request) (*Run, error) {
+	c.Client.Hide(request.Plan.Masker())
 	work, stop := graceperiod.Before(graceperiod.Observed(ctx))
 	defer stop()
 	for {
-		changes, err := p.survey(work)
-		if changes.delivery != inventory.Due {
-			return changes, p.answerAgain(work, changes, err)
+		r := c.newRun(request)
+		err := r.observe(work)
+		if r.delivery != inventory.Due {
+			return r, r.answerAgain(work, err)
 		}
 		if err == nil {
-			err = p.check(work, changes)
+			err = r.check(work)
 		}
 		var locked context.Context
 		if err == nil {
-			locked, err = p.lock(work, changes)
-		} else if !p.isPausing(work, changes) {
-			p.recordRefusal(ctx, changes, err)
+			locked, err = r.lock(work)
+		} else if !r.isPausing(work) {
+			r.recordRefusal(ctx, err)
 		}
 		switch {
 		case errors.Is(err, inventory.ErrChanged):
-			continue // another run came first, so the survey is stale
-		case err != nil && p.isPausing(work, changes):
-			return changes, p.paused(changes, err)
+			continue // another run came first, so what was observed is stale
+		case err != nil && r.isPausing(work):
+			return r, r.paused(err)
 		case err != nil:
-			return changes, err
+			return r, err
 		}
-		p.Releases = p.Releases.InInvocation(p.Invocation, changes.engine.Record, changes.engine.Lock)
-		return changes, p.finish(ctx, locked, changes)
+		return r, r.finish(ctx, locked)
 	}
 }
 
+// check finds what should stop the run before its first write.
+func (r *Run) check(ctx context.Context) error {
+	if err := r.checkObserved(ctx); err != nil {
+		return err
+	}
+	if err := r.checkPrunes(ctx, ", so nothing was changed"); err != nil {
+		return err
+	}
+	return r.preflight(ctx)
+}
+
 // finish does the writes under locked, and has ctx to record them.
-func (p Pass) finish(ctx, locked context.Context, c *Changes) error {
-	faults := p.carryOut(locked, c)
+func (r *Run) finish(ctx, locked context.Context) error {
+	faults := r.carryOut(locked)
 	ending := inventory.Succeeded
 	if len(faults) > 0 {
 		ending = inventory.Failed
-		if p.isPausing(locked, c) {
+		if r.isPausing(locked) {
 			ending = inventory.Unfinished
 		}
 	}
-	err := object.Join(append(faults, p.commit(ctx, c, ending))...)
+	err := object.Join(append(faults, r.commit(ctx, ending))...)
 	if ending == inventory.Unfinished {
-		return p.paused(c, err)
+		return r.paused(err)
 	}
 	return err
 }
 
-// check finds what should stop the run before its first write.
-func (p Pass) check(ctx context.Context, c *Changes) error {
-	if err := p.checkSurvey(ctx, c); err != nil {
-		return err
+func (r *Run) carryOut(ctx context.Context) []error {
+	r.pruneJob().DeleteDeclared(ctx, r.declared)
+	r.execute(ctx)
+	r.undoAtomicReleases(ctx)
+	if r.Phase == object.Base && !r.isPausing(ctx) {
+		r.restart(ctx)
+		r.checkCredentials(ctx)
 	}
-	if err := p.checkPrunes(ctx, c); err != nil {
-		return err
-	}
-	return p.preflight(ctx, c)
-}
-
-func (p Pass) checkSurvey(ctx context.Context, c *Changes) error {
-	if p.CheckObserved == nil {
-		return nil
-	}
-	existing := map[object.Ref]*kube.Live{}
-	for _, s := range c.steps {
-		if s.unread != nil { // it may exist
-			p.fail(s, s.unread)
-		} else if s.target.Live != nil {
-			existing[s.Ref] = s.target.Live
-		}
-	}
-	if err := object.Join(c.failures()...); err != nil {
-		return err
-	}
-	return p.CheckObserved(ctx, c.engine.Record, existing)
-}
-
-func (p Pass) carryOut(ctx context.Context, c *Changes) []error {
-	p.pruneJob(c).DeleteDeclared(ctx, c.declared)
-	p.makeNamespaces(ctx, c)
-	p.applyStages(ctx, c)
-	if p.Phase == object.Base && !p.isPausing(ctx, c) {
-		p.restart(ctx, c)
-		p.checkCredentials(ctx, c)
-	}
-	faults := c.failures()
-	if len(faults) == 0 && !p.DryRun {
-		faults = p.await(ctx, c)
+	faults := r.failures()
+	if len(faults) == 0 && !r.DryRun {
+		faults = r.await(ctx)
 	}
 	// Pruning comes last, so that a run which is rolled back has deleted nothing.
-	return append(faults, p.prune(ctx, c, len(faults) > 0)...)
+	return append(faults, r.prune(ctx, len(faults) > 0)...)
 }

@@ -16,25 +16,29 @@ var autoscalers = map[schema.GroupKind]bool{
 	{Group: "keda.sh", Kind: "ScaledObject"}:                true,
 }
 
-func (p *Plan) markAutoscaled() {
+// ScaleTarget returns the workload of an autoscaler.
+func ScaleTarget(autoscaler *unstructured.Unstructured) object.ID {
+	field := func(name string) string {
+		value, _, _ := unstructured.NestedString(autoscaler.Object, "spec", "scaleTargetRef", name)
+		return value
+	}
+	return object.Ref{
+		APIVersion: cmp.Or(field("apiVersion"), "apps/v1"),
+		Kind:       cmp.Or(field("kind"), "Deployment"),
+		Namespace:  autoscaler.GetNamespace(),
+		Name:       field("name"),
+	}.ID()
+}
+
+// MarkAutoscaled marks the workloads that one of the plan's autoscalers names.
+func (p *Plan) MarkAutoscaled(workloads []*Object) {
 	targets := map[object.ID]bool{}
 	for _, o := range p.Objects {
-		if !autoscalers[o.GroupKind()] {
-			continue
+		if autoscalers[o.GroupKind()] {
+			targets[ScaleTarget(o.Body())] = true
 		}
-		field := func(name string) string {
-			value, _, _ := unstructured.NestedString(o.Body().Object, "spec", "scaleTargetRef", name)
-			return value
-		}
-		target := object.Ref{
-			APIVersion: cmp.Or(field("apiVersion"), "apps/v1"),
-			Kind:       cmp.Or(field("kind"), "Deployment"),
-			Namespace:  o.Namespace,
-			Name:       field("name"),
-		}
-		targets[target.ID()] = true
 	}
-	for _, o := range p.Objects {
+	for _, o := range workloads {
 		o.Autoscaled = o.Annotations.On(marks.Autoscaled) || targets[o.ID()] && !o.Annotations.Off(marks.Autoscaled)
 	}
 }

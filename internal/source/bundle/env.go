@@ -52,7 +52,7 @@ func (m *repairs) repairEnv(l list) error {
 		by, isOverridden := overridden[i]
 		switch name := textOf(item, "name"); {
 		case !isOverridden:
-		case renamed[i] == "":
+		case renamed[i] == "", isOptional(item) && m.lenient:
 			l.items[i] = nil
 			m.warn(itemPath(l.path, by), "repeats %s: the later value is applied", name)
 		case isOptional(item):
@@ -78,7 +78,7 @@ func (m *repairs) findOverridden(l list) (map[int]int, error) {
 		case reflect.DeepEqual(item, l.items[earlier]) && !strings.Contains(textOf(item, "value"), "$("):
 			l.items[i] = nil
 			m.warn(itemPath(l.path, i), "repeats %s: it is applied once", name)
-		case isOptional(item):
+		case isOptional(item) && !m.lenient:
 			return nil, optionalRepeat(l, i)
 		default:
 			overridden[earlier], inForce[name] = i, i

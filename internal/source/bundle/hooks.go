@@ -5,16 +5,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/pkg/object"
 )
-
-const hookAnnotation = "helm.sh/hook"
 
 // laterEvents are those of the hooks that `helm template` prints, but that no install or upgrade runs.
 var laterEvents = []string{"test", "test-success", "test-failure", "pre-delete", "post-delete", "pre-rollback", "post-rollback"}
 
 func (o *Object) isLaterHook() bool {
-	for event := range strings.SplitSeq(o.Annotations[hookAnnotation], ",") {
+	for event := range strings.SplitSeq(o.Annotations[marks.Hook], ",") {
 		if !slices.Contains(laterEvents, strings.ToLower(strings.TrimSpace(event))) {
 			return false
 		}
@@ -31,7 +30,7 @@ func (p *Plan) skipHooks() {
 func (p *Plan) hookWarnings() (warnings []string) {
 	for _, o := range p.hooks {
 		cause := fmt.Sprintf("it is a Helm hook for %q, and so is skipped: a HelmRelease runs a chart's hooks as Helm does; to apply it anyway, remove %s",
-			o.Annotations[hookAnnotation], hookAnnotation)
+			o.Annotations[marks.Hook], marks.Hook)
 		warnings = append(warnings, o.faultOn(o.Line, p.secrets.mask(cause)).Error())
 	}
 	return warnings

@@ -17,6 +17,9 @@ func Normalize(body *unstructured.Unstructured) error { return new(repairs).norm
 
 // repairs is what normalizing took out of a manifest, and is still of interest.
 type repairs struct {
+	// lenient takes the likeliest reading of what an author would be asked to correct.
+	lenient bool
+
 	nulls    [][]string
 	warnings []FieldError
 	// lostPorts maps the second name of a container's port to its number.

@@ -34,6 +34,15 @@ type Object struct {
 	LikeKubectl bool
 	// SkipValidation means that a field which the kind lacks is left out, and no error.
 	SkipValidation bool
+	// Owner is in whose name it is applied.
+	Owner marks.Owner
+	// InForce means that this very manifest has been applied, so that only drift calls for a write.
+	InForce bool
+	// HasRun means that a Job is neither started nor awaited.
+	HasRun bool
+	// StartingKeys are the keys of data whose value gives way to one that someone else has set.
+	StartingKeys []string
+
 	// JSON is the manifest without its namespace. As maps, a large bundle
 	// would take ten times the memory.
 	JSON []byte

@@ -23,8 +23,6 @@ type Source struct {
 	Files    fs.FS
 	Text     []byte
 	TextName string
-	// Parts, if there are any, take the place of Files and Text.
-	Parts []Part
 
 	Replacements map[string]string
 	Secrets      map[string]string
@@ -98,7 +96,7 @@ func Load(source Source) (*Plan, error) {
 	if len(plan.Objects)+len(plan.Skipped)+len(l.faults) == 0 {
 		return nil, object.InvalidInput.Errorf("the bundle holds nothing to apply: %s", plan.hookWarnings()[0])
 	}
-	plan.markAutoscaled()
+	plan.MarkAutoscaled(plan.Objects)
 	faults := slices.Concat(l.faults, plan.index())
 	if len(faults) == 0 { // else a target may be missing only because its manifest is faulty
 		faults = plan.link()

@@ -2,6 +2,7 @@ package bundle
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,6 +15,7 @@ import (
 // Definition is what a planned CRD says of the kind that it defines.
 type Definition struct {
 	CRD        object.ID
+	Phase      object.Phase
 	Plural     string
 	Namespaced bool
 	Versions   sets.Set[string]
@@ -25,9 +27,19 @@ func (p *Plan) Definition(kind schema.GroupKind) (Definition, bool) {
 	return definition, found
 }
 
-func (p *Plan) readDefinitions() {
-	p.definitions = map[schema.GroupKind]Definition{}
-	for _, o := range p.Objects {
+// DefinitionsIn returns the kinds that the CRDs of one phase define.
+func (p *Plan) DefinitionsIn(phase object.Phase) map[schema.GroupKind]Definition {
+	defined := maps.Clone(p.definitions)
+	maps.DeleteFunc(defined, func(_ schema.GroupKind, definition Definition) bool { return definition.Phase != phase })
+	return defined
+}
+
+func (p *Plan) readDefinitions() { p.definitions = Definitions(p.Objects) }
+
+// Definitions returns the kinds that the CRDs among these objects define.
+func Definitions(objects []*Object) map[schema.GroupKind]Definition {
+	definitions := map[schema.GroupKind]Definition{}
+	for _, o := range objects {
 		if o.GroupKind() != kinds.CRD {
 			continue
 		}
@@ -45,14 +57,15 @@ func (p *Plan) readDefinitions() {
 		if json.Unmarshal(o.JSON, &crd) != nil || crd.Spec.Names.Plural == "" {
 			continue
 		}
-		definition := Definition{CRD: object.ID{Group: kinds.CRD.Group, Kind: o.Kind, Name: o.Name}, Plural: crd.Spec.Names.Plural, Namespaced: crd.Spec.Scope != "Cluster", Versions: sets.New[string]()}
+		definition := Definition{CRD: object.ID{Group: kinds.CRD.Group, Kind: o.Kind, Name: o.Name}, Phase: o.Phase, Plural: crd.Spec.Names.Plural, Namespaced: crd.Spec.Scope != "Cluster", Versions: sets.New[string]()}
 		for _, version := range crd.Spec.Versions {
 			if version.Served {
 				definition.Versions.Insert(version.Name)
 			}
 		}
-		p.definitions[schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}] = definition
+		definitions[schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}] = definition
 	}
+	return definitions
 }
 
 func (p *Plan) knownClusterScoped(kind schema.GroupKind) bool {

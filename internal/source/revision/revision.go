@@ -25,8 +25,8 @@ type Reader struct {
 
 // State is a whole set as of one revision.
 type State struct {
-	Plan             *bundle.Plan
-	ResolvedVersions map[string]inventory.ResolvedVersion
+	Plan *bundle.Plan
+	Pins inventory.Pins
 	// Phases are those that the plan covers. Unknown ones were applied by a revision that is not stored.
 	Phases, Unknown []object.Phase
 }
@@ -37,7 +37,7 @@ func (r Reader) Read(ctx context.Context, revision inventory.Revision) (State, e
 	if err != nil {
 		return State{}, err
 	}
-	state := State{ResolvedVersions: map[string]inventory.ResolvedVersion{}}
+	state := State{Pins: inventory.Pins{}}
 	for _, phase := range []object.Phase{object.Base, object.PostHelm} {
 		was, applied := revision.Phases[phase]
 		earlier, kept := r.Record.History.Find(was.From)
@@ -59,7 +59,7 @@ func (r Reader) Read(ctx context.Context, revision inventory.Revision) (State, e
 			return State{}, err
 		}
 		state.Phases = append(state.Phases, phase)
-		maps.Copy(state.ResolvedVersions, was.ResolvedVersions)
+		maps.Copy(state.Pins, was.Releases)
 	}
 	state.Plan = plan
 	return state, nil

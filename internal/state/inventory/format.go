@@ -26,19 +26,56 @@ const (
 // The keys of the record's Secret.
 const versionKey, recordKey, savedKey, historyKey = "version", "record", "saved", "history"
 
+// storedRecord has each release's objects inside its entry. A function that knows
+// no such objects, as after a stack's rollback of an upgrade, would prune them otherwise.
+type storedRecord struct {
+	*Record
+	Entries []storedEntry `json:"entries"`
+}
+
+type storedEntry struct {
+	Entry
+	Objects []Entry `json:"objects,omitempty"`
+	// Earlier is only read: it has the hashes of a stack's last two manifests, oldest first.
+	Earlier []string `json:"earlier,omitempty"`
+}
+
+func nest(r *Record) storedRecord {
+	members := map[object.ID][]Entry{}
+	for _, member := range r.Members {
+		members[member.Of.ID()] = append(members[member.Of.ID()], member)
+	}
+	nested := storedRecord{r, make([]storedEntry, len(r.Entries))}
+	for i, entry := range r.Entries {
+		nested.Entries[i] = storedEntry{Entry: entry, Objects: members[entry.ID()]}
+	}
+	return nested
+}
+
+func (s storedRecord) flat() *Record {
+	for _, entry := range s.Entries {
+		if entry.Manifest == "" && entry.UID != "" && len(entry.Earlier) > 0 { // a rollback could not go back to the older one
+			entry.Unmet = entry.Earlier[0]
+		}
+		s.Record.Entries = append(s.Record.Entries, entry.Entry)
+		for _, member := range entry.Objects {
+			member.Of = entry.Ref
+			s.Members = append(s.Members, member)
+		}
+	}
+	return s.Record
+}
+
 // encode returns the data of the record's Secret. A key without a value is to be removed.
 func (s *Stored) encode() (map[string][]byte, error) {
-	packed, saved := pack(s.Record), s.saved.pack(s.Index())
+	packed, saved := pack(nest(s.Record)), s.saved.pack(s.listed())
 	if len(packed)+len(saved) > maxStoredBytes {
-		lean := *s.Record
-		lean.Entries = slices.Clone(s.Entries)
-		for i := range lean.Entries {
-			lean.Entries[i].Manifest, lean.Entries[i].ResourceVersion, lean.Entries[i].LiveHash = "", "", ""
-		}
-		packed = pack(&lean)
+		lean := s.clone()
+		lean.Edit(func(e *Entry) { e.Manifest, e.ResourceVersion, e.LiveHash = "", "", "" })
+		packed = pack(nest(lean))
 	}
 	if len(packed)+len(saved) > maxStoredBytes {
-		return nil, object.InvalidInput.Errorf("the record of %d objects does not fit a Secret's 1 MiB: split the bundle into several sets", len(s.Entries))
+		return nil, object.InvalidInput.Errorf("the record of %d objects does not fit a Secret's 1 MiB: split the bundle into several sets", len(s.All()))
 	}
 	history := s.History.pack()
 	if len(packed)+len(saved)+len(history) > maxStoredBytes {
@@ -65,10 +102,12 @@ func open(secret *kube.Live) (*Stored, error) {
 		return nil, object.InvalidInput.Errorf(
 			"the record in Secret %s has format %d, and this eksapply reads up to %d: upgrade eksapply; nothing was deleted", name, version, formatVersion)
 	}
-	record := &Record{}
+	nested := storedRecord{Record: &Record{}}
+	err := unpack(valueOf(secret, recordKey), &nested)
+	record := nested.flat()
 	stored := &Stored{Record: record, secret: secret}
-	err := cmp.Or(unpack(valueOf(secret, recordKey), record), stored.saved.unpack(valueOf(secret, savedKey), record.Index()))
-	if slices.ContainsFunc(record.Entries, func(e Entry) bool { return e.APIVersion == "" || e.Kind == "" || e.Name == "" }) {
+	err = cmp.Or(err, stored.saved.unpack(valueOf(secret, savedKey), record.listed()))
+	if slices.ContainsFunc(record.All(), func(e Entry) bool { return e.APIVersion == "" || e.Kind == "" || e.Name == "" }) {
 		err = errors.New("an entry names no object")
 	}
 	if version < 1 {

@@ -8,8 +8,7 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// History lists a set's revisions. It has a key of its own in the record's
-// Secret, so that it outlives a write by a release that does not know it.
+// History lists a set's revisions. It has a key of its own in the record's Secret, so that damage to it holds up no deployment.
 type History struct {
 	// Kept is how many revisions the set's last run asked for.
 	Kept int `json:"kept"`
@@ -67,18 +66,14 @@ const (
 type PhaseState struct {
 	Digest string `json:"digest,omitempty"`
 	Ending Ending `json:"ending"`
-	// ResolvedVersions are what the charts without an exact version resolved to, by NAMESPACE/NAME of their releases.
-	ResolvedVersions map[string]ResolvedVersion `json:"editions,omitempty"`
+	// Releases are the Helm revisions that it consists of.
+	Releases Pins `json:"editions,omitempty"`
+	// Unready means that a wait has failed, and that no run has found the objects ready since.
+	Unready bool `json:"unready,omitempty"`
 	// From is 0 if this revision applied the phase, and else an earlier one whose plan has it as it is live.
 	From int `json:"from,omitempty"`
 	// Elsewhere means that this revision's plan says something else for the phase, so only From has what is live.
 	Elsewhere bool `json:"elsewhere,omitempty"`
-}
-
-// ResolvedVersion is one published state of a chart.
-type ResolvedVersion struct {
-	Version string `json:"version,omitempty"`
-	Digest  string `json:"digest,omitempty"`
 }
 
 // beforeHistory is the From of a phase that was applied before the set kept revisions.
@@ -157,9 +152,9 @@ type Attempt struct {
 
 	Phase object.Phase
 	// Plan is the digest of the whole plan, and Digests those of its phases.
-	Plan             string
-	Digests          map[object.Phase]string
-	ResolvedVersions map[string]ResolvedVersion
+	Plan     string
+	Digests  map[object.Phase]string
+	Releases Pins
 }
 
 // IsBehind reports that the history would be wrong after the attempt, although that writes no object.
@@ -183,7 +178,7 @@ func (s *Stored) OpenRevision(a Attempt) *Revision {
 	state, applied := latest.Phases[a.Phase]
 	succeeded := applied && state.Ending == Succeeded && !state.Elsewhere
 	switch samePlan := latest.Plan == a.Plan; {
-	case samePlan && succeeded && maps.Equal(state.ResolvedVersions, a.ResolvedVersions):
+	case samePlan && succeeded && state.Releases.haveVersionsOf(a.Releases):
 		h.trim(a.Kept)
 		return nil
 	case !samePlan || succeeded:
@@ -196,7 +191,7 @@ func (s *Stored) OpenRevision(a Attempt) *Revision {
 	}
 	open := &h.Revisions[len(h.Revisions)-1]
 	open.Time, open.Author = a.Time.UTC().Truncate(time.Second), a.Author
-	open.Phases[a.Phase] = PhaseState{Digest: a.Digests[a.Phase], Ending: Unfinished, ResolvedVersions: a.ResolvedVersions}
+	open.Phases[a.Phase] = PhaseState{Digest: a.Digests[a.Phase], Ending: Unfinished, Releases: a.Releases, Unready: open.Phases[a.Phase].Unready}
 	h.trim(a.Kept)
 	return &h.Revisions[len(h.Revisions)-1]
 }
@@ -223,10 +218,10 @@ func (s *Stored) carriedOver(latest Revision, a Attempt) map[object.Phase]PhaseS
 }
 
 // CloseRevision notes how the attempt of the open revision ended.
-func (h *History) CloseRevision(phase object.Phase, ending Ending, counts map[object.Outcome]int) {
+func (h *History) CloseRevision(phase object.Phase, ending Ending, unready bool, counts map[object.Outcome]int) {
 	open := &h.Revisions[len(h.Revisions)-1]
 	state := open.Phases[phase]
-	state.Ending = ending
+	state.Ending, state.Unready = ending, unready
 	open.Phases[phase] = state
 	for outcome, count := range open.Counts {
 		counts[outcome] += count
@@ -267,14 +262,6 @@ func (s *Stored) openHistory(packed []byte) {
 	s.HistoryDamage = unpack(packed, &s.History)
 	if s.HistoryDamage != nil {
 		s.History = History{}
-	}
-	if latest := s.History.Latest(); latest.Number > s.Revision { // a release that keeps no revisions has written the record since
-		s.Revision = latest.Number + 1
-		unknown := Revision{Number: s.Revision, Author: Author{Caller: "an earlier release of eksapply"}, Phases: map[object.Phase]PhaseState{}}
-		for _, entry := range s.Entries {
-			unknown.Phases[entry.Phase] = PhaseState{Ending: Succeeded}
-		}
-		s.History.Revisions = append(s.History.Revisions, unknown)
 	}
 }
 

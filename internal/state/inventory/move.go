@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -36,14 +37,13 @@ func (s Set) Namesake(key string) (_ Set, is bool) {
 
 // MovedTo returns the record as it will stand in another namespace. Locking that moves it.
 func (s *Stored) MovedTo(set Set) *Stored {
-	record := *s.Record
+	record := s.clone()
 	record.Moves = append(slices.Clone(s.Moves), Move{s.Set.Key(), s.secret.UID})
-	record.Entries = slices.Clone(s.Entries)
 	for i, entry := range record.Entries {
 		// Each object must be applied again, to bear the new key.
-		record.Entries[i].Earlier, record.Entries[i].Manifest = entry.Applied(), ""
+		record.Entries[i].Unmet, record.Entries[i].Manifest = cmp.Or(entry.Manifest, entry.Unmet), ""
 	}
-	moved := &Stored{Record: &record, Set: set, History: s.History.clone(), origin: s}
+	moved := &Stored{Record: record, Set: set, History: s.History.clone(), origin: s}
 	for id, saved := range s.saved.byID {
 		moved.Note(id, saved)
 	}

@@ -7,8 +7,8 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// Record is what a set has applied to a cluster. A release that does not know a
-// field drops it, so the absence of each must be the safe reading.
+// Record is what a set has applied to a cluster. An older record lacks the
+// newer fields, so the absence of each must be the safe reading.
 type Record struct {
 	Set string `json:"set"`
 	// Owner is the physical id of the CloudFormation resource that last completed a request.
@@ -17,18 +17,23 @@ type Record struct {
 	Requests []string `json:"requests,omitempty"`
 	// Attempts are the latest requests that began, completed or not, oldest first.
 	Attempts []string `json:"attempts,omitempty"`
-	// Outlines are hashes of which objects the last two completed requests held, oldest first.
-	Outlines [2]string `json:"outlines,omitzero"`
+	// Completed is what the last completed request asked for, and Before what a rollback of that one would.
+	Completed Checkpoint `json:"completed,omitzero"`
+	Before    Checkpoint `json:"before,omitzero"`
+	// Retired are the releases that the set has uninstalled, and whose Helm revisions it keeps for a way back.
+	Retired []object.Ref `json:"retired,omitempty"`
 	// Moves are where the record was before, for as long as objects may bear those keys.
 	Moves []Move `json:"moves,omitempty"`
-	// Revision is the number of the latest revision. A release that keeps none drops it, and so gives its run away.
+	// Revision is the number of the latest revision.
 	Revision int `json:"revision,omitempty"`
 	// Progress is of the run that last held the set, if that could need several invocations.
 	Progress *Progress `json:"progress,omitempty"`
 	// Displaced are the latest runs that had paused when another took the set, oldest first.
 	Displaced []string `json:"displaced,omitempty"`
 	// Entries are in the order in which they were planned.
-	Entries []Entry `json:"entries"`
+	Entries []Entry `json:"-"`
+	// Members are the objects of the set's releases. Each is stored inside its release's entry.
+	Members []Entry `json:"-"`
 }
 
 // Role is what a set is to an object; see package ownership.
@@ -44,6 +49,8 @@ const (
 // Entry is one object of a set.
 type Entry struct {
 	object.Ref
+	// Of is the release of a member.
+	Of    object.Ref   `json:"-"`
 	Phase object.Phase `json:"phase"`
 	Role  Role         `json:"role,omitempty"`
 	// Released means that the set is letting the object go, so that it no longer holds other sets back.
@@ -60,8 +67,10 @@ type Entry struct {
 	Unmarked bool `json:"unmarked,omitempty"`
 	// Restore means that the manifest asked for its changes to be undone when it leaves.
 	Restore bool `json:"restore,omitempty"`
-	// Earlier are the hashes of the manifests that were applied before a stack's latest request, oldest first.
-	Earlier [2]string `json:"earlier,omitzero"`
+	// Shared means that the object is never deleted.
+	Shared bool `json:"shared,omitempty"`
+	// Unmet is the hash of a manifest that was applied, and from which the object may differ, as after a rollback that kept its data.
+	Unmet string `json:"unmet,omitempty"`
 	// Secret means that the live object may hold the value of a secret replacement.
 	Secret bool `json:"secret,omitempty"`
 
@@ -83,14 +92,21 @@ type Entry struct {
 	LiveHash        string `json:"seal,omitempty"`
 }
 
-// Applied returns the hashes of the last two manifests that were applied, oldest first.
-func (e Entry) Applied() [2]string { return lastTwo(e.Earlier, e.Manifest) }
+// Key tells entries apart. A manifest that patches a release's object shares its identity.
+type Key struct{ Of, ID object.ID }
 
-func lastTwo(hashes [2]string, latest string) [2]string {
-	if latest == "" || latest == hashes[1] {
-		return hashes
-	}
-	return [2]string{hashes[1], latest}
+// Key returns the entry's.
+func (e Entry) Key() Key { return Key{e.Of.ID(), e.ID()} }
+
+// IsMember reports an object of a release.
+func (e Entry) IsMember() bool { return e.Of.Name != "" }
+
+// All returns the entries, and then the members.
+func (r *Record) All() []Entry { return slices.Concat(r.Entries, r.Members) }
+
+// MembersOf returns the objects of one release.
+func (r *Record) MembersOf(release object.Ref) []Entry {
+	return slices.DeleteFunc(slices.Clone(r.Members), func(e Entry) bool { return e.Of.ID() != release.ID() })
 }
 
 // Index returns the entries by identity.
@@ -114,25 +130,51 @@ func (r *Record) IsBeingDeleted() bool {
 
 // Put moves the entries to the end of the record, in place of those of the same objects.
 func (r *Record) Put(entries ...Entry) {
-	r.Drop(entries...)
-	r.Entries = append(r.Entries, entries...)
+	r.remove(isAmong(entries))
+	for _, entry := range entries {
+		if entry.IsMember() {
+			r.Members = append(r.Members, entry)
+		} else {
+			r.Entries = append(r.Entries, entry)
+		}
+	}
 }
 
-// Drop removes the entries of these objects.
+// Drop removes the entries of these objects, and with a release its members.
 func (r *Record) Drop(entries ...Entry) {
-	dropped := (&Record{Entries: entries}).Index()
-	r.Entries = slices.DeleteFunc(r.Entries, func(entry Entry) bool {
-		_, found := dropped[entry.ID()]
-		return found
-	})
+	isDropped := isAmong(entries)
+	r.remove(func(e Entry) bool { return isDropped(e) || e.IsMember() && isDropped(Entry{Ref: e.Of}) })
+}
+
+func (r *Record) remove(matches func(Entry) bool) {
+	r.Entries, r.Members = slices.DeleteFunc(r.Entries, matches), slices.DeleteFunc(r.Members, matches)
 }
 
 // Release marks the entries of these objects as released.
 func (r *Record) Release(entries ...Entry) {
-	released := (&Record{Entries: entries}).Index()
-	for i, entry := range r.Entries {
-		if _, found := released[entry.ID()]; found {
-			r.Entries[i].Released = true
+	isReleased := isAmong(entries)
+	r.Edit(func(e *Entry) { e.Released = e.Released || isReleased(*e) })
+}
+
+// Edit changes each entry and member in place.
+func (r *Record) Edit(change func(*Entry)) {
+	for _, list := range [][]Entry{r.Entries, r.Members} {
+		for i := range list {
+			change(&list[i])
 		}
 	}
+}
+
+func (r *Record) clone() *Record {
+	copied := *r
+	copied.Entries, copied.Members = slices.Clone(r.Entries), slices.Clone(r.Members)
+	return &copied
+}
+
+func isAmong(entries []Entry) func(Entry) bool {
+	keys := make(map[Key]bool, len(entries))
+	for _, entry := range entries {
+		keys[entry.Key()] = true
+	}
+	return func(e Entry) bool { return keys[e.Key()] }
 }

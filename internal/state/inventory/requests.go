@@ -42,15 +42,15 @@ func (r *Record) Begin(request string) {
 }
 
 // Complete remembers a request that must not be applied again.
-func (r *Record) Complete(request, owner, outline string) {
-	r.Owner, r.Requests, r.Outlines = owner, remembering(r.Requests, request), lastTwo(r.Outlines, outline)
+func (r *Record) Complete(request, owner string) {
+	r.Owner, r.Requests = owner, remembering(r.Requests, request)
 }
 
-// MayHaveHeld reports whether one of the last two completed requests had this outline, or an unknown one.
-func (r *Record) MayHaveHeld(outline string) bool {
-	before := len(r.Requests) - 2
-	byEarlierRelease := before >= 0 && !slices.Contains(r.Attempts, r.Requests[before]) // which kept neither attempts nor outlines
-	return byEarlierRelease || slices.Contains(r.Outlines[:], outline)
+// Checkpoint is a state that a stack may ask for again.
+type Checkpoint struct {
+	// Properties is a hash of the resource's properties.
+	Properties string `json:"properties,omitempty"`
+	Releases   Pins   `json:"releases,omitempty"`
 }
 
 // Delivery judges a request, by the record and by the requests of the deleted sets that lay beside it.

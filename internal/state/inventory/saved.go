@@ -11,8 +11,7 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// savedValues have a key of their own in the record's Secret. So they need no further right,
-// can be written alone, and outlive a write by a release that does not know them.
+// savedValues have a key of their own in the record's Secret. So they need no further right, and can be written alone.
 type savedValues struct {
 	mutex sync.Mutex
 	byID  map[object.ID]Saved
@@ -38,13 +37,19 @@ func (v *savedValues) put(id object.ID, saved Saved) {
 	}
 }
 
+func (r *Record) listed() map[object.ID]bool {
+	ids := make(map[object.ID]bool, len(r.Entries)+len(r.Members))
+	r.Edit(func(e *Entry) { ids[e.ID()] = true })
+	return ids
+}
+
 // pack returns the values of the listed objects, or nil if there are none.
-func (v *savedValues) pack(listed map[object.ID]Entry) []byte {
+func (v *savedValues) pack(listed map[object.ID]bool) []byte {
 	v.mutex.Lock()
 	defer v.mutex.Unlock()
 	var entries []savedEntry
 	for id, saved := range v.byID {
-		if _, found := listed[id]; found {
+		if listed[id] {
 			entries = append(entries, savedEntry{id.Group, id.Kind, id.Namespace, id.Name, saved})
 		}
 	}
@@ -55,13 +60,13 @@ func (v *savedValues) pack(listed map[object.ID]Entry) []byte {
 	return pack(entries)
 }
 
-func (v *savedValues) unpack(packed []byte, listed map[object.ID]Entry) error {
+func (v *savedValues) unpack(packed []byte, listed map[object.ID]bool) error {
 	var entries []savedEntry
 	if len(packed) > 0 && unpack(packed, &entries) != nil {
 		return errors.New("its saved values cannot be read") // the parser's words could repeat one
 	}
 	for _, e := range entries {
-		if id := (object.ID{Group: e.Group, Kind: e.Kind, Namespace: e.Namespace, Name: e.Name}); listed[id].Name != "" {
+		if id := (object.ID{Group: e.Group, Kind: e.Kind, Namespace: e.Namespace, Name: e.Name}); listed[id] {
 			v.put(id, e.Saved)
 		}
 	}
@@ -116,8 +121,8 @@ func (l *Lock) keepAll(ctx context.Context, all map[object.ID]Saved, faults map[
 		l.stored.Note(id, saved)
 	}
 	const uidBytes = 32 // which each entry gains when its result is written
-	packed, err := l.stored.saved.pack(l.stored.Index()), ErrNoRoom
-	if len(packed)+l.recordBytes+uidBytes*len(l.stored.Entries) <= maxStoredBytes {
+	packed, err := l.stored.saved.pack(l.stored.listed()), ErrNoRoom
+	if len(packed)+l.recordBytes+uidBytes*(len(l.stored.Entries)+len(l.stored.Members)) <= maxStoredBytes {
 		if err = l.describe(l.write(ctx, map[string][]byte{savedKey: packed}, true)); err == nil {
 			return
 		}

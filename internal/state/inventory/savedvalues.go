@@ -26,7 +26,7 @@ type Saved struct {
 	Former         json.RawMessage             `json:"former,omitempty"`
 	FormerManagers []metav1.ManagedFieldsEntry `json:"formerManagers,omitempty"`
 
-	// Stage is how far Helm has come with a release.
+	// Stage is how far a long run has come with a release.
 	Stage Stage `json:"stage,omitzero"`
 }
 

@@ -16,18 +16,22 @@ import (
 
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/marks"
-	"github.com/eksapply/eksapply/internal/source/render/helm"
 )
 
 // A release's marks are labels of its revisions, since Helm carries those through anyone's upgrade, and drops annotations.
 const (
-	uidLabel    = helm.LabelDomain + "uid"
-	digestLabel = helm.LabelDomain + "digest"
-	writerLabel = helm.LabelDomain + "applied-by"
-	untilLabel  = helm.LabelDomain + "until"
-	leaveLabel  = helm.LabelDomain + "uninstalling"
+	labelDomain = "eksapply.io/"
+	// revisionLabel holds the number of a revision that eksapply wrote. Helm copies labels to the
+	// next revision, where this one gives someone's own upgrade or rollback away.
+	revisionLabel = labelDomain + "revision"
+	patchedLabel  = labelDomain + "patched"
+	uidLabel      = labelDomain + "uid"
+	digestLabel   = labelDomain + "digest"
+	writerLabel   = labelDomain + "applied-by"
+	untilLabel    = labelDomain + "until"
+	leaveLabel    = labelDomain + "uninstalling"
 	// A set's key is too long for a value, so NAMESPACE/NAME becomes the key NAMESPACE.set.eksapply.io/NAME.
-	setDomain         = ".set." + helm.LabelDomain
+	setDomain         = ".set." + labelDomain
 	asHolder, asGuest = "owner", "co-owner"
 )
 
@@ -56,7 +60,7 @@ func (m Marks) labels() map[string]string {
 
 // marked looks further back than the latest revision, which may be a rollback to before the adoption.
 func (s *State) marked() map[string]string {
-	return s.last(func(r Revision) bool { return r.secret.Labels[marks.Origin] != "" }).secret.Labels
+	return s.sinceInstall().last(func(r Revision) bool { return r.secret.Labels[marks.Origin] != "" }).secret.Labels
 }
 
 // Marks returns the release's marks.
@@ -81,7 +85,7 @@ func (s *State) UID() string {
 	if !s.Exists() {
 		return ""
 	}
-	return cmp.Or(s.marked()[uidLabel], string(s.Revisions[0].secret.UID))
+	return cmp.Or(s.marked()[uidLabel], string(s.sinceInstall().Revisions[0].secret.UID))
 }
 
 // Live returns the release as an object with its marks, which is all that package ownership needs. It is nil if there is no release.
@@ -108,6 +112,8 @@ type Stamp struct {
 	Marks
 	// Digest stands for the chart and the values.
 	Digest string
+	// Patched means that the manifest is not the chart's own.
+	Patched bool
 	// Writer is the key of the set that applies it.
 	Writer string
 	// Until is the writer's deadline, if it has one.
@@ -118,6 +124,9 @@ type Stamp struct {
 func (s *State) Labels(stamp Stamp) map[string]string {
 	labels := stamp.labels()
 	labels[uidLabel], labels[digestLabel], labels[writerLabel] = s.UID(), stamp.Digest, writerHash(stamp.Writer)
+	if stamp.Patched {
+		labels[patchedLabel] = "true"
+	}
 	if !stamp.Until.IsZero() {
 		labels[untilLabel] = strconv.FormatInt(stamp.Until.Unix()+1, 10)
 	}
@@ -143,18 +152,20 @@ func (r Revision) Digest() string {
 
 // IsAppliedBy reports whether the set with one of these keys was the last to apply the revision.
 func (r Revision) IsAppliedBy(keys []string) bool {
-	return r.isOurs() && slices.ContainsFunc(keys, func(key string) bool { return key != "" && r.secret.Labels[writerLabel] == writerHash(key) })
+	return r.isOurs() && r.hasWriter(keys)
 }
 
-// Bears reports whether eksapply wrote the revision with these labels.
-func (r Revision) Bears(labels map[string]string) bool {
-	return r.isOurs() && !slices.ContainsFunc(slices.Collect(maps.Keys(labels)), func(key string) bool { return r.secret.Labels[key] != labels[key] })
+func (r Revision) hasWriter(keys []string) bool {
+	return slices.ContainsFunc(keys, func(key string) bool { return key != "" && r.secret.Labels[writerLabel] == writerHash(key) })
 }
+
+// IsPatched reports that the revision's manifest may not be the chart's own.
+func (r Revision) IsPatched() bool { return r.secret.Labels[patchedLabel] != "" }
 
 // IsUninstalling reports that eksapply has run the pre-delete hooks, and may have deleted objects.
-func (s *State) IsUninstalling() bool {
-	return s.Latest().secret.Labels[leaveLabel] == strconv.Itoa(s.Latest().Number)
-}
+func (s *State) IsUninstalling() bool { return s.Latest().isLeaving() }
+
+func (r Revision) isLeaving() bool { return r.secret.Labels[leaveLabel] == strconv.Itoa(r.Number) }
 
 // IsPending reports a revision that some run has begun and not ended.
 func (r Revision) IsPending() bool {
@@ -175,4 +186,9 @@ func (r Revision) IsAtWork(keys []string) bool {
 		return false
 	}
 	return min(time.Since(r.secret.CreationTimestamp.Time), time.Since(timeOf("modifiedAt"))) < abandonedAfter
+}
+
+// IsRetiredBy reports that the release was uninstalled, with its history kept, by the set with one of these keys.
+func (s *State) IsRetiredBy(keys []string) bool {
+	return !s.Exists() && s.IsUninstalling() && s.Latest().hasWriter(keys)
 }

@@ -9,13 +9,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/eksapply/eksapply/internal/source/render/helm"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 )
 
 func stamped(status string, stamp Stamp, age time.Duration, more map[string]string) Revision {
 	labels := (&State{}).Labels(stamp)
-	labels[helm.RevisionLabel] = "2"
+	labels[revisionLabel] = "2"
 	maps.Copy(labels, more)
 	return Revision{2, status, metav1.ObjectMeta{Labels: labels, CreationTimestamp: metav1.NewTime(time.Now().Add(-age))}}
 }
@@ -38,7 +37,7 @@ func TestMarksOfTheLongestKeysAreLabelsAndComeBack(t *testing.T) {
 func TestWhoMayStillBeAtWork(t *testing.T) {
 	const own, other, pending, old = "a/own", "a/other", "pending-upgrade", 25 * time.Hour
 	past, future := time.Now().Add(-time.Minute), time.Now().Add(time.Minute)
-	copied := map[string]string{helm.RevisionLabel: "1"}
+	copied := map[string]string{revisionLabel: "1"}
 	for name, c := range map[string]struct {
 		revision Revision
 		want     bool

@@ -1,5 +1,4 @@
-// Package release reads and marks the Secrets in which Helm keeps a release, without Helm.
-// A release that has not changed is therefore judged without a worker.
+// Package release reads and writes the Secrets in which Helm keeps a release, without Helm.
 package release
 
 import (
@@ -10,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -17,25 +17,26 @@ import (
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/kube/parallel"
-	"github.com/eksapply/eksapply/internal/source/render/helm"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
 // Statuses of a revision, in Helm's words.
 const (
-	Deployed     = "deployed"
-	Failed       = "failed"
-	superseded   = "superseded"
-	uninstalling = "uninstalling"
-	uninstalled  = "uninstalled"
+	PendingInstall  = "pending-install"
+	PendingUpgrade  = "pending-upgrade"
+	PendingRollback = "pending-rollback"
+	Deployed        = "deployed"
+	Failed          = "failed"
+	Uninstalled     = "uninstalled"
+	superseded      = "superseded"
+	uninstalling    = "uninstalling"
 )
 
 // Is reports whether ref names a release.
 func Is(ref object.Ref) bool { return ref.GroupKind() == kinds.HelmRelease }
 
-// Named returns the reference to a release.
-func Named(namespace, name string) object.Ref {
-	return object.Ref{APIVersion: kinds.HelmReleaseVersion, Kind: kinds.HelmRelease.Kind, Namespace: namespace, Name: name}
+func secretName(release string, revision int) string {
+	return fmt.Sprintf("%s%s.v%d", marks.RevisionPrefix, release, revision)
 }
 
 // Revision is the metadata of one of a release's Secrets. The zero one does not exist.
@@ -49,7 +50,7 @@ type Revision struct {
 func (r Revision) Address() kube.Address { return kube.Secrets.At(r.secret.Namespace, r.secret.Name) }
 
 // isOurs is false for a revision to which Helm has only copied our labels.
-func (r Revision) isOurs() bool { return r.secret.Labels[helm.RevisionLabel] == strconv.Itoa(r.Number) }
+func (r Revision) isOurs() bool { return r.secret.Labels[revisionLabel] == strconv.Itoa(r.Number) }
 
 // State is a release as the cluster has it.
 type State struct {
@@ -85,7 +86,7 @@ func Read(ctx context.Context, client *kube.Client, refs ...object.Ref) []*State
 func revisionsOf(name string, secrets []*kube.Live) (revisions []Revision) {
 	for _, secret := range secrets {
 		number, _ := strconv.Atoi(secret.Labels["version"])
-		if secret.Name == fmt.Sprintf("%s%s.v%d", marks.RevisionPrefix, name, number) {
+		if secret.Name == secretName(name, number) {
 			revisions = append(revisions, Revision{number, secret.Labels["status"], secret.ObjectMeta})
 		}
 	}
@@ -115,23 +116,54 @@ func (s *State) Revision(number int) Revision {
 	return s.last(func(r Revision) bool { return r.Number == number })
 }
 
-// WithDigest returns the newest revision that eksapply made of this chart and these values.
+// WithDigest returns the newest revision that eksapply made of this chart and these values. It prefers one that has succeeded.
 func (s *State) WithDigest(digest string) Revision {
-	return s.last(func(r Revision) bool { return s.WasDeployed() && r.Digest() == digest })
+	if good := s.last(func(r Revision) bool { return r.Digest() == digest && r.Status != Failed && !r.IsPending() }); good.Number > 0 {
+		return good
+	}
+	return s.last(func(r Revision) bool { return r.Digest() == digest })
+}
+
+// sinceInstall leaves out the history that an uninstall has kept.
+func (s *State) sinceInstall() *State {
+	for i := len(s.Revisions) - 2; i >= 0; i-- {
+		if r := s.Revisions[i]; r.Status == Uninstalled || r.isLeaving() && r.Status != Deployed {
+			return &State{Revisions: s.Revisions[i+1:]}
+		}
+	}
+	return s
 }
 
 // Exists is false too after `helm uninstall --keep-history`.
-func (s *State) Exists() bool { return len(s.Revisions) > 0 && s.Latest().Status != uninstalled }
+func (s *State) Exists() bool { return len(s.Revisions) > 0 && s.Latest().Status != Uninstalled }
 
 // WasDeployed is false for a release whose install has never succeeded.
 func (s *State) WasDeployed() bool {
-	return s.Exists() && s.last(func(r Revision) bool { return r.Status == Deployed || r.Status == superseded }).Number > 0
+	return s.Exists() && s.sinceInstall().last(func(r Revision) bool { return r.Status == Deployed || r.Status == superseded }).Number > 0
 }
 
 // IsIntact reports that the latest revision is deployed, and that no uninstall has begun.
 func (s *State) IsIntact() bool { return s.Latest().Status == Deployed && !s.IsUninstalling() }
 
-// SameAs reports that nothing has written to the latest revision between two readings.
-func (s *State) SameAs(other *State) bool {
-	return s.Latest().secret.UID == other.Latest().secret.UID && s.Latest().secret.ResourceVersion == other.Latest().secret.ResourceVersion
+// AwaitTurn returns the release's state once nothing else is at work on it. keys are the set's.
+func (s *State) AwaitTurn(ctx context.Context, client *kube.Client, keys []string, limit time.Duration) (*State, error) {
+	if !s.Latest().IsAtWork(keys) {
+		return s, s.Err
+	}
+	err := client.Until(ctx, limit, func() ([]kube.Address, error) {
+		fresh := Read(ctx, client, s.Ref)[0]
+		if fresh.Err != nil {
+			return nil, fresh.Err
+		}
+		if s = fresh; !s.Latest().IsAtWork(keys) {
+			return nil, nil
+		}
+		client.Waiting("another Helm operation on " + s.String() + " to end")
+		return []kube.Address{s.Latest().Address()}, nil
+	})
+	if err != nil && kube.Fault(err).Code == 0 {
+		err = object.Unavailable.Errorf("its revision %d is %s, and the helm command or run that began it may still be at work: run again when that has ended; "+
+			"if it is dead, `helm rollback %[3]s -n %[4]s` or `helm uninstall %[3]s -n %[4]s` ends it", s.Latest().Number, s.Latest().Status, s.Name, s.Namespace)
+	}
+	return s, err
 }

@@ -58,6 +58,13 @@ func keepFiles(manifest, live map[string]any) string {
 
 func keepClaims(manifest, live map[string]any) string {
 	const policy = "persistentVolumeClaimRetentionPolicy"
+	whenScaledPath, replicas := fieldset.Path("spec", policy, "whenScaled"), fieldset.Path("spec", "replicas")
+	wanted, isGiven := fieldset.Get(manifest, replicas).(int64)
+	if running, _ := fieldset.Get(live, replicas).(int64); isGiven && wanted < running && fieldset.Get(manifest, whenScaledPath) == "Delete" {
+		fieldset.Put(manifest, whenScaledPath, "Retain", nil)
+		keepRetain(manifest, live, "spec", policy, "whenDeleted")
+		return "the claims of the pods that go, and for that gets the policy whenScaled: Retain until its manifest changes: delete those claims if they are not needed"
+	}
 	whenScaled, whenDeleted := keepRetain(manifest, live, "spec", policy, "whenScaled"), keepRetain(manifest, live, "spec", policy, "whenDeleted")
 	if !whenScaled && !whenDeleted {
 		return ""

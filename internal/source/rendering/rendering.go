@@ -1,0 +1,184 @@
+// Package rendering makes a HelmRelease a source of objects. It decides once what is to become of the
+// release, and takes the objects from the chart or from a revision that Helm has stored. It writes nothing.
+package rendering
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/source/chart"
+	"github.com/eksapply/eksapply/internal/source/render/helm"
+	"github.com/eksapply/eksapply/internal/state/inventory"
+	"github.com/eksapply/eksapply/internal/state/release"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// DefaultTimeout is that of the helm command.
+const DefaultTimeout = 5 * time.Minute
+
+// Source serves the releases of one connection.
+type Source struct {
+	Client  *kube.Client
+	Workers *helm.Workers
+	Charts  *chart.Fetcher
+}
+
+// Request is a HelmRelease, and what is known of it.
+type Request struct {
+	*bundle.Object
+	State *release.State
+	// Pin is set on a way back. It is the zero one if nothing more is known of the state to reach.
+	Pin *inventory.Pin
+	// Resumes means that the latest revision is pending, and this run's own.
+	Resumes bool
+	// CRDs are those that the chart's crds/ had.
+	CRDs []object.Ref
+	// APIVersions are the capabilities that the run adds to the cluster's.
+	APIVersions []string
+}
+
+// Action is what becomes of a release. All but Keep make a Helm revision, and name its hooks' events.
+type Action string
+
+// The actions.
+const (
+	Keep     Action = ""
+	Install  Action = "install"
+	Upgrade  Action = "upgrade"
+	Rollback Action = "rollback"
+)
+
+// Rendering is what a release is to be.
+type Rendering struct {
+	Request
+	Action Action
+	// Digest stands for the chart and the values.
+	Digest   string
+	Resolved chart.ResolvedVersion
+
+	// Record is the revision to store. Keep has none.
+	Record *release.Record
+	// Objects are those of templates/, and then the shared ones: crds/, and a namespace to create.
+	Objects []*bundle.Object
+	// Kinds are those that any of the chart's CRDs define.
+	Kinds map[schema.GroupKind]bundle.Definition
+	// PreHooks and PostHooks are those of the action, in order.
+	PreHooks, PostHooks []*Hook
+	// Previous are the objects that the release may have in the cluster.
+	Previous []object.Ref
+	// From and To are the chart in the release, and in Record.
+	From, To ChartName
+	Warnings []string
+
+	// IsFresh means that the chart was rendered, so that the objects include its crds/.
+	IsFresh bool
+	// AsksCapabilities means that it may come out otherwise with more APIVersions.
+	AsksCapabilities bool
+	// Lookups are the paths that the templates read from the cluster.
+	Lookups []string
+
+	// latest is the release's record, if it exists, and earlier are the others whose objects may be in the cluster.
+	latest  *release.Record
+	earlier []*release.Record
+}
+
+// ChartName is a chart's name and version.
+type ChartName struct{ Name, Version string }
+
+func nameOf(record *release.Record) ChartName {
+	metadata := record.OpenChart().Metadata
+	return ChartName{metadata.Name, metadata.Version}
+}
+
+// Timeout is how long each hook, and the wait, may take.
+func (r Request) Timeout() time.Duration { return cmp.Or(r.Release.Timeout, DefaultTimeout) }
+
+// Resolve decides what becomes of a release. The rendering is never nil: after a failure it has the chart's lookups and kinds.
+func (s *Source) Resolve(ctx context.Context, request Request) (*Rendering, error) {
+	r, err := s.begin(ctx, request)
+	if err == nil {
+		err = s.identify(ctx, r)
+	}
+	if err != nil {
+		return r, err
+	}
+	defer func() { r.latest, r.earlier = nil, nil }() // they may take megabytes
+	switch pinned := s.pinned(ctx, r); {
+	case r.Resumes:
+		return r, r.resume()
+	case r.IsCurrent(), r.State.IsIntact() && pinned.Number == r.State.Latest().Number:
+		return r, s.keep(ctx, r)
+	case pinned.Number > 0:
+		return r, s.copy(ctx, r, pinned)
+	default:
+		return r, s.render(ctx, r)
+	}
+}
+
+// Stored returns the release as its latest revision has it, whatever its manifest says. It needs no chart.
+func (s *Source) Stored(ctx context.Context, request Request) (*Rendering, error) {
+	r, err := s.begin(ctx, request)
+	if err == nil {
+		err = s.identify(ctx, r)
+	}
+	if err == nil && r.latest != nil {
+		err = r.keepLatest()
+	}
+	r.latest, r.earlier = nil, nil
+	return r, err
+}
+
+// Revision returns the rollback to one revision, whatever the manifest says.
+func (s *Source) Revision(ctx context.Context, request Request, to release.Revision) (*Rendering, error) {
+	r, err := s.begin(ctx, request)
+	if err != nil {
+		return r, err
+	}
+	r.Digest = to.Digest()
+	return r, s.copy(ctx, r, to)
+}
+
+// IsCurrent reports that the release is as eksapply last left it, with this chart and these values.
+func (r *Rendering) IsCurrent() bool {
+	return r.State.IsIntact() && r.State.Latest().Digest() == r.Digest
+}
+
+func (s *Source) begin(ctx context.Context, request Request) (*Rendering, error) {
+	r := &Rendering{Request: request}
+	if request.State.Err != nil {
+		return r, request.State.Err
+	}
+	records, err := request.State.InPlay(ctx, s.Client)
+	if len(records) == 0 {
+		return r, err
+	}
+	r.latest = records[0]
+	r.earlier = records[1:]
+	return r, nil
+}
+
+// identify gives a rendering its digest. Only a chart without an exact version takes a request.
+func (s *Source) identify(ctx context.Context, r *Rendering) (err error) {
+	if r.Pin != nil {
+		r.Resolved = chart.ResolvedVersion{Version: r.Pin.Version, Digest: r.Pin.Digest}
+	}
+	if source := sourceOf(r.Release); r.Release.Chart != "" && r.Release.ArchiveDigest == "" && !source.IsExact() && r.Resolved == (chart.ResolvedVersion{}) {
+		r.Resolved, err = s.Charts.Resolve(ctx, source)
+	}
+	sum := sha256.Sum256(fmt.Append(slices.Clip(r.JSON), r.Resolved.Version, r.Resolved.Digest))
+	r.Digest = fmt.Sprintf("%x", sum[:16])
+	return err
+}
+
+// Pinned returns the state that the release has once the rendering is applied.
+func (r *Rendering) Pinned() inventory.Pin {
+	return inventory.Pin{Version: r.Resolved.Version, Digest: r.Resolved.Digest, Revision: r.State.Latest().Number}
+}

@@ -1,0 +1,161 @@
+package rendering
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/state/release"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// This file takes a release's objects from a stored revision. That needs no repository, and keeps what the templates made at random.
+
+// keep renders the chart only if the cluster has lost a CRD or a kind that the stored objects need.
+func (s *Source) keep(ctx context.Context, r *Rendering) error {
+	if err := r.keepLatest(); err != nil {
+		return err
+	}
+	if lost, err := s.lacksCRD(ctx, r); err != nil || !lost && !s.lacksKind(ctx, r) {
+		return err
+	}
+	if r.Pin != nil { // a way back must not fail for want of the chart
+		_ = s.addCRDs(ctx, r)
+		return nil
+	}
+	return s.render(ctx, r)
+}
+
+func (r *Rendering) keepLatest() error {
+	if err := r.readStored(r.latest); err != nil {
+		return err
+	}
+	r.Action, r.Record, r.Previous = Keep, nil, nil
+	for _, o := range r.Objects {
+		o.InForce, r.Previous = true, append(r.Previous, o.Ref)
+	}
+	return nil
+}
+
+func (s *Source) lacksCRD(ctx context.Context, r *Rendering) (bool, error) {
+	addresses := make([]kube.Address, len(r.CRDs))
+	for i, ref := range r.CRDs {
+		addresses[i] = kube.CRDs.At("", ref.Name)
+	}
+	for i, reading := range s.Client.Read(ctx, addresses, kube.OnlyMetadata) {
+		if reading.Err != nil {
+			return false, fmt.Errorf("%s: %w", r.CRDs[i], reading.Err)
+		}
+		if reading.Live == nil || reading.Live.Terminating() {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// lacksKind reports an object whose kind or version the cluster does not serve, and the run does not bring.
+func (s *Source) lacksKind(ctx context.Context, r *Rendering) bool {
+	coming := slices.Concat(r.APIVersions, APIVersionsOf(r.Kinds))
+	wanted := KindsOf(slices.DeleteFunc(slices.Clone(r.Objects), func(o *bundle.Object) bool { return slices.Contains(coming, o.APIVersion+"/"+o.Kind) }))
+	served, err := s.Client.LookupAll(ctx, wanted)
+	return err == nil && len(served) < len(wanted) // the run reports the failure when it looks again
+}
+
+// pinned returns the stored revision that a way back leads to, or the zero one.
+func (s *Source) pinned(ctx context.Context, r *Rendering) release.Revision {
+	if r.Pin == nil {
+		return release.Revision{}
+	}
+	revision := r.State.Revision(r.Pin.Revision)
+	if revision.Number > 0 && (revision.Digest() == r.Digest || revision.Digest() == "" && s.isOfSameSpec(ctx, r, revision)) {
+		return revision
+	}
+	return r.State.WithDigest(r.Digest)
+}
+
+// isOfSameSpec judges a revision that the helm command made, as for CDK's handler.
+func (s *Source) isOfSameSpec(ctx context.Context, r *Rendering, revision release.Revision) bool {
+	record, err := revision.Read(ctx, s.Client)
+	if err != nil { // the chart can still be fetched
+		return false
+	}
+	wanted := ChartName{path.Base(r.Release.Chart), strings.TrimPrefix(r.Release.Version, "v")}
+	stored := nameOf(record)
+	stored.Version = strings.TrimPrefix(stored.Version, "v")
+	return stored == wanted && r.Release.Patches == nil && reflect.DeepEqual(orNil(record.Values()), orNil((&release.Record{Config: r.Release.Values}).Values()))
+}
+
+// copy makes the next revision a copy of an earlier one.
+func (s *Source) copy(ctx context.Context, r *Rendering, of release.Revision) error {
+	record, err := of.Read(ctx, s.Client)
+	if err != nil {
+		return err
+	}
+	record.Info = release.Info{Notes: record.Info.Notes, RollbackRevision: of.Number}
+	if err := errors.Join(r.readStored(record), r.propose(Rollback, record)); err != nil {
+		return err
+	}
+	if lost, _ := s.lacksCRD(ctx, r); lost || s.lacksKind(ctx, r) {
+		_ = s.addCRDs(ctx, r) // without them, the run names the kind that is missing
+	} else if len(r.CRDs) > 0 && r.From != r.To {
+		r.Warnings = append(r.Warnings, r.String()+": it keeps the CRDs of its crds/ as they are, since older ones could erase fields from their objects")
+	}
+	return nil
+}
+
+// resume goes on with the revision that an earlier invocation began.
+func (r *Rendering) resume() error {
+	record := r.latest
+	if err := r.read(record.Manifest); err != nil {
+		return err
+	}
+	info, action := record.Info, Action(strings.TrimPrefix(record.Info.Status, "pending-"))
+	err := r.propose(action, record)
+	record.Info = info
+	return err
+}
+
+func (r *Rendering) readStored(record *release.Record) error {
+	err := r.read(record.Manifest)
+	markGenerated(r.Objects, record)
+	return err
+}
+
+// RefsIn returns the objects of a release's records, each once.
+func RefsIn(of *bundle.Object, records ...*release.Record) (refs []object.Ref, _ error) {
+	seen := map[object.ID]bool{}
+	for _, record := range records {
+		found, err := bundle.Rendered{Text: record.Manifest, Of: of}.Refs()
+		if err != nil {
+			return nil, object.InvalidInput.Errorf("Helm's revision %d cannot be read: %s", record.Version, withoutText(of, err))
+		}
+		for _, ref := range found {
+			if !seen[ref.ID()] {
+				refs, seen[ref.ID()] = append(refs, ref), true
+			}
+		}
+	}
+	return refs, nil
+}
+
+// Refs returns the objects that a release may have in the cluster.
+func Refs(ctx context.Context, client *kube.Client, state *release.State) ([]object.Ref, error) {
+	records, err := state.InPlay(ctx, client)
+	if err != nil || state.Err != nil {
+		return nil, errors.Join(state.Err, err)
+	}
+	return RefsIn(&bundle.Object{Ref: state.Ref}, records...)
+}
+
+// Objects returns those of a stored record.
+func Objects(of *bundle.Object, record *release.Record) ([]*bundle.Object, error) {
+	r := &Rendering{Request: Request{Object: of}}
+	err := r.read(record.Manifest)
+	return r.Objects, err
+}

@@ -1,0 +1,146 @@
+package release
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+const (
+	mostUnpackedBytes = 64 << 20
+	mostStoredBytes   = 1 << 20
+)
+
+// Record is the content of a revision, in the format of Helm 3 and 4.
+type Record struct {
+	Name        string          `json:"name"`
+	Info        Info            `json:"info"`
+	Chart       json.RawMessage `json:"chart,omitempty"`
+	Config      json.RawMessage `json:"config,omitempty"`
+	Manifest    string          `json:"manifest,omitempty"`
+	Hooks       []*Hook         `json:"hooks,omitempty"`
+	Version     int             `json:"version"`
+	Namespace   string          `json:"namespace"`
+	ApplyMethod string          `json:"apply_method,omitempty"`
+}
+
+// Info is how a revision went.
+type Info struct {
+	FirstDeployed    Time   `json:"first_deployed,omitempty"`
+	LastDeployed     Time   `json:"last_deployed,omitempty"`
+	Deleted          Time   `json:"deleted,omitempty"`
+	Description      string `json:"description,omitempty"`
+	Status           string `json:"status,omitempty"`
+	RollbackRevision int    `json:"rollback_revision,omitempty"`
+	Notes            string `json:"notes,omitempty"`
+}
+
+// Time is text, since Helm 3 writes "" for none.
+type Time string
+
+// Now returns the present.
+func Now() Time { return Time(time.Now().UTC().Format(time.RFC3339Nano)) }
+
+// Hook is a manifest that is applied on certain events.
+type Hook struct {
+	Name              string   `json:"name,omitempty"`
+	Kind              string   `json:"kind,omitempty"`
+	Path              string   `json:"path,omitempty"`
+	Manifest          string   `json:"manifest,omitempty"`
+	Events            []string `json:"events,omitempty"`
+	LastRun           HookRun  `json:"last_run"`
+	Weight            int      `json:"weight,omitempty"`
+	DeletePolicies    []string `json:"delete_policies,omitempty"`
+	OutputLogPolicies []string `json:"output_log_policies,omitempty"`
+}
+
+// HookRun is what `helm status` shows of a hook.
+type HookRun struct {
+	StartedAt   Time   `json:"started_at,omitempty"`
+	CompletedAt Time   `json:"completed_at,omitempty"`
+	Phase       string `json:"phase"`
+}
+
+// Chart is what a record keeps of the chart. That excludes its subcharts.
+type Chart struct {
+	Metadata         struct{ Name, Version, AppVersion string }
+	Templates, Files []struct{ Name, Data string }
+	Values           map[string]any
+}
+
+// OpenChart decodes the chart. What is damaged is empty.
+func (r *Record) OpenChart() (chart Chart) {
+	_ = json.Unmarshal(r.Chart, &chart)
+	return chart
+}
+
+// Values returns those that the user gave.
+func (r *Record) Values() (values map[string]any) {
+	_ = json.Unmarshal(r.Config, &values) // there may be none
+	return values
+}
+
+// ErrRemoved is a revision that went between its listing and its reading.
+var ErrRemoved = errors.New("someone has just removed it from the release: run again")
+
+// Read returns the revision's record.
+func (r Revision) Read(ctx context.Context, client *kube.Client) (*Record, error) {
+	secret, err := client.Get(ctx, r.Address())
+	if err != nil {
+		return nil, err
+	}
+	if secret == nil {
+		return nil, object.Unavailable.Errorf("revision %d: %w", r.Number, ErrRemoved)
+	}
+	// Helm's base64 lies inside the Secret's own.
+	var text io.Reader = strings.NewReader(secret.Text("data", "release"))
+	text, err = gzip.NewReader(base64.NewDecoder(base64.StdEncoding, base64.NewDecoder(base64.StdEncoding, text)))
+	record := &Record{}
+	if err != nil || json.NewDecoder(io.LimitReader(text, mostUnpackedBytes)).Decode(record) != nil {
+		return nil, object.InvalidInput.Errorf("Helm's Secret %s is damaged: restore it, or delete it", r.secret.Name)
+	}
+	return record, nil
+}
+
+// data returns the record as a Secret's data. The best compression is slow, and so only for what needs it.
+func (r *Record) data() (data map[string][]byte) {
+	for _, level := range []int{gzip.DefaultCompression, gzip.BestCompression} {
+		var packed bytes.Buffer
+		zipper, _ := gzip.NewWriterLevel(&packed, level) // none of these can fail on JSON and a buffer
+		_ = json.NewEncoder(zipper).Encode(r)
+		_ = zipper.Close()
+		data = map[string][]byte{"release": base64.StdEncoding.AppendEncode(nil, packed.Bytes())}
+		if len(data["release"]) <= mostStoredBytes {
+			break
+		}
+	}
+	return data
+}
+
+// InPlay returns the records whose objects may be in the cluster, newest first: the deployed one, and each that has failed since.
+func (s *State) InPlay(ctx context.Context, client *kube.Client) (records []*Record, _ error) {
+	for _, revision := range slices.Backward(s.Revisions) {
+		if revision.Status == Uninstalled {
+			break
+		}
+		record, err := revision.Read(ctx, client)
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, record)
+		if revision.Status == Deployed {
+			break
+		}
+	}
+	return records, nil
+}
