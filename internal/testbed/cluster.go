@@ -60,7 +60,7 @@ func Main(m *testing.M, c **Cluster, options Options) {
 		os.Exit(1)
 	}
 	*c = cluster
-	code := m.Run()
+	code := cluster.RunTests(m)
 	cluster.Stop()
 	os.Exit(code)
 }

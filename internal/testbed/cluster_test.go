@@ -130,7 +130,7 @@ webhooks:
   - name: hook.example.com
     clientConfig: {`+target+`}
     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
-    rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}]
+    rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], scope: Namespaced, operations: [CREATE]}]
     admissionReviewVersions: [v1]
     sideEffects: None`, ns, port))
 

@@ -44,7 +44,7 @@ func TestAnOperatorAppliesInOneRunWhateverItsOrder(t *testing.T) {
 	bundle := []string{
 		manifest("ValidatingWebhookConfiguration/NS", `webhooks: [{name: guard.example.com, sideEffects: None, admissionReviewVersions: [v1], failurePolicy: Fail,
   namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NS-op}}, clientConfig: {service: {namespace: NS-op, name: operator}},
-  rules: [{operations: [CREATE], apiGroups: ["*"], apiVersions: ["*"], resources: [deployments, secrets, services, widgets]}]}]`),
+  rules: [{operations: [CREATE], scope: Namespaced, apiGroups: ["*"], apiVersions: ["*"], resources: [deployments, secrets, services, widgets]}]}]`),
 		manifest("Widget/first"+in, "spec: {size: 1}"),
 		manifest("Pod/probe"+in, "spec: {serviceAccountName: operator, priorityClassName: NS, containers: [{name: app, image: 'pause:1'}]}"),
 		workload("Deployment/operator"+in, "", "serviceAccountName: operator,", "envFrom: [{secretRef: {name: operator}}],"),

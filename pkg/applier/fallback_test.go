@@ -189,7 +189,7 @@ func TestNothingIsDeletedUnderAFullQuota(t *testing.T) {
 func (s scene) deny(operations, message string) {
 	s.given("security",
 		manifest("ValidatingAdmissionPolicy/NS", "spec: {validations: [{expression: 'false', messageExpression: \""+message+"\"}],",
-			"  matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: ["+operations+"], resources: [configmaps]}]}}"),
+			"  matchConstraints: {resourceRules: [{scope: Namespaced, apiGroups: [''], apiVersions: [v1], operations: ["+operations+"], resources: [configmaps]}]}}"),
 		manifest("ValidatingAdmissionPolicyBinding/NS",
 			"spec: {policyName: NS, validationActions: [Deny], matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NS}}}}"))
 	testbed.Eventually(s, "the policy to take effect", func() bool {

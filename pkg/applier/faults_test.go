@@ -199,7 +199,7 @@ func TestAWebhookThatIsNotUpIsAwaitedAndADenialIsNot(t *testing.T) {
 	s := newScene(t)
 	s.given("helm", manifest("ValidatingWebhookConfiguration/NS", `webhooks: [{name: guard.example.com, sideEffects: None, admissionReviewVersions: [v1],
   namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NS}}, clientConfig: {service: {namespace: NS, name: absent}},
-  rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [services]}]}]`))
+  rules: [{operations: [CREATE], scope: Namespaced, apiGroups: [""], apiVersions: [v1], resources: [services]}]}]`))
 	service := manifest("Service/s", "spec: {clusterIP: None}")
 	testbed.Eventually(s, "the webhook to take effect", func() bool {
 		_, err := s.dry().within(2 * time.Second).try(service)

@@ -64,7 +64,7 @@ func TestARefusalThatTheBundleLiftsStopsNothing(t *testing.T) {
 		webhook = func(resource string) string {
 			return manifest("ValidatingWebhookConfiguration/NS", "webhooks: [{name: guard.example.com, sideEffects: None, admissionReviewVersions: [v1],",
 				"  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NS}}, clientConfig: {service: {namespace: NS, name: absent}},",
-				"  rules: [{operations: [CREATE], apiGroups: [''], apiVersions: [v1], resources: ["+resource+"]}]}]")
+				"  rules: [{operations: [CREATE], scope: Namespaced, apiGroups: [''], apiVersions: [v1], resources: ["+resource+"]}]}]")
 		}
 		enforcing = func(level string) string {
 			return manifest("Namespace/NS-pods, labels: {pod-security.kubernetes.io/enforce: " + level + "}")

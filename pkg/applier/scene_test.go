@@ -38,6 +38,9 @@ type scene struct {
 	references map[string]string
 	options    applier.ApplyOptions
 	connect    applier.Options
+	// stack is shared by a scene's copies.
+	stack    *stack
+	property string
 	// limit is the deadline of one run.
 	limit time.Duration
 	// expiry, once closed, ends a run as its deadline would.
@@ -52,7 +55,7 @@ func newScene(t *testing.T) scene {
 // newLoneScene is for a test that would disturb others.
 func newLoneScene(t *testing.T) scene {
 	ns, proxy := cluster.Namespace(t), cluster.Proxy(t)
-	return scene{T: t, ns: ns, proxy: proxy, config: proxy.Config(), set: ns, limit: 3 * time.Minute}
+	return scene{T: t, ns: ns, proxy: proxy, config: proxy.Config(), set: ns, stack: newStack(), limit: 3 * time.Minute}
 }
 
 func (s scene) inSet(name string) scene { s.set = s.ns + "-" + name; return s }
@@ -124,7 +127,7 @@ func (s scene) run(work func(context.Context, *applier.Cluster) (*object.Report,
 func (s scene) try(manifests ...string) (*object.Report, error) {
 	plan := s.plan(manifests...)
 	return s.run(func(ctx context.Context, c *applier.Cluster) (*object.Report, error) {
-		return c.Apply(ctx, plan, s.options)
+		return c.Apply(ctx, plan, s.optionsFor(manifests))
 	})
 }
 
@@ -149,6 +152,7 @@ func (s scene) validate(manifests ...string) (*object.Report, error) {
 }
 
 func (s scene) delete(options applier.DeleteOptions) (*object.Report, error) {
+	s.stack.forget(stackRequest{s.set, options.RequestID})
 	return s.run(func(ctx context.Context, c *applier.Cluster) (*object.Report, error) {
 		return c.Delete(ctx, applier.Set{Name: s.set, Namespace: s.ns}, options)
 	})

@@ -33,7 +33,9 @@ var (
 	account *testbed.AWS
 )
 
-func TestMain(m *testing.M) {
+func TestMain(m *testing.M) { os.Exit(runTests(m)) }
+
+func runTests(m *testing.M) int {
 	var err error
 	if cluster, err = testbed.Start(context.Background(), testbed.Options{Nodes: true}); err != nil {
 		panic(err)
@@ -47,7 +49,7 @@ func TestMain(m *testing.M) {
 		name, value, _ := strings.Cut(variable, "=")
 		os.Setenv(name, value)
 	}
-	m.Run()
+	return cluster.RunTests(m)
 }
 
 // event is a JSON object: an event, its properties or a result.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log"
+	"os"
 	"strings"
 	"testing"
 
@@ -20,7 +21,9 @@ var (
 	account *testbed.AWS
 )
 
-func TestMain(m *testing.M) {
+func TestMain(m *testing.M) { os.Exit(runTests(m)) }
+
+func runTests(m *testing.M) int {
 	dir, remove, err := testbed.TempDir()
 	if err != nil {
 		log.Fatal(err)
@@ -39,7 +42,7 @@ func TestMain(m *testing.M) {
 	}
 	defer account.Close()
 	account.AddCluster(testbed.Region, "main", cluster.Config())
-	m.Run()
+	return cluster.RunTests(m)
 }
 
 func contains(t *testing.T, text string, phrases ...string) {

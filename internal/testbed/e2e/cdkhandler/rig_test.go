@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"strings"
 	"testing"
 
@@ -26,7 +27,9 @@ var (
 	charts   *testbed.ChartRepository
 )
 
-func TestMain(m *testing.M) {
+func TestMain(m *testing.M) { os.Exit(runTests(m)) }
+
+func runTests(m *testing.M) int {
 	dir, remove, err := testbed.TempDir()
 	testbed.ExitOn(err)
 	defer remove()
@@ -50,7 +53,7 @@ func TestMain(m *testing.M) {
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: kubectl},
  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}, subjects: [{kind: User, name: "`+role+`"}]}`)
 	cluster.Resource(testbed.Standalone{}, "example.com/v1", "Rule", "")
-	m.Run()
+	return cluster.RunTests(m)
 }
 
 type properties = map[string]any
