@@ -34,6 +34,8 @@ type chartMetadata struct {
 	Version    string `json:"version"`
 }
 
+func (m chartMetadata) archive() string { return fmt.Sprintf("charts/%s-%s.tgz", m.Name, m.Version) }
+
 func (c Chart) metadata() (about chartMetadata) {
 	must(yaml.Unmarshal([]byte(c["Chart.yaml"]), &about))
 	return about
@@ -101,8 +103,7 @@ func NewChartRepository(options ChartServerOptions) *ChartRepository {
 
 // Add publishes a chart under a relative URL, and returns its whole one.
 func (r *ChartRepository) Add(chart Chart) string {
-	about := chart.metadata()
-	name := fmt.Sprintf("charts/%s-%s.tgz", about.Name, about.Version)
+	name := chart.metadata().archive()
 	address := r.Put(name, chart.Tgz())
 	r.List(chart, name)
 	return address
@@ -115,6 +116,20 @@ func (r *ChartRepository) List(chart Chart, address string) {
 	about := chart.metadata()
 	others := slices.DeleteFunc(r.entries[about.Name], func(e indexEntry) bool { return e.Version == about.Version })
 	r.entries[about.Name] = append(others, indexEntry{about, fmt.Sprintf("%x", sha256.Sum256(chart.Tgz())), []string{address}})
+	r.writeIndex()
+}
+
+// Remove takes a chart that Add published out of the index, and its archive away.
+func (r *ChartRepository) Remove(chart Chart) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	about := chart.metadata()
+	r.entries[about.Name] = slices.DeleteFunc(r.entries[about.Name], func(e indexEntry) bool { return e.Version == about.Version })
+	delete(r.files, about.archive())
+	r.writeIndex()
+}
+
+func (r *ChartRepository) writeIndex() {
 	index, err := yaml.Marshal(map[string]any{"apiVersion": "v1", "entries": r.entries})
 	must(err)
 	r.files["index.yaml"] = index

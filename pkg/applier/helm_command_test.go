@@ -18,7 +18,12 @@ import (
 // commandScene has a helm command, and a chart whose pods restart with every rendering.
 type commandScene struct {
 	scene
-	program, repository, archive string
+	program, archive string
+	charts           *testbed.ChartRepository
+}
+
+func newCommandScene(t *testing.T, program string) commandScene {
+	return commandScene{scene: newHelmScene(t), program: program, charts: testbed.StartChartRepository(t, testbed.ChartServerOptions{})}
 }
 
 func withEachHelm(t *testing.T, test func(commandScene)) {
@@ -30,19 +35,15 @@ func withEachHelm(t *testing.T, test func(commandScene)) {
 				"values.yaml": "size: 1", "templates/server.yaml": restless, "charts/sub/Chart.yaml": "{apiVersion: v2, name: sub, version: 1.0.0}",
 				"charts/sub/templates/dice.yaml": dice, "templates/greeting.yaml": greeting + "\n{{ if .Values.extra }}\nbinaryData: {extra: eA==}\n{{ end }}",
 			})
-			repository := testbed.StartChartRepository(t, testbed.ChartServerOptions{})
-			repository.Add(web)
-			s := commandScene{newHelmScene(t), program, repository.URL, filepath.Join(t.TempDir(), "web.tgz")}
-			if err := os.WriteFile(s.archive, web.Tgz(), 0o600); err != nil {
-				t.Fatal(err)
-			}
+			s := newCommandScene(t, program)
+			s.archive = s.pack(web)
 			test(s)
 		})
 	}
 }
 
 func (s commandScene) web(values string) string {
-	return helmRelease("web", "chart: web, version: 1.0.0, repository: '"+s.repository+"', values: {"+values+"}")
+	return helmRelease("web", "chart: web, version: 1.0.0, repository: '"+s.charts.URL+"', values: {"+values+"}")
 }
 
 func (s commandScene) command(arguments ...string) *exec.Cmd {
@@ -129,4 +130,26 @@ func TestHelmCommandAtWorkIsWaitedFor(t *testing.T) {
 		s.wantHistory("web", "superseded", "superseded", "deployed")
 		s.wantField("ConfigMap/greeting", ".data.text", "hello")
 	})
+}
+
+// pack writes a chart's archive, publishes it in place of the same version, and returns its path.
+func (s commandScene) pack(chart testbed.Chart) string {
+	path := filepath.Join(s.TempDir(), "chart.tgz")
+	s.must(nil, os.WriteFile(path, chart.Tgz(), 0o600))
+	s.charts.Add(chart)
+	return path
+}
+
+func TestHelmCommandsListItemWithoutItsKeyIsCorrected(t *testing.T) {
+	s := newCommandScene(t, "helm3")
+	pulling := func(version, secrets string) testbed.Chart {
+		return testbed.NewChart("web", version, map[string]string{"templates/all.yaml": workload("Deployment/server", "", "imagePullSecrets: "+secrets+",", "")})
+	}
+	s.helm("install", "web", s.pack(pulling("1.0.0", "[{}]")))
+	defer s.keepsUID("Deployment/server")()
+	s.adopting().apply(fromRepository(s.charts, "version: 1.0.0,")...)
+	s.charts.Add(pulling("2.0.0", "[{name: registry}]"))
+	s.apply(fromRepository(s.charts, "version: 2.0.0,")...)
+	s.wantField("Deployment/server", "..imagePullSecrets", `[{"name":"registry"}]`)
+	s.wantDrift()
 }

@@ -1,8 +1,12 @@
 package applier_test
 
 import (
+	"compress/gzip"
 	"context"
+	"encoding/base64"
+	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -55,6 +59,24 @@ var (
 	server = workload("Deployment/server", "", "", "")
 )
 
+// generated writes a Secret whose password is made once and then looked up, as a database's chart does. data has keys to add.
+func generated(name, data string) string {
+	return manifest("Secret/"+name, `data: {`+data+` password: '{{ dig "data" "password" (randAlpha 12 | b64enc) (lookup "v1" "Secret" .Release.Namespace "`+name+`") }}'}`)
+}
+
+// bundlings are the two ways to put objects into a bundle.
+var bundlings = map[string]func(objects ...string) []string{
+	"manifests": func(objects ...string) []string { return objects },
+	"a chart":   func(objects ...string) []string { return released("web", "", objects...) },
+}
+
+func eachBundling(t *testing.T, test func(s scene, bundle func(...string) []string)) {
+	t.Parallel()
+	for name, bundle := range bundlings {
+		t.Run(name, func(t *testing.T) { test(newHelmScene(t), bundle) })
+	}
+}
+
 func stuckWorkload(name string) string {
 	return strings.Replace(workload("Deployment/"+name, "", "", ""), "metadata: {labels: {", "metadata: {labels: {testbed/stuck: image-pull, ", 1)
 }
@@ -75,6 +97,17 @@ func (s scene) wantHistory(name string, want ...string) {
 
 func revision(name string, number int) string {
 	return fmt.Sprintf("Secret/sh.helm.release.v1.%s.v%d", name, number)
+}
+
+// stored returns the release that one of Helm's revisions holds.
+func (s scene) stored(name string, number int) map[string]any {
+	s.Helper()
+	decode := func(text io.Reader) io.Reader { return base64.NewDecoder(base64.StdEncoding, text) }
+	text, err := gzip.NewReader(decode(decode(strings.NewReader(s.field(revision(name, number), ".data.release")))))
+	s.must(nil, err)
+	var release map[string]any
+	s.must(nil, json.NewDecoder(text).Decode(&release))
+	return release
 }
 
 func (s scene) wantNothingWritten() {

@@ -196,6 +196,7 @@ var apiVersions = map[string]string{
 	"ClusterRole": "rbac.authorization.k8s.io/v1", "ClusterRoleBinding": "rbac.authorization.k8s.io/v1",
 	"CustomResourceDefinition": "apiextensions.k8s.io/v1", "Widget": "NS.example.com/v1", "Certificate": "cert-manager.io/v1",
 	"ValidatingWebhookConfiguration":   "admissionregistration.k8s.io/v1",
+	"MutatingWebhookConfiguration":     "admissionregistration.k8s.io/v1",
 	"ValidatingAdmissionPolicy":        "admissionregistration.k8s.io/v1",
 	"ValidatingAdmissionPolicyBinding": "admissionregistration.k8s.io/v1",
 }
