@@ -58,9 +58,7 @@ linters:
           files: ["**/internal/engine/**"]
           allow:
             - github.com/eksapply/eksapply/internal/source/bundle$
-            - github.com/eksapply/eksapply/internal/source/chart$
-            - github.com/eksapply/eksapply/internal/source/render/helm$
-            - github.com/eksapply/eksapply/internal/source/revision$
+            - github.com/eksapply/eksapply/internal/source/rendering$
           deny:
             - {pkg: github.com/eksapply/eksapply/internal/source, desc: the engine does not know where objects come from}
         shipped:

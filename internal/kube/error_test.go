@@ -97,7 +97,7 @@ func TestWithoutOddKey(t *testing.T) {
 		"password=a":                    "***",
 		`env[name="KEY:a"].value`:       "env[***]",
 	} {
-		if got := withoutOddKey(path); got != want {
+		if got := WithoutOddKey(path); got != want {
 			t.Errorf("%s: got %s, want %s", path, got, want)
 		}
 	}

@@ -30,7 +30,7 @@ func TestHelmBadInputIsFoundBeforeTheFirstWrite(t *testing.T) {
 		"a template":        {released("web", "", `{{ required "give a host" .Values.host }}`), "give a host"},
 		"no YAML":           {released("web", "", "a: b: c"), "templates/all.yaml"},
 		"an unknown kind":   {released("web", "", manifest("Widget/w")), "does not serve Widget"},
-		"a misspelt field":  {released("web", "", workload("Deployment/server", "replica: 2,", "", "")), "spec.replica"},
+		"a wrong type":      {released("web", "", workload("Deployment/server", "replicas: two,", "", "")), "spec.replicas"},
 		"endless memory":    {released("web", "", `{{ repeat 2000000000 "x" | len }}`), "MiB to render"},
 		"a huge output":     {released("web", "", `{{ repeat 34000000 "#" }}`), "limit of 32 MiB"},
 		"a huge release":    {released("web", "", `# {{ randBytes 1000000 }}`+"\n"+greeting), "at most 1 MiB"},
@@ -105,6 +105,7 @@ func (s scene) interrupt(dies bool, bundle []string) {
 	s.expiry = expiry
 	s.proxy.Intercept(func(r testbed.Request) testbed.Fault {
 		if r.IsWrite() && strings.HasSuffix(r.Path, "/greeting") && !r.Query.Has("dryRun") {
+			s.awaitField("ConfigMap/dice", ".kind", "ConfigMap") // which is written at the same time
 			expire()
 			return testbed.Fault{Hang: true}
 		}

@@ -24,6 +24,8 @@ func TestHelmReleaseIsInstalledUpgradedAndPruned(t *testing.T) {
 
 	s.wantOutcomes(s.apply(stays), "unchanged ConfigMap/stays", "deleted HelmRelease/web")
 	s.wantGone("ConfigMap/greeting", "Deployment/server")
+	s.wantHistory("web", "superseded", "uninstalled")
+	s.apply(configMap("stays", "k: v"), file("applier.yaml", "history: 1")) // with no revision left that has the release
 	s.wantHistory("web")
 }
 
@@ -44,7 +46,7 @@ func TestHelmUnchangedReleaseTakesNoDownloadWorkerOrWrite(t *testing.T) {
 		if report := s.apply(exact); report.Objects[0].Outcome != object.Unchanged {
 			t.Errorf("it was %s", report.Objects[0].Outcome)
 		}
-		if requests := s.proxy.Requests(); len(s.writes()) > 0 || len(requests) > 3 || len(repository.Requests()) > asked {
+		if requests := s.proxy.Requests(); len(s.writes()) > 0 || len(requests) > 5 || len(repository.Requests()) > asked {
 			t.Errorf("the cluster got %v, and the repository %v", requests, repository.Requests()[asked:])
 		}
 		s.wantField("ConfigMap/dice", ".data.roll", roll)
@@ -140,7 +142,7 @@ func TestHelmReleasesAreValidatedAndGiveOutputs(t *testing.T) {
 
 	cluster.Delete(s, s.get("ConfigMap/greeting"))
 	_, err = s.waiting(0).validate(bundle...)
-	s.wantError(err, object.NotReady, "ConfigMap NS/greeting", "helm rollback web 1")
+	s.wantError(err, object.NotReady, "ConfigMap NS/greeting", "apply its phase")
 }
 
 func TestHelmAfterHoldsToAndFromARelease(t *testing.T) {

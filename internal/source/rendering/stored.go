@@ -1,6 +1,7 @@
 package rendering
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -103,7 +104,7 @@ func (s *Source) copy(ctx context.Context, r *Rendering, of release.Revision) er
 	}
 	if lost, _ := s.lacksCRD(ctx, r); lost || s.lacksKind(ctx, r) {
 		_ = s.addCRDs(ctx, r) // without them, the run names the kind that is missing
-	} else if len(r.CRDs) > 0 && r.From != r.To {
+	} else if len(r.CRDs) > 0 && r.latest != nil && !bytes.Equal(record.Chart, r.latest.Chart) {
 		r.Warnings = append(r.Warnings, r.String()+": it keeps the CRDs of its crds/ as they are, since older ones could erase fields from their objects")
 	}
 	return nil

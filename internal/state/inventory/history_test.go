@@ -25,7 +25,7 @@ func (s *Stored) play(run string, kept int) {
 			s.History.Reserve(open, []byte(plan))
 			open.Written = true
 		}
-		s.History.CloseRevision(a.Phase, map[bool]Ending{false: Succeeded, true: Failed}[fails], map[object.Outcome]int{})
+		s.History.CloseRevision(a.Phase, map[bool]Ending{false: Succeeded, true: Failed}[fails], false, map[object.Outcome]int{})
 	}
 }
 

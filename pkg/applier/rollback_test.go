@@ -213,21 +213,14 @@ func TestHelmGoingBackKeepsWhatTheDataDependsOn(t *testing.T) {
 	byRevision := func(s scene, _ []string) *object.Report { return s.must(s.rollBack(1)) }
 	byStack := func(s scene, old []string) *object.Report { return s.request("3").apply(old...) }
 	for way, w := range map[string]struct {
-		bundle   func(string) []string
-		goBack   func(scene, []string) *object.Report
-		onlyCRDs bool
+		bundle func(string) []string
+		goBack func(scene, []string) *object.Report
 	}{
 		"a rollback of a manifest":      {bundle: plain, goBack: byRevision},
 		"a rollback of a chart":         {bundle: inChart, goBack: byRevision},
 		"a stack's rollback of a chart": {bundle: inChart, goBack: byStack},
-		"a stack's rollback of crds": {
-			bundle: func(crd string) []string { return released("web", "", dice, file("crds/widgets.yaml", crd)) }, goBack: byStack, onlyCRDs: true,
-		},
 	} {
 		for name, a := range advances {
-			if w.onlyCRDs && a.name != widgetsCRD {
-				continue
-			}
 			t.Run(way+" over "+name, func(t *testing.T) {
 				s := newHelmScene(t)
 				s.request("1").apply(w.bundle(a.old(s))...)
@@ -246,6 +239,16 @@ func TestHelmGoingBackKeepsWhatTheDataDependsOn(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestHelmARollbackLeavesTheCRDsOfCrdsAndSaysSo(t *testing.T) {
+	s, advance := newHelmScene(t), advances["a CRD's new stored version"]
+	withCRD := func(crd string) []string { return released("web", "", dice, file("crds/widgets.yaml", crd)) }
+	s.request("1").apply(withCRD(advance.old(s))...)
+	s.request("2").apply(withCRD(advance.new(s))...)
+	s.wantText(strings.Join(s.request("3").apply(withCRD(advance.old(s))...).Warnings, "\n"), "it keeps the CRDs")
+	advance.check(s)
+	s.wantDrift()
 }
 
 func TestHelmAnAtomicReleaseGoesBackOverAGrownClaim(t *testing.T) {
@@ -326,7 +329,9 @@ func TestHelmAStacksRollbackLeavesWhatCannotBeChangedBack(t *testing.T) {
 			s.deleteAndAwait(name)
 			s.request("2").apply(released("web", "", version(2), manifests[1])...)
 			defer s.keepsUID(name)()
-			s.wantText(strings.Join(s.request("3").apply(old...).Warnings, "\n"), "cannot go back", "immutable")
+			if warnings := s.request("3").apply(old...).Warnings; name != "Job/migrate" { // which no rollback tries to start
+				s.wantText(strings.Join(warnings, "\n"), "cannot go back", "immutable")
+			}
 			s.wantField("ConfigMap/a", ".data.k", "v1")
 		})
 	}
