@@ -77,6 +77,12 @@ func (c *Cluster) Resource(t T, apiVersion, kind, namespace string) dynamic.Reso
 	return client
 }
 
+// Serves reports whether a kind is served or ever was, without waiting for it.
+func (c *Cluster) Serves(apiVersion, kind string) bool {
+	_, found := c.lookUp(schema.FromAPIVersionAndKind(apiVersion, kind))
+	return found
+}
+
 func (c *Cluster) lookUp(gvk schema.GroupVersionKind) (metav1.APIResource, bool) {
 	if known, ok := c.resources.Load(gvk); ok {
 		return known.(metav1.APIResource), true

@@ -15,12 +15,16 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-func TestCreatesUpdatesAndMarks(t *testing.T) {
+func TestWhatASetCreatesIsMarkedAsItsOwn(t *testing.T) {
 	s := newScene(t)
-	s.wantOutcomes(s.apply(configMap("a", "k: '1', gone: x"), configMap("b", "k: '1'")), "created ConfigMap/a", "created ConfigMap/b")
+	s.apply(configMap("a", "k: v"))
 	s.wantField("ConfigMap/a", `.metadata.annotations.eksapply\.io/origin`, "created")
 	s.wantField("ConfigMap/a", ".metadata.managedFields[*].manager", "eksapply")
+}
 
+func TestCreatesAndUpdates(t *testing.T) {
+	s := newScene(t)
+	s.wantOutcomes(s.apply(configMap("a", "k: '1', gone: x"), configMap("b", "k: '1'")), "created ConfigMap/a", "created ConfigMap/b")
 	s.wantOutcomes(s.apply(configMap("a", "k: '2'"), configMap("b", "k: '1'")), "updated ConfigMap/a", "unchanged ConfigMap/b")
 	s.wantField("ConfigMap/a", ".data", `{"k":"2"}`)
 }
@@ -74,7 +78,7 @@ func TestAnOperatorAppliesInOneRunWhateverItsOrder(t *testing.T) {
 		}
 	}
 	testbed.Eventually(s, "the webhook to block what came before it", func() bool {
-		_, err := s.inSet("late").dry().within(2 * time.Second).try(manifest("Secret/late" + in))
+		_, err := s.asManifests().inSet("late").dry().within(2 * time.Second).try(manifest("Secret/late" + in))
 		return err != nil && strings.Contains(err.Error(), "failed calling webhook")
 	})
 }

@@ -84,6 +84,8 @@ func TestImmutableChanges(t *testing.T) {
 		return manifest("Service/s"+annotated(annotations), "spec: {"+spec+" ports: [{port: 80}]}")
 	}
 	const generated = "eksapply.io/generate-keys: password,"
+	// A node port is the whole cluster's, so each run of this test has its own.
+	ports := map[bool]string{false: "ports: [{port: 80, nodePort: 30123}]", true: "ports: [{port: 80, nodePort: 30124}]"}[isInAChart(t)]
 
 	for name, c := range map[string]struct {
 		before, after string
@@ -108,8 +110,8 @@ func TestImmutableChanges(t *testing.T) {
 		"an invalid successor":    {before: frozen("k: a"), after: frozen("'not a key': b"), want: object.Failed, says: []string{"not a key"}},
 		"a plainly invalid class": {before: class("a"), after: class("b") + "\nreclaimPolicy: Never", want: object.Failed, says: []string{"reclaimPolicy"}},
 		"a fixed nodePort": {
-			before: manifest("Service/s", "spec: {type: LoadBalancer, loadBalancerClass: a.io/a, ports: [{port: 80, nodePort: 30123}]}"),
-			after:  manifest("Service/s"+annotated(mayRecreate), "spec: {type: LoadBalancer, loadBalancerClass: a.io/b, ports: [{port: 80, nodePort: 30123}]}"),
+			before: manifest("Service/s", "spec: {type: LoadBalancer, loadBalancerClass: a.io/a, "+ports+"}"),
+			after:  manifest("Service/s"+annotated(mayRecreate), "spec: {type: LoadBalancer, loadBalancerClass: a.io/b, "+ports+"}"),
 			want:   object.Failed, says: []string{"nothing was deleted", "already allocated"},
 		},
 	} {
@@ -193,7 +195,7 @@ func (s scene) deny(operations, message string) {
 		manifest("ValidatingAdmissionPolicyBinding/NS",
 			"spec: {policyName: NS, validationActions: [Deny], matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NS}}}}"))
 	testbed.Eventually(s, "the policy to take effect", func() bool {
-		_, err := s.dry().try(configMap("kube-root-ca.crt", "probe: x"))
+		_, err := s.asManifests().dry().try(configMap("kube-root-ca.crt", "probe: x"))
 		return err != nil
 	})
 }

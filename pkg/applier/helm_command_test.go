@@ -53,7 +53,7 @@ func (s commandScene) command(arguments ...string) *exec.Cmd {
 		s.Fatal(err)
 	}
 	command := exec.CommandContext(s.Context(), path, append(arguments, "--namespace", s.ns)...)
-	command.Env = []string{"HOME=" + s.TempDir(), "KUBECONFIG=" + cluster.Kubeconfig(s, cluster.Config())}
+	command.Env = []string{"HOME=" + s.TempDir(), "KUBECONFIG=" + cluster.Kubeconfig(s, s.config)}
 	return command
 }
 

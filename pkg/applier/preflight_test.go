@@ -28,10 +28,10 @@ func TestARefusedUpdateChangesNothingAndNamesEveryFault(t *testing.T) {
 	report, err := s.try(
 		file("applier.yaml", "legacy: [{apiVersion: v1, kind: ConfigMap, namespace: NS, name: legacy}]"),
 		configMap("early", "k: b"), configMap("new", ""),
-		workload("Deployment/d", "replica: 1,", "", ""),
+		workload("Deployment/d", "replicas: 0, minReadySeconds: -1,", "", ""),
 		workload("Deployment/new", "replicas: -1,", "", ""),
 		manifest("Service/s", "spec: {clusterIP: None, ports: [{port: 80}]}"))
-	s.wantError(err, object.InvalidInput, "Deployment NS/d", "spec.replica", "Deployment NS/new", "spec.replicas", "Service NS/s", "eksapply.io/recreate", "nothing was changed")
+	s.wantError(err, object.InvalidInput, "Deployment NS/d", "spec.minReadySeconds", "Deployment NS/new", "spec.replicas", "Service NS/s", "eksapply.io/recreate", "nothing was changed")
 	s.wantOnlyDryRuns()
 	if failed := object.Having(report.Objects, object.Failed); len(failed) != 3 {
 		t.Errorf("failed: %v", failed)

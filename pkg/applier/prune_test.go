@@ -29,6 +29,14 @@ func (s scene) deletions() string {
 	return strings.Join(names, " ")
 }
 
+func (s scene) firstRemoval(report *object.Report) object.Entry {
+	s.Helper()
+	if len(report.Removals) == 0 {
+		s.Fatal("nothing was up for deletion")
+	}
+	return report.Removals[0]
+}
+
 func (s scene) hold(name string) (release func()) {
 	s.patch("controller", name, `{"metadata": {"finalizers": ["example.com/hold"]}}`)
 	return func() { s.patch("controller", name, `{"metadata": {"finalizers": null}}`) }
@@ -115,7 +123,7 @@ func TestWhatIsKeptAndWhy(t *testing.T) {
 			if c.meddle != nil {
 				c.meddle(s)
 			}
-			removal := s.apply(other).Removals[0]
+			removal := s.firstRemoval(s.apply(other))
 			if c.reason == "" {
 				s.wantGone(name)
 			} else if s.wantField(name, ".metadata.deletionTimestamp", ""); removal.Outcome != object.Kept {
@@ -154,7 +162,8 @@ func TestNothingIsPrunedUntilARunCanBeTrusted(t *testing.T) {
 			s.apply(stays, configMap("leaves", ""))
 			s.spoil(always, status(403, "no"), func(r testbed.Request) bool { return writesTo("secrets/refused")(r) && !isDryRun(r) })
 			report, _ := s.waiting(time.Minute).try(stays, configMap("made-halfway", ""), c.trouble)
-			s.wantText(string(report.Removals[0].Outcome)+report.Removals[0].Cause, "kept", c.reason)
+			removal := s.firstRemoval(report)
+			s.wantText(string(removal.Outcome)+removal.Cause, "kept", c.reason)
 			s.get("ConfigMap/leaves")
 			s.get("ConfigMap/made-halfway")
 

@@ -26,9 +26,17 @@ func apps(count int, image string) (bundle []string) {
 
 func (s scene) wantNoWrites(mostRequests int) {
 	s.Helper()
+	if s.wrapping != nil {
+		mostRequests += 4 // for Helm's record, and what a chart may ask of the cluster
+	}
 	if requests := s.proxy.Requests(); len(s.writes()) > 0 || len(requests) > mostRequests {
 		s.Errorf("want no write and at most %d requests, got %d: %v", mostRequests, len(requests), requests)
 	}
+}
+
+// writesARecord is true of the set's record, its revisions and Helm's.
+func writesARecord(r testbed.Request) bool {
+	return writesTo("secrets/eksapply.")(r) || writesTo("secrets")(r) && strings.Contains(r.Path+string(r.Body), "sh.helm.release.")
 }
 
 func TestAnUnchangedRunWritesNothingAndANewTagOnlyItsWorkloads(t *testing.T) {
@@ -44,7 +52,7 @@ func TestAnUnchangedRunWritesNothingAndANewTagOnlyItsWorkloads(t *testing.T) {
 
 	s.proxy.Reset()
 	s.apply(append(apps(8, "pause:2"), bundle[len(bundle)-3:]...)...)
-	if all, workloads := len(s.writes()), s.count(writesTo("deployments")); workloads != 16 || s.count(isDryRun) != 8 || all != workloads+s.count(writesTo("secrets/eksapply.")) {
+	if all, workloads := len(s.writes()), s.count(writesTo("deployments")); workloads != 16 || s.count(isDryRun) != 8 || all != workloads+s.count(writesARecord) {
 		t.Errorf("want a dry run and a write for eight Deployments, and the record, got %v", s.writes())
 	}
 }

@@ -29,8 +29,10 @@ func (s scene) secretSource(context.Context, map[string]string) (map[string]stri
 
 // rollBack goes to a revision or, with 0, to the last good one.
 func (s scene) rollBack(to int) (*object.Report, error) {
-	return s.run(func(ctx context.Context, c *applier.Cluster) (*object.Report, error) {
-		return c.Rollback(ctx, s.ownSet(), applier.RollbackOptions{Revision: to, DryRun: s.options.DryRun, Wait: s.options.Wait, Secrets: s.secretSource})
+	return s.unwrapped(nil, func() (*object.Report, error) {
+		return s.run(func(ctx context.Context, c *applier.Cluster) (*object.Report, error) {
+			return c.Rollback(ctx, s.ownSet(), applier.RollbackOptions{Revision: to, DryRun: s.options.DryRun, Wait: s.options.Wait, Secrets: s.secretSource})
+		})
 	})
 }
 
@@ -312,8 +314,8 @@ func TestRollbackOnFailureGoesBackAndStillFails(t *testing.T) {
 	s.wantRevisions("1 failed", "2 succeeded", "3 failed", "4 succeeded, back to 2")
 
 	s.proxy.Reset()
-	_, err = s.try(version(4), manifest("ConfigMap/misspelt", "dato: {}"))
-	s.wantError(err, object.InvalidInput, "dato")
+	_, err = s.try(version(4), configMap("invalid", "'not a key': v"))
+	s.wantError(err, object.InvalidInput, "not a key")
 	s.wantNothingWritten()
 	_, err = s.unnamed().try(version(4))
 	s.wantError(err, object.InvalidInput, "give the set a name")

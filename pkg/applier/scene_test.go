@@ -41,6 +41,8 @@ type scene struct {
 	// stack is shared by a scene's copies.
 	stack    *stack
 	property string
+	// wrapping is set where a scenario runs in a chart.
+	wrapping *wrapping
 	// limit is the deadline of one run.
 	limit time.Duration
 	// expiry, once closed, ends a run as its deadline would.
@@ -54,8 +56,13 @@ func newScene(t *testing.T) scene {
 
 // newLoneScene is for a test that would disturb others.
 func newLoneScene(t *testing.T) scene {
-	ns, proxy := cluster.Namespace(t), cluster.Proxy(t)
-	return scene{T: t, ns: ns, proxy: proxy, config: proxy.Config(), set: ns, stack: newStack(), limit: 3 * time.Minute}
+	s := scene{T: t, stack: newStack(), limit: 3 * time.Minute}
+	if isInAChart(t) {
+		s.wrapping, s.connect.HelmWorker = &wrapping{}, cluster.HelmWorker(t)
+	}
+	s.ns, s.proxy = cluster.Namespace(t), cluster.Proxy(t)
+	s.set, s.config = s.ns, s.proxy.Config()
+	return s
 }
 
 func (s scene) inSet(name string) scene { s.set = s.ns + "-" + name; return s }
@@ -74,9 +81,8 @@ var namespaceWord = regexp.MustCompile(`\bNS\b`)
 
 func (s scene) here(text string) string { return namespaceWord.ReplaceAllLiteralString(text, s.ns) }
 
-// plan takes manifests for main.yaml. One that starts with the line "# FILE name" is a file of its own.
-func (s scene) plan(manifests ...string) *applier.Plan {
-	s.Helper()
+// files takes manifests for main.yaml. One that starts with the line "# FILE name" is a file of its own.
+func (s scene) files(manifests []string) fstest.MapFS {
 	files := fstest.MapFS{}
 	for _, text := range manifests {
 		name := "main.yaml"
@@ -89,6 +95,15 @@ func (s scene) plan(manifests ...string) *applier.Plan {
 			text = "\n---\n" + text
 		}
 		files[name].Data = append(files[name].Data, s.here(text)...)
+	}
+	return files
+}
+
+func (s scene) plan(manifests ...string) *applier.Plan {
+	s.Helper()
+	files := s.files(manifests)
+	if s.wrapping != nil {
+		s.wrap(files)
 	}
 	plan, err := applier.NewPlan(applier.Bundle{
 		Files: files, Namespace: s.ns, SetName: s.set, RecordNamespace: s.ns, Adopt: &s.adopt, Replacements: s.values,
@@ -126,9 +141,15 @@ func (s scene) run(work func(context.Context, *applier.Cluster) (*object.Report,
 
 func (s scene) try(manifests ...string) (*object.Report, error) {
 	plan := s.plan(manifests...)
-	return s.run(func(ctx context.Context, c *applier.Cluster) (*object.Report, error) {
-		return c.Apply(ctx, plan, s.optionsFor(manifests))
-	})
+	apply := func() (*object.Report, error) {
+		return s.run(func(ctx context.Context, c *applier.Cluster) (*object.Report, error) {
+			return c.Apply(ctx, plan, s.optionsFor(manifests))
+		})
+	}
+	if s.wrapping != nil {
+		return s.tryWrapped(plan, manifests, apply)
+	}
+	return apply()
 }
 
 func (s scene) must(report *object.Report, err error) *object.Report {
@@ -153,8 +174,10 @@ func (s scene) validate(manifests ...string) (*object.Report, error) {
 
 func (s scene) delete(options applier.DeleteOptions) (*object.Report, error) {
 	s.stack.forget(stackRequest{s.set, options.RequestID})
-	return s.run(func(ctx context.Context, c *applier.Cluster) (*object.Report, error) {
-		return c.Delete(ctx, applier.Set{Name: s.set, Namespace: s.ns}, options)
+	return s.unwrapped(nil, func() (*object.Report, error) {
+		return s.run(func(ctx context.Context, c *applier.Cluster) (*object.Report, error) {
+			return c.Delete(ctx, applier.Set{Name: s.set, Namespace: s.ns}, options)
+		})
 	})
 }
 
@@ -170,6 +193,11 @@ func (s scene) wantError(err error, class object.Class, phrases ...string) {
 func (s scene) wantText(text string, phrases ...string) {
 	s.Helper()
 	for _, phrase := range phrases {
+		if s.wrapping != nil { // the place in brackets is the release's
+			if phrase = strings.TrimPrefix(phrase, "["); strings.Contains(phrase, "main.yaml:") {
+				continue
+			}
+		}
 		if !strings.Contains(text, s.here(phrase)) {
 			s.Errorf("want %q in: %s", s.here(phrase), text)
 		}
@@ -182,6 +210,9 @@ func (s scene) wantOutcomes(report *object.Report, want ...string) {
 	var got []string
 	for _, entry := range slices.Concat(report.Objects, report.Removals) {
 		got = append(got, fmt.Sprintf("%s %s/%s", entry.Outcome, entry.Kind, entry.Name))
+	}
+	if s.wrapping != nil {
+		got, want = slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(strings.Split(s.here(strings.Join(want, ", ")), ", ")))
 	}
 	if got, want := strings.Join(got, ", "), s.here(strings.Join(want, ", ")); got != want {
 		s.Errorf("outcomes:\n got %s\nwant %s", got, want)

@@ -2,17 +2,12 @@ package handler_test
 
 import (
 	"cmp"
-	"os"
-	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/eksapply/eksapply/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/object"
 )
-
-var workerOnPath sync.Once
 
 func shopChart(group string) testbed.Chart {
 	return testbed.NewChart("shop", "1.0.0", map[string]string{
@@ -24,7 +19,7 @@ func shopChart(group string) testbed.Chart {
 
 // addHelmChart is a resource for the release "web", of a chart that has a ConfigMap of the value data, and the manifest in the value extra.
 func (r *rig) addHelmChart(logicalID string, always ...event) *cdkResource {
-	workerOnPath.Do(func() { os.Setenv("PATH", filepath.Dir(cluster.HelmWorker(r))+":"+os.Getenv("PATH")) })
+	r.needsWorker()
 	r.aws.PutObject("assets", r.name+".zip", shopChart(r.name+".example.com").Zip())
 	return r.cdkResource("HelmChart", logicalID,
 		event{"Release": "web", "Namespace": "$NS", "ChartAssetURL": "s3://assets/$NS.zip", "SkipCrds": "true"}, merged(always...))

@@ -172,3 +172,49 @@ func TestUpdatingClusterAndNewAccessEntry(t *testing.T) {
 	r.equal(r.proxy.Requests()[0].Status, http.StatusUnauthorized)
 	r.hasConfigMaps("a")
 }
+
+func TestAStacksRollbackIsToldByItsProperties(t *testing.T) {
+	t.Parallel()
+	volume := func(policy string) event {
+		return event{"Manifest": "{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS}, spec: {persistentVolumeReclaimPolicy: " + policy +
+			", capacity: {storage: 1Gi}, accessModes: [ReadWriteMany], storageClassName: $NS, csi: {driver: fs.example.com, volumeHandle: h}}}"}
+	}
+	old := volume("Delete")
+	unanswerable := event{"Outputs": event{"V": event{"ApiVersion": "v1", "Kind": "ConfigMap", "Namespace": "$NS", "Name": "never", "JsonPath": ".data.v"}}}
+	for name, c := range map[string]struct {
+		update, next event
+		status, want string
+	}{
+		"of an Update that succeeded":  {volume("Retain"), old, success, "Retain"},
+		"of an Update that failed":     {merged(volume("Retain"), unanswerable), old, failed, "Retain"},
+		"none with another property":   {volume("Retain"), merged(old, event{"MaxPrune": "9"}), success, "Delete"},
+		"none in a fix of the failure": {merged(volume("Retain"), unanswerable), merged(old, event{"MaxPrune": "9"}), failed, "Delete"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.answers(request("Create", "A", old), success)
+			// CloudFormation's old properties have the ServiceToken too.
+			update := request("Update", "A", c.update, after(request("Create", "A", old)["ResourceProperties"].(event)))
+			r.answers(update, c.status)
+			r.has(r.get("PersistentVolume", r.name), "spec: {persistentVolumeReclaimPolicy: Retain}")
+			r.answers(request("Update", "A", c.next, after(update["ResourceProperties"].(event))), success)
+			r.has(r.get("PersistentVolume", r.name), "spec: {persistentVolumeReclaimPolicy: "+c.want+"}")
+		})
+	}
+}
+
+func TestARenamedResourceKeepsItsObjects(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ leaves, stays, want string }{"completed": {"A", "B", "new"}, "rolled back": {"B", "A", "old"}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.answers(request("Create", "A", event{"Manifest": configMap("a", "v: old")}), success)
+			uid := r.get("ConfigMap", "a").GetUID()
+			r.answers(request("Create", "B", event{"Manifest": configMap("a", "v: new")}), success)
+			r.answers(request("Delete", c.leaves, nil), success)
+			r.has(r.get("ConfigMap", "a"), "{metadata: {uid: "+string(uid)+"}, data: {v: "+c.want+"}}")
+			r.answers(request("Delete", c.stays, nil), success)
+			r.hasConfigMaps("")
+		})
+	}
+}

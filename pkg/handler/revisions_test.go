@@ -122,3 +122,21 @@ func TestAStacksRequestsAreMeasured(t *testing.T) {
 	r.answers(request("Delete", "A", nil), success)
 	r.has(r.metrics(), "[{ClusterName: $NS, Action: Create, Changed: 2, Failed: 0}, {Action: Update, Failed: 1}, {Action: Delete, Pruned: 2}]")
 }
+
+func TestAnApplyOrAMendEndsDrift(t *testing.T) {
+	t.Parallel()
+	named := event{"SetName": "$NS"}
+	for action, fields := range map[string]event{"apply_manifests": holding("a", "b"), "check_drift": {"Mend": true}} {
+		t.Run(action, func(t *testing.T) {
+			r := newRig(t)
+			r.task("apply_manifests", named, holding("a", "b"))
+			cluster.Patch(t, "kubectl-edit", r.get("ConfigMap", "a"), `{"data": {"a": "typed-by-hand"}}`)
+			cluster.Delete(t, r.get("ConfigMap", "b"))
+			r.has(r.task("check_drift", named), "{DriftedCount: 2, Drifted: [{name: a}, {name: b, deleted: true}]}")
+			r.task(action, named, fields)
+			r.has(r.task("check_drift", named), "DriftedCount: 0")
+			r.has(r.get("ConfigMap", "a"), "data: {a: b}")
+			r.hasConfigMaps("a b")
+		})
+	}
+}

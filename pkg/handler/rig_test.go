@@ -76,6 +76,8 @@ type rig struct {
 	log     *transcript
 	// functionARN, if set, is what Lambda tells the function of itself.
 	functionARN string
+	// wrapped is set where a scenario runs in a chart, and serves those charts.
+	wrapped *testbed.ChartRepository
 }
 
 func newRig(t *testing.T) *rig {
@@ -100,6 +102,10 @@ func rigIn(t *testing.T, aws *testbed.AWS) *rig {
 		Bundle: r.files, ClusterName: r.name, Region: testbed.Region, StatusPrefix: "/" + r.name,
 		Logger: slog.New(slog.NewJSONHandler(r.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 	}
+	if strings.HasPrefix(t.Name(), "TestInAChart/") {
+		r.needsWorker()
+		r.wrapped = testbed.StartChartRepository(t, testbed.ChartServerOptions{})
+	}
 	return r
 }
 
@@ -111,12 +117,18 @@ func (r *rig) expand(text string) string { return strings.ReplaceAll(text, "$NS"
 
 // file adds documents to the packaged bundle.
 func (r *rig) file(name string, documents ...string) {
+	if r.wrapped != nil && name != "applier.yaml" {
+		documents = []string{r.wrap(strings.TrimSuffix(name, ".yaml"), stream(documents...))}
+	}
 	r.files[name] = &fstest.MapFile{Data: []byte(r.expand(stream(documents...)))}
 }
 
 // invoke sends raw bytes, or any other value as JSON.
 func (r *rig) invoke(e any) (result event, failure messages.InvokeResponse_Error) {
 	r.Helper()
+	if fields, ok := e.(event); ok && r.wrapped != nil {
+		e = r.wrapIn(fields)
+	}
 	payload, isRaw := e.([]byte)
 	if !isRaw {
 		payload = []byte(r.expand(asJSON(e)))
