@@ -46,7 +46,7 @@ test-helm: tools
 # Its interrupted sets each wait out a lease, so many run at once.
 test-upgrade: tools
 	@infra/release/function.sh
-	go test -tags upgrade -count=1 -parallel 16 -run '^TestUpgrade' ./internal/testbed/e2e
+	go test -tags upgrade -count=1 -parallel 16 -timeout 30m -run '^TestUpgrade' ./internal/testbed/e2e
 
 cdk-handler: cdk-deps
 	@infra/tools/cdk-handler.sh

@@ -3,7 +3,7 @@
 set -eu
 cd "$(dirname "$0")/../.."
 
-commit=947f26d46950f8ea79ecf712a4efc69def2d8507
+commit=f84151c77a28379d9648908337acd8d4557d61a2
 cache=${EKSAPPLY_CACHE:?run this through make, which names the cache}
 release=$cache/release-$commit
 

@@ -8,7 +8,9 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -40,13 +42,15 @@ type upgrade struct {
 // forEachCaller runs a test once with tasks and once with CloudFormation resources.
 func forEachCaller(t *testing.T, name string, test func(*upgrade)) {
 	for caller, asStack := range map[string]bool{"task": false, "stack": true} {
-		t.Run(name+"/"+caller, func(t *testing.T) {
-			t.Parallel()
-			u := &upgrade{T: t, ns: cluster.Namespace(t), proxy: cluster.Proxy(t), asStack: asStack, latest: map[string]event{}}
-			account.AddCluster(testbed.Region, u.ns, u.proxy.Config())
-			test(u)
-		})
+		t.Run(name+"/"+caller, func(t *testing.T) { test(newUpgrade(t, asStack)) })
 	}
+}
+
+func newUpgrade(t *testing.T, asStack bool) *upgrade {
+	t.Parallel()
+	u := &upgrade{T: t, ns: cluster.Namespace(t), proxy: cluster.Proxy(t), asStack: asStack, latest: map[string]event{}}
+	account.AddCluster(testbed.Region, u.ns, u.proxy.Config())
+	return u
 }
 
 func (u *upgrade) deployRelease() {
@@ -58,7 +62,14 @@ func (u *upgrade) deployRelease() {
 	u.deploy(binary)
 }
 
-func (u *upgrade) deployCheckout() { u.deploy(functionBinary) }
+var buildWorker = sync.OnceValues(func() (string, error) { return testbed.BuildHelmWorker(filepath.Dir(functionBinary)) })
+
+func (u *upgrade) deployCheckout() {
+	u.Helper()
+	_, err := buildWorker()
+	must(u.T, err)
+	u.deploy(functionBinary)
+}
 
 func (u *upgrade) deploy(binary string) {
 	u.Helper()
@@ -83,9 +94,10 @@ func (u *upgrade) stackID() string {
 	return "arn:aws:cloudformation:us-east-1:111122223333:stack/" + u.ns + "/1"
 }
 
-// applyRequest returns a set's next task, Create or Update.
-func (u *upgrade) applyRequest(set string, manifest string) event {
-	fields := event{"Manifest": manifest, "Namespace": u.ns, "Adopt": u.adopt}
+// applyRequest returns a set's next task, Create or Update. source says where its manifests are.
+func (u *upgrade) applyRequest(set string, source event) event {
+	fields := event{"Namespace": u.ns, "Adopt": u.adopt}
+	maps.Copy(fields, source)
 	if u.asStack {
 		u.latest[set] = u.stackRequest(set, fields)
 	} else {
@@ -105,7 +117,38 @@ func (u *upgrade) stackRequest(set string, properties any) event {
 
 func (u *upgrade) apply(set string, manifests ...string) {
 	u.Helper()
-	u.send(u.applyRequest(set, strings.Join(manifests, "\n---\n")))
+	u.send(u.applyRequest(set, inline(manifests...)))
+}
+
+func inline(manifests ...string) event { return event{"Manifest": strings.Join(manifests, "\n---\n")} }
+
+// task sends one for a set, whatever drives that, and checks the result for phrases.
+func (u *upgrade) task(action, set string, fields event, phrases ...string) {
+	u.Helper()
+	fields["Action"], fields["SetName"] = action, u.setName(set)
+	result, err := u.function.Invoke(u.Context(), fields)
+	must(u.T, err)
+	contains(u.T, string(result), phrases...)
+}
+
+func (u *upgrade) hasNoDrift(set string) {
+	u.Helper()
+	u.task("check_drift", set, event{}, `"DriftedCount":0`, `"CheckedCount":1`)
+}
+
+// sendInVain fails the test unless the request fails, and names this.
+func (u *upgrade) sendInVain(request event, phrase string) {
+	u.Helper()
+	url := account.ResponseURL()
+	if u.asStack {
+		request["ResponseURL"] = url.URL
+	}
+	_, err := u.function.Invoke(u.Context(), request)
+	said := fmt.Sprint(err)
+	if answers := url.Received(); len(answers) == 1 && answers[0].Status == "FAILED" {
+		said = answers[0].Reason
+	}
+	contains(u.T, said, phrase)
 }
 
 // applyAllAgain gives each set its manifests again. An interrupted request comes as it was, as Lambda retries it.
@@ -155,12 +198,14 @@ func (u *upgrade) send(request event) {
 
 // applyUntilKilled kills the function at its first write of a Deployment, which never arrives.
 // The tiers before it are then in the cluster, and their result is in no record.
-func (u *upgrade) applyUntilKilled(set string, manifests ...string) {
+func (u *upgrade) applyUntilKilled(set string, source event) {
 	u.Helper()
-	writesDeployment := func(r testbed.Request) bool { return r.IsWrite() && strings.Contains(r.Path, "/deployments/") }
+	writesDeployment := func(r testbed.Request) bool {
+		return r.IsWrite() && !r.Query.Has("dryRun") && strings.Contains(r.Path, "/deployments/")
+	}
 	u.proxy.Reset()
 	u.proxy.Intercept(func(r testbed.Request) testbed.Fault { return testbed.Fault{Hang: writesDeployment(r)} })
-	u.unanswered = u.applyRequest(set, strings.Join(manifests, "\n---\n"))
+	u.unanswered = u.applyRequest(set, source)
 	if u.asStack {
 		u.unanswered["ResponseURL"] = account.ResponseURL().URL
 	}
@@ -171,8 +216,8 @@ func (u *upgrade) applyUntilKilled(set string, manifests ...string) {
 	invocation.Wait()
 	u.proxy.Intercept(nil)
 
-	if record := u.record(set); record == nil || !record.locked || !record.hasIntent() {
-		u.Fatalf("want a lease and an intent left behind, got %+v", record)
+	if record := u.record(set); record == nil || !record.locked {
+		u.Fatalf("want a lease left behind, got %+v", record)
 	}
 }
 
@@ -213,13 +258,13 @@ func (u *upgrade) inNamespace(manifest string) string {
 	return strings.Replace(manifest, "metadata: {", "metadata: {namespace: "+u.ns+", ", 1)
 }
 
-// objects returns what the namespace holds, less what is on its way out.
+// objects returns what the namespace holds, less Helm's records and what is on its way out.
 func (u *upgrade) objects() map[string]*unstructured.Unstructured {
 	u.Helper()
 	objects := map[string]*unstructured.Unstructured{}
 	for kind, apiVersion := range map[string]string{"ConfigMap": "v1", "Secret": "v1", "PersistentVolumeClaim": "v1", "Deployment": "apps/v1"} {
 		for _, item := range cluster.List(u, apiVersion, kind, u.ns) {
-			if item.GetName() != "kube-root-ca.crt" && item.GetDeletionTimestamp() == nil {
+			if item.GetName() != "kube-root-ca.crt" && item.GetLabels()["owner"] != "helm" && item.GetDeletionTimestamp() == nil {
 				objects[kind+"/"+item.GetName()] = &item
 			}
 		}
@@ -275,12 +320,17 @@ func (u *upgrade) hasKeys(configMap string, want event) {
 // wroteNothing checks the requests since the code was replaced.
 func (u *upgrade) wroteNothing() {
 	u.Helper()
+	u.wroteOnly(func(testbed.Request) bool { return false })
+}
+
+func (u *upgrade) wroteOnly(isAllowed func(testbed.Request) bool) {
+	u.Helper()
 	requests := u.proxy.Requests()
 	if len(requests) == 0 {
 		u.Error("no request went through the proxy")
 	}
 	for _, request := range requests {
-		if request.IsWrite() && !request.Query.Has("dryRun") {
+		if request.IsWrite() && !request.Query.Has("dryRun") && !isAllowed(request) {
 			u.Errorf("wrote: %s", request)
 		}
 	}

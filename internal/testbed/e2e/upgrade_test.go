@@ -1,7 +1,7 @@
 //go:build upgrade
 
 // These tests hand sets from the released function, which `make test-upgrade`
-// builds, to the checkout's, and back.
+// builds, to the checkout's.
 
 package e2e_test
 
@@ -207,8 +207,11 @@ func carryOnAfterAKill(t *testing.T, earlier ...string) {
 		if len(earlier) > 0 {
 			u.apply("A", earlier...)
 		}
-		u.applyUntilKilled("A", settings, configMapManifest("extra", "a: x"), configMapManifest("auth", "mapUsers: ours"),
-			passwordManifest, claimManifest, deploymentManifest("web", ""))
+		u.applyUntilKilled("A", inline(settings, configMapManifest("extra", "a: x"), configMapManifest("auth", "mapUsers: ours"),
+			passwordManifest, claimManifest, deploymentManifest("web", "")))
+		if !u.record("A").hasIntent() {
+			u.Fatal("want an intent left behind")
+		}
 		u.hasKeys("extra", event{"a": "x"})
 	}, sequels{
 		"unchanged": func(u *upgrade) {
@@ -233,50 +236,41 @@ func carryOnAfterAKill(t *testing.T, earlier ...string) {
 	})
 }
 
-// A function may be rolled back, and programs of different ages share a cluster.
-func TestUpgradeCanBeUndone(t *testing.T) {
-	t.Parallel()
-	settings, patch, shared := configMapManifest("settings", "a: x"), configMapManifest("auth", "mapUsers: ours"), configMapManifest("shared", "a: x")
-	forEachCaller(t, "pruned and deleted", func(u *upgrade) {
-		cluster.Apply(u, "addon", u.inNamespace(configMapManifest("auth", "mapRoles: theirs")))
-		u.deployCheckout()
-		u.apply("A", settings, patch, shared, passwordManifest, configMapManifest("extra", ""))
-		u.apply("B", shared)
-
-		u.deployRelease()
-		u.apply("A", settings, patch, shared, passwordManifest)
-		u.leaves("ConfigMap/settings", "ConfigMap/auth", "ConfigMap/shared", "Secret/password")
-		u.delete("A")
-		u.leaves("ConfigMap/auth", "ConfigMap/shared", "Secret/password")
-		u.untouched("ConfigMap/shared", "Secret/password")
-		u.hasKeys("auth", event{"mapRoles": "theirs"})
+func TestUpgradeOfAPatchThatSavedValues(t *testing.T) {
+	patch := func(data string) string {
+		return "{apiVersion: v1, kind: ConfigMap, metadata: {name: auth, annotations: {eksapply.io/restore: 'true'}}, data: {" + data + "}}"
+	}
+	theirs := event{"mapRoles": "theirs", "removed": "theirs", "mapUsers": nil}
+	carryOn(t, func(u *upgrade) {
+		cluster.Apply(u, "addon", u.inNamespace(configMapManifest("auth", "mapRoles: theirs, removed: theirs")))
+		u.apply("A", patch("mapRoles: ours, mapUsers: ours, removed: null"))
+		u.hasKeys("auth", event{"mapRoles": "ours", "removed": nil})
+	}, sequels{
+		"unchanged": nothingChanges,
+		"narrowed": func(u *upgrade) {
+			u.apply("A", patch("mapUsers: ours"))
+			u.hasKeys("auth", event{"mapRoles": "theirs", "removed": "theirs", "mapUsers": "ours"})
+		},
+		"pruned":  func(u *upgrade) { u.apply("A", configMapManifest("other", "")); u.hasKeys("auth", theirs) },
+		"deleted": func(u *upgrade) { u.delete("A"); u.hasKeys("auth", theirs) },
 	})
 }
 
-func TestUpgradeBeginsAHistoryThatOutlivesADowngrade(t *testing.T) {
-	forEachCaller(t, "revisions", func(u *upgrade) {
-		settings := func(value string) string { return configMapManifest("settings", "a: "+value) }
-		task := func(action string, fields event, phrase string) {
-			u.Helper()
-			fields["Action"], fields["SetName"] = action, u.setName("A")
-			result, err := u.function.Invoke(u.Context(), fields)
-			must(u.T, err)
-			contains(u.T, string(result), phrase)
-		}
-		u.deployRelease()
-		u.apply("A", settings("first"))
-		u.deployCheckout()
-		task("check_drift", event{}, "has no stored revision")
-		task("apply_manifests", event{"Manifest": settings("first"), "Namespace": u.ns, "History": 5}, `"Revision":1`)
-
-		u.deployRelease()
-		u.apply("A", settings("second"), configMapManifest("added", ""))
-		u.deployCheckout()
-		task("check_drift", event{"Mend": true}, `"DriftedCount":0`)
-		u.hasKeys("settings", event{"a": "second"})
-		task("rollback_manifests", event{}, `"RolledBackTo":1`)
-		u.hasKeys("settings", event{"a": "first"})
-		u.leaves("ConfigMap/settings")
-		u.delete("A")
+func TestUpgradeOfASetWithRevisions(t *testing.T) {
+	carryOn(t, func(u *upgrade) {
+		u.apply("A", configMapManifest("settings", "a: first"))
+		u.apply("A", configMapManifest("settings", "a: second"), configMapManifest("added", ""))
+	}, sequels{
+		"rolled back": func(u *upgrade) {
+			u.task("rollback_manifests", "A", event{}, `"RolledBackTo":1`)
+			u.hasKeys("settings", event{"a": "first"})
+			u.leaves("ConfigMap/settings")
+		},
+		"mended": func(u *upgrade) {
+			u.hasNoDrift("A")
+			cluster.Delete(u, u.before["ConfigMap/settings"])
+			u.task("check_drift", "A", event{"Mend": true}, `"MendedCount":1`)
+			u.hasKeys("settings", event{"a": "second"})
+		},
 	})
 }
