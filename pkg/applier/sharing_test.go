@@ -252,7 +252,7 @@ func TestARollbackDeletesNothingThatWasThereBefore(t *testing.T) {
 		"it leaves after a later Update": {want: object.Deleted, play: func(s scene) *object.Report {
 			s.request("1").apply(stays)
 			s.request("2").apply(stays, old)
-			s.request("3").apply(stays, old)
+			s.request("3").withProperty("x").apply(stays, old)
 			return s.request("4").apply(stays)
 		}},
 		"it leaves after the Create": {want: object.Deleted, play: func(s scene) *object.Report {

@@ -174,8 +174,8 @@ func (s scene) unwrapped(refs []object.Ref, run func() (*object.Report, error)) 
 func (s scene) foretell(plan *applier.Plan, report *object.Report) error {
 	s.config = cluster.Config() // so that the scenario does not see these requests
 	_, err := s.run(func(ctx context.Context, c *applier.Cluster) (*object.Report, error) {
-		changes, _, err := c.Diff(ctx, plan, s.options.Phase)
-		for _, change := range changes {
+		review, err := c.Review(ctx, plan, s.options.Phase)
+		for _, change := range review.Changes {
 			if i := slices.IndexFunc(report.Objects, func(e object.Entry) bool { return sameObject(e.Ref, change.Ref) }); i >= 0 {
 				report.Objects[i].Outcome = change.Outcome
 			}

@@ -37,6 +37,8 @@ type Runner struct {
 	// Timeout is for each hook.
 	Timeout  time.Duration
 	Progress *Progress
+	// Warnings is where the hooks' own are added.
+	Warnings *[]string
 	// LeavesNothing deletes a Job or Pod that fails, whatever its policy.
 	LeavesNothing bool
 }
@@ -109,7 +111,11 @@ func (r Runner) start(ctx context.Context, hook *rendering.Hook) error {
 	for _, o := range hook.Objects {
 		at, err := r.locate(ctx, o)
 		if err == nil {
-			_, err = r.Apply(ctx, apply.Target{Object: o, At: at, WasStarted: true})
+			var result apply.Result
+			result, err = r.Apply(ctx, apply.Target{Object: o, At: at, WasStarted: true})
+			for _, warning := range result.Warnings {
+				*r.Warnings = append(*r.Warnings, r.Client.Mask(warning))
+			}
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", o.Ref, err)

@@ -83,7 +83,8 @@ func (j Job) takeDown(ctx context.Context, r *Removal, all []*Removal) error {
 
 func (j Job) runHooks(ctx context.Context, r *Removal, record *release.Record, event string, neverWorked bool) (paused bool, _ error) {
 	revision := r.state.Latest().Number
-	runner := hook.Runner{Engine: j.Engine, Timeout: rendering.DefaultTimeout, Progress: hook.NewProgress(j.Engine, j.Invocation, r.ID(), revision, event)}
+	runner := hook.Runner{Engine: j.Engine, Timeout: rendering.DefaultTimeout, Warnings: &r.Warnings}
+	runner.Progress = hook.NewProgress(j.Engine, j.Invocation, r.ID(), revision, event)
 	if neverWorked {
 		runner.Timeout, runner.LeavesNothing = unconfirmedTimeout, true
 	}

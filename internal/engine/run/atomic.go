@@ -23,6 +23,11 @@ func (r *Run) undoAtomicReleases(ctx context.Context) {
 	for _, s := range r.releases {
 		if s.Outcome == object.Failed && s.manifest.Release.Atomic && s.hasBegun && !s.leftPending && r.engine.Mode == apply.Forward && ctx.Err() == nil {
 			s.Cause += "; " + r.Client.Mask(r.undoAtomic(ctx, s))
+			for _, from := range s.takesFrom {
+				if err := r.giveBack(ctx, from); err != nil {
+					s.Cause += r.Client.Mask(fmt.Sprintf("; %s did not get its objects back: %v", from, err))
+				}
+			}
 		}
 	}
 }
@@ -44,6 +49,22 @@ func (r *Run) undoAtomic(ctx context.Context, s *releaseStep) string {
 		return "the uninstall that atomic asks for failed too: " + removals[0].Cause
 	}
 	return "it is atomic, and so was uninstalled"
+}
+
+// giveBack applies the objects of a release that was to leave the set, as in a rename, and now stays.
+func (r *Run) giveBack(ctx context.Context, to object.Ref) (err error) {
+	entry, state := r.engine.Record.Index()[to.ID()], release.Read(ctx, r.Client, to)[0]
+	if entry.Name == "" || r.Plan.Find(to.ID()) != nil || !state.IsIntact() {
+		return state.Err
+	}
+	s := r.alone(r.engine, &bundle.Plan{}, recordedRelease(entry), state).releases[0]
+	if s.want, err = r.Source.Stored(ctx, s.want.Request); err != nil {
+		return err
+	}
+	if err := s.replan(ctx); err != nil {
+		return err
+	}
+	return applyObjects{}.do(ctx, s)
 }
 
 // RollBackRelease gives a release that the set lets go an earlier revision back.

@@ -33,6 +33,8 @@ type releaseStep struct {
 	objects  []*step
 	sequence []operation
 	stamp    release.Stamp
+	// takesFrom are the releases whose objects it takes over.
+	takesFrom []object.Ref
 
 	progress *hook.Progress
 	// hasBegun means that the release has a revision of this run's, and leftPending that it waits for the next invocation.
@@ -146,6 +148,14 @@ func (s *releaseStep) classify(ctx context.Context) {
 	s.leaveCRDs()
 	s.stamp = release.Stamp{Marks: s.marks(), Digest: s.want.Digest, Patched: s.manifest.Release.Patches != nil, Writer: r.engine.Record.Set.Key()}
 	s.plan()
+	for _, member := range s.objects {
+		if !member.ownership.TakesOver || member.target.Live == nil {
+			continue
+		}
+		if from := member.target.Live.Marks().Owner(); !from.IsSet() && !slices.Contains(s.takesFrom, from.Release) {
+			s.takesFrom = append(s.takesFrom, from.Release)
+		}
+	}
 
 	entry := s.entry
 	isRecorded := entry.Phase == r.Phase && !entry.Released && entry.UID == state.UID() && entry.Role == s.ownership.Role &&

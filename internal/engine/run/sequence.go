@@ -155,7 +155,7 @@ func (relabel) do(ctx context.Context, s *releaseStep) error {
 }
 
 func (op runHooks) do(ctx context.Context, s *releaseStep) error {
-	runner := hook.Runner{Engine: s.run.engine, Timeout: s.want.Timeout(), Progress: s.progress}
+	runner := hook.Runner{Engine: s.run.engine, Timeout: s.want.Timeout(), Progress: s.progress, Warnings: &s.Warnings}
 	if s.want.Action == rendering.Rollback {
 		runner.Timeout = rendering.DefaultTimeout
 	}

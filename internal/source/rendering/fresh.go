@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"reflect"
 	"slices"
 
 	"github.com/eksapply/eksapply/internal/kube/marks"
@@ -111,58 +110,6 @@ func (s *Source) fetch(ctx context.Context, r *Rendering) ([]byte, error) {
 			sourceOf(r.Release), r.Resolved.Version)
 	}
 	return fetched.Data, nil
-}
-
-// isSameAs reports that the latest revision has this chart and these values already, although its labels may not say so.
-func (r *Rendering) isSameAs(record *release.Record, hasSubcharts bool) bool {
-	if r.IsCurrent() {
-		return true
-	}
-	if !reflect.DeepEqual(inputOf(record), inputOf(r.latest)) {
-		return false
-	}
-	// A revision keeps neither subcharts nor patches. The subcharts of a published version cannot have changed.
-	published := r.Release.ArchiveDigest == "" && sourceOf(r.Release).IsExact() && r.State.Latest().Digest() == ""
-	if (!hasSubcharts || published) && r.Release.Patches == nil && !r.State.Latest().IsPatched() {
-		return true
-	}
-	sameHook := func(a, b *release.Hook) bool { return a.Manifest == b.Manifest }
-	return sameObjects(r.Object, record.Manifest, r.latest.Manifest) && slices.EqualFunc(record.Hooks, r.latest.Hooks, sameHook)
-}
-
-// sameObjects passes over comments and order, in which Helm 3 and 4 differ.
-func sameObjects(of *bundle.Object, a, b string) bool {
-	byID := func(text string) map[object.ID]string {
-		objects, _, _ := bundle.Rendered{Text: text, Of: of}.Objects() // a fault is reported when the manifest is read
-		manifests := map[object.ID]string{}
-		for _, o := range objects {
-			manifests[o.ID()] = string(o.JSON)
-		}
-		return manifests
-	}
-	return a == b || maps.Equal(byID(a), byID(b))
-}
-
-// input is what a revision was made from, without the times of its files.
-type input struct {
-	name, version, appVersion string
-	files                     map[string]string
-	defaults, values          map[string]any
-}
-
-func inputOf(record *release.Record) input {
-	chart, files := record.OpenChart(), map[string]string{}
-	for _, file := range slices.Concat(chart.Templates, chart.Files) {
-		files[file.Name] = file.Data
-	}
-	return input{chart.Metadata.Name, chart.Metadata.Version, chart.Metadata.AppVersion, files, orNil(chart.Values), orNil(record.Values())}
-}
-
-func orNil(values map[string]any) map[string]any {
-	if len(values) == 0 {
-		return nil
-	}
-	return values
 }
 
 // CheckSources refuses each release whose chart has a malformed address or version. It uses no network.
