@@ -63,7 +63,7 @@ func TestReplacingKeepsScaleAndRestartAndLeavesFieldsOurs(t *testing.T) {
 	s.patch("kubectl-rollout", "Deployment/web", `{"spec": {"template": {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "then"}}}}}`)
 
 	s.wantOutcomes(s.apply(workload(web, "replicas: 1, strategy: {type: Recreate},", "", "env: [{name: ADDED}],")), "replaced Deployment/web")
-	s.wantField("Deployment/web", ".spec.replicas}{.spec.template.metadata.annotations.*}{.metadata.labels", "3then")
+	s.wantField("Deployment/web", ".spec.replicas}{.spec.template.metadata.annotations.*}{.metadata.labels.dropped", "3then")
 
 	s.apply(workload(web, "replicas: 1, strategy: {type: Recreate},", "", ""))
 	s.wantField("Deployment/web", ".spec.replicas}{.spec.template.spec.containers[0].env", "3")

@@ -64,6 +64,8 @@ var chartDifferences = map[string][]string{
 	"a chart's files have no tokens, and so no gates": {
 		"TestNothingIsPrunedUntilARunCanBeTrusted/an undeclared gate", "TestNothingIsPrunedUntilARunCanBeTrusted/one in the other phase",
 	},
+	"an unchanged release starts no Job that has run, as under Helm":            {"TestWhenAJobWithTheSameManifestRunsAgain/complete and removed"},
+	"what a release keeps is reported once the whole release has gone":          {"TestDeleteWaitsForFinalizersAndKeepsTheirControllerUntilThen"},
 	"a template can do anything to a secret value, so the whole diff is masked": {"TestADiffShowsWhatChangesAndNoSecret"},
 }
 

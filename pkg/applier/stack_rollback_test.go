@@ -52,7 +52,9 @@ func TestWhatTheLastRequestRecreatedIsRecreatedBack(t *testing.T) {
 		"after it succeeded": func(s scene) { s.apply(selecting("b", mayRecreate)) },
 		"after it failed":    func(s scene) { _, _ = s.failing().try(selecting("b", mayRecreate)) },
 		"after it died": func(s scene) {
-			defer s.dieAfter(func(r testbed.Request) bool { return strings.Contains(string(r.Body), `"resourceVersion":"1"`) })()
+			defer s.dieAfter(func(r testbed.Request) bool {
+				return strings.Contains(string(r.Body), `"resourceVersion":"1"`) && writesTo("deployments")(r)
+			})()
 			_, _ = s.try(selecting("b", mayRecreate))
 		},
 	} {

@@ -2,7 +2,6 @@
 package finding
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -78,19 +77,15 @@ func Having[H Holder](holders []H, outcome object.Outcome) (found []H) {
 	return found
 }
 
-// First names the failure that caused the others, for an entry that stands for them all. It is nil if there is none.
+// First names the first failure, a cause if there is one, for an entry that stands for them all. It is nil if there is none.
 func First[H Holder](holders []H) error {
 	failed := Having(holders, object.Failed)
 	if len(failed) == 0 {
 		return nil
 	}
-	causes := slices.DeleteFunc(slices.Clone(failed), func(h H) bool { return h.finding().Blocked })
-	first, others := append(causes, failed...)[0].finding(), ""
-	if len(causes) > 1 {
-		others = fmt.Sprintf(" (and %d more failed)", len(causes)-1)
+	first := failed[max(0, slices.IndexFunc(failed, func(h H) bool { return !h.finding().Blocked }))].finding()
+	if strings.Contains(first.Cause, first.String()) {
+		return first.Class.Errorf("%s", first.Cause)
 	}
-	if strings.Contains(first.Cause, first.Ref.String()) {
-		return first.Class.Errorf("%s%s", first.Cause, others)
-	}
-	return first.Class.Errorf("%s: %s%s", first.Ref, first.Cause, others)
+	return first.Class.Errorf("%s: %s", first.Ref, first.Cause)
 }

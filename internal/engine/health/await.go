@@ -50,17 +50,27 @@ func (h Checker) AwaitAny(ctx context.Context, objects []*bundle.Object, until t
 }
 
 func (h Checker) newWait(ctx context.Context, objects []*bundle.Object, until time.Time) *wait {
-	w := &wait{Checker: h, asked: make(Checks, len(objects)), until: until, workloads: WorkloadsOf(h.Plan), searched: map[string][]workload{}}
+	w := &wait{Checker: h, asked: make(Checks, len(objects)), until: until, searched: map[string][]workload{}}
 	for i, o := range objects {
 		w.asked[i] = checkOf(o)
 	}
 	h.openReleases(ctx, w.asked.where(func(c *Check) bool { return c.manifest.Release != nil }))
+	var stored []*bundle.Object
 	for _, check := range w.asked {
 		w.all = append(w.all, check.Members...)
+		for _, member := range check.Members {
+			if h.Plan.Find(member.ID()) == nil {
+				stored = append(stored, member.manifest)
+			}
+		}
 		if check.manifest.Release == nil {
 			w.all = append(w.all, check)
 		}
 	}
+	if len(stored) > 0 {
+		w.Plan = h.Plan.With(stored, nil)
+	}
+	w.workloads = WorkloadsOf(w.Plan)
 	if h.Plan.JobsHaveRun {
 		w.all = slices.DeleteFunc(w.all, func(c *Check) bool {
 			if c.GroupKind() == kinds.Job {

@@ -76,6 +76,11 @@ func (cs Checks) Failures() (failures []error) {
 			}
 		}
 	}
+	for _, c := range cs.unready() { // a release's own line names only its worst
+		if worst := c.Members.worst(); worst != nil {
+			failures = append(failures, c.Members.where(func(member *Check) bool { return member != worst }).Failures()...)
+		}
+	}
 	return failures
 }
 

@@ -75,15 +75,18 @@ func (w *wait) verdicts() Checks {
 
 // Worst names the object that is least likely to become ready, and says why. It is nil if all are ready.
 func (cs Checks) Worst() error {
-	unready := cs.unready()
-	if len(unready) == 0 {
+	worst, others := cs.worst(), ""
+	if worst == nil {
 		return nil
 	}
-	// A budget or a claim mostly waits for a workload, which has the reason.
-	worst := slices.Concat(unready.where((*Check).Terminal), unready.where(func(c *Check) bool { return !c.lacksPods }), unready)[0]
-	others := ""
-	if len(unready) > 1 {
-		others = fmt.Sprintf(" (and %d more are not ready)", len(unready)-1)
+	if count := len(cs.unready()); count > 1 {
+		others = fmt.Sprintf(" (and %d more are not ready)", count-1)
 	}
 	return worst.Class.Errorf("%s: %s%s", worst.Ref, worst.Cause, others)
+}
+
+func (cs Checks) worst() *Check {
+	unready := cs.unready()
+	// A budget or a claim mostly waits for a workload, which has the reason.
+	return slices.Concat(unready.where((*Check).Terminal), unready.where(func(c *Check) bool { return !c.lacksPods }), unready, Checks{nil})[0]
 }

@@ -87,10 +87,10 @@ func (d Departure) notAnySets() string {
 	switch {
 	case (d.Live.Marks().Ours() || d.Recorded.Unmarked || !d.Owner.IsSet()) && d.origin() != "":
 		return ""
-	case !d.Owner.IsSet():
-		return "it no longer belongs to the release"
 	case d.Recorded.Origin != "" && !d.isRecordedObject():
 		return "it is not the recorded object: someone has created it anew"
+	case !d.Owner.IsSet():
+		return "it no longer belongs to the release"
 	default:
 		return "it is borrowed: eksapply did not create it"
 	}

@@ -30,12 +30,14 @@ func (r *Run) await(ctx context.Context) []error {
 
 func (r *Run) checker() health.Checker { return health.Checker{Client: r.Client, Plan: r.desired} }
 
-// releaseChecker also knows the objects of the releases. It must not be made while any is at work.
-func (r *Run) releaseChecker() health.Checker {
+// checkerOf also knows the objects of the releases among these.
+func (r *Run) checkerOf(objects []*bundle.Object) health.Checker {
 	checker := r.checker()
 	checker.Members = map[object.ID][]*bundle.Object{}
 	for _, s := range r.releases {
-		checker.Members[s.ID()] = manifestsOf(s.awaited())
+		if slices.ContainsFunc(objects, func(o *bundle.Object) bool { return o.Release != nil && o.ID() == s.manifest.ID() }) {
+			checker.Members[s.ID()] = manifestsOf(s.awaited())
+		}
 	}
 	return checker
 }
@@ -60,7 +62,8 @@ func (r *Run) awaitReady(ctx context.Context, until time.Time) []error {
 		s.target.Live = nil // the wait reads it again
 	}
 	steps := r.awaited()
-	checks := r.releaseChecker().Await(ctx, manifestsOf(steps), until)
+	objects := manifestsOf(steps)
+	checks := r.checkerOf(objects).Await(ctx, objects, until)
 	r.warn(checks.Warnings()...)
 	for i, check := range checks {
 		r.takeVerdict(steps[i], check)
@@ -70,7 +73,8 @@ func (r *Run) awaitReady(ctx context.Context, until time.Time) []error {
 
 // lookAgain is for a run without a wait, of a plan whose wait has failed. Unless it is ready by now, its revision is no place to go back to.
 func (r *Run) lookAgain(ctx context.Context) {
-	err := r.releaseChecker().Await(ctx, manifestsOf(r.awaited()), time.Now()).Worst()
+	objects := manifestsOf(r.awaited())
+	err := r.checkerOf(objects).Await(ctx, objects, time.Now()).Worst()
 	if r.unready = err != nil; r.unready {
 		r.warn(fmt.Sprintf("revision %d stays failed until a run finds it ready: %v", r.revision.Number, err))
 	}

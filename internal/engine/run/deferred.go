@@ -51,7 +51,7 @@ func (r *Run) deferral(s *step, refusal error) string {
 		return "its managers must first be moved to this version"
 	}
 	if errors.Is(refusal, apply.ErrMissing) || fault.Obstacle != "" {
-		if awaited := r.manifests.After(s.outermost().manifest); len(awaited) > 0 && (fault.Obstacle == "" || fault.Obstacle == kube.ByAbsence || fault.Obstacle == kube.ByWebhook) {
+		if awaited := slices.Concat(r.desired.After(s.manifest), r.desired.After(s.outermost().manifest)); len(awaited) > 0 && (fault.Obstacle == "" || fault.Obstacle == kube.ByAbsence || fault.Obstacle == kube.ByWebhook) {
 			return "it follows " + awaited[0].String()
 		}
 	}

@@ -14,24 +14,11 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// execute does what waits for nothing, tier by tier, and then the rest as its turn comes.
-func (r *Run) execute(ctx context.Context) {
-	holds := r.holds()
-	r.executeTiers(ctx, slices.DeleteFunc(slices.Clone(r.scheduled), func(s *step) bool { return holds[s] != nil }))
-	r.executeHeld(ctx, holds)
-}
-
-// executeTiers takes steps that are all scheduled, or all within one.
-func (r *Run) executeTiers(ctx context.Context, steps []*step) {
-	if len(steps) == 0 {
-		return
-	}
-	tiers, peers := order.Tiers[*step], steps
-	if steps[0].manifest.LikeKubectl {
+// executeTiers carries out some of a schedule's peers.
+func (r *Run) executeTiers(ctx context.Context, steps, peers []*step) {
+	tiers := order.Tiers[*step]
+	if len(steps) > 0 && steps[0].manifest.LikeKubectl {
 		tiers = order.AsListed
-	}
-	if steps[0].within == nil {
-		peers = r.scheduled
 	}
 	for _, tier := range tiers(steps, func(s *step) (object.Ref, map[string]string) { return s.Ref, s.manifest.Annotations }) {
 		anyFailed := slices.ContainsFunc(peers, func(s *step) bool { return s.Outcome == object.Failed })

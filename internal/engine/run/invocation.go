@@ -58,6 +58,8 @@ func (r *Run) progress() *inventory.Progress {
 
 // startOf returns when something began that spans the run's invocations.
 func (r *Run) startOf(what string) time.Time {
+	r.starting.Lock()
+	defer r.starting.Unlock()
 	progress := r.progress()
 	switch {
 	case progress == nil && r.Invocation.Run != "" && !r.DryRun && r.Plan.Settings.Name != "": // there was nothing to write, so it came at once

@@ -15,6 +15,7 @@ import (
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/memory"
 	"github.com/eksapply/eksapply/internal/kube/parallel"
+	"github.com/eksapply/eksapply/internal/kube/workload"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -153,6 +154,9 @@ func (r *Run) classifyObject(ctx context.Context, s *step) {
 	r.resume(s)
 	if r.hasRun(s) {
 		s.spare()
+		if r.engine.Mode == apply.Rollback && s.target.Live != nil && !workload.JobState(s.target.Live.Object()).Finished() {
+			s.Warnings = append(s.Warnings, s.String()+": it is still running, and is left to finish")
+		}
 	}
 	if s.ownership.LeftTo != "" {
 		r.leave(s, s.ownership.LeftTo)
@@ -193,6 +197,9 @@ func (r *Run) verifyInForce(ctx context.Context, steps []*step) {
 			}
 		}
 		s.settle(object.Unchanged, s.target.Live)
+		if s.tried.Unmet {
+			s.Warnings = s.tried.Warnings
+		}
 		result := apply.Result{After: s.target.Live, Ownership: s.ownership, Unmet: s.tried.Unmet, WentBack: true}
 		s.entry = r.engine.LastApplied(r.intent(ctx, s), s.target.Object, result)
 	})

@@ -85,7 +85,7 @@ func (r *Run) preflight(ctx context.Context) error {
 		r.Tell(s.Entry)
 	}
 	r.pruned = prune.KeepAll(r.candidates(), keptForFailure)
-	return fmt.Errorf("%w\nnothing was changed", object.Join(finding.Failures(refused)...))
+	return fmt.Errorf("%w\nnothing was changed", object.Join(r.failures()...))
 }
 
 // isOfLateRelease reports an object that is tried once it has its last rendering.

@@ -4,6 +4,7 @@ package run
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/eksapply/eksapply/internal/engine/apply"
@@ -72,6 +73,8 @@ type Run struct {
 	pins inventory.Pins
 	// resumed is what the run's earlier invocations have done, or nil in its first.
 	resumed *inventory.Progress
+	// starting guards the times in the progress, since releases wait side by side.
+	starting sync.Mutex
 	// onlyCompares is for a drift check, which renders nothing and expects objects to be missing.
 	onlyCompares bool
 
@@ -166,7 +169,7 @@ func (r *Run) finish(ctx, locked context.Context) error {
 
 func (r *Run) carryOut(ctx context.Context) []error {
 	r.pruneJob().DeleteDeclared(ctx, r.declared)
-	r.execute(ctx)
+	r.execute(ctx, r.scheduled)
 	r.undoAtomicReleases(ctx)
 	if r.Phase == object.Base && !r.isPausing(ctx) {
 		r.restart(ctx)

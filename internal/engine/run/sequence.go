@@ -175,7 +175,7 @@ func (rereadLive) do(ctx context.Context, s *releaseStep) error {
 }
 
 func (applyObjects) do(ctx context.Context, s *releaseStep) error {
-	s.run.executeTiers(ctx, s.inside())
+	s.run.execute(ctx, s.inside())
 	return finding.First(s.objects)
 }
 

@@ -143,7 +143,13 @@ func (s *step) isNew() bool {
 }
 
 func (r *Run) failures() []error {
-	return slices.Concat(finding.Failures(r.declared), finding.Failures(r.listed))
+	failures := slices.Concat(finding.Failures(r.declared), finding.Failures(r.listed))
+	for _, s := range r.releases { // whose own line names only the first
+		if members := finding.Failures(s.objects); len(members) > 1 && s.Outcome == object.Failed {
+			failures = append(failures, members[1:]...)
+		}
+	}
+	return failures
 }
 
 func (r *Run) warn(warnings ...string) {

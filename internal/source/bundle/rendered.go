@@ -54,7 +54,25 @@ func (r Rendered) Objects() (objects []*Object, warnings []string, err error) {
 		}
 		return nil
 	})
+	if err == nil && r.Claim == marks.Whole {
+		warnings = append(warnings, linkAmong(objects)...)
+	}
 	return objects, warnings, err
+}
+
+// linkAmong resolves the annotation after within one chart. Helm ignores it, and so a faulty one only costs the order.
+func linkAmong(objects []*Object) (warnings []string) {
+	if !slices.ContainsFunc(objects, func(o *Object) bool { return o.Annotations[marks.After] != "" }) {
+		return nil
+	}
+	chart := (&Plan{secrets: newSecrets(nil, nil)}).With(objects, Definitions(objects))
+	for _, fault := range chart.link() {
+		warnings = append(warnings, fmt.Sprintf("%v; the chart's objects are applied in the default order", fault))
+		for _, o := range objects {
+			o.after = nil
+		}
+	}
+	return warnings
 }
 
 func (o *Object) fillRendered(body *unstructured.Unstructured, repaired *repairs) (err error) {
@@ -139,7 +157,8 @@ func (r Rendered) each(visit func(object.Ref, *unstructured.Unstructured) error)
 func (p *Plan) With(objects []*Object, defined map[schema.GroupKind]Definition) *Plan {
 	wider := *p
 	wider.Objects = slices.Concat(p.Objects, objects)
-	wider.held, wider.definitions = map[object.ID]*Object{}, maps.Clone(defined)
+	wider.held, wider.definitions = map[object.ID]*Object{}, map[schema.GroupKind]Definition{}
+	maps.Copy(wider.definitions, defined)
 	for _, o := range slices.Backward(wider.Objects) {
 		wider.held[o.ID()] = o
 	}
