@@ -26,9 +26,9 @@ type PausedError = inventory.Paused
 // ErrStaleInvocation means that another invocation of the same run has taken over, and will report its end.
 var ErrStaleInvocation = inventory.ErrStaleInvocation
 
-func (l *Invocation) orNone() inventory.Invocation {
-	if l == nil {
+func (i *Invocation) orNone() inventory.Invocation {
+	if i == nil {
 		return inventory.Invocation{}
 	}
-	return inventory.Invocation(*l)
+	return inventory.Invocation(*i)
 }
