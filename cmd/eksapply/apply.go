@@ -37,7 +37,9 @@ func applyCommand() *cobra.Command {
 			options.RollbackOnFailure, options.Secrets = rollBack, (&storedFlags{}).secretSource(&cluster)
 			// A limit that the user has set is an answer already.
 			if _, limited := plan.MaxPrune(); !limited && !confirmed && !dryRun && isTerminal(os.Stdin) && isTerminal(os.Stdout) && isTerminal(os.Stderr) {
-				options.ConfirmPrune = func(doomed []object.Entry) error { return confirmPrune(command.Context(), cluster.progress, doomed) }
+				options.ConfirmPrune = func(candidates []object.Entry) error {
+					return confirmPrune(command.Context(), cluster.progress, candidates)
+				}
 			}
 			var report *object.Report
 			err = cluster.use(command.Context(), sizeOf(plan, bundle.phase()), func(c *applier.Cluster) (err error) {
@@ -60,13 +62,13 @@ func applyCommand() *cobra.Command {
 	return command
 }
 
-func confirmPrune(ctx context.Context, progress *progress, doomed []object.Entry) error {
+func confirmPrune(ctx context.Context, progress *progress, candidates []object.Entry) error {
 	const mostUnasked = 10
-	if len(doomed) <= mostUnasked {
+	if len(candidates) <= mostUnasked {
 		return nil
 	}
 	defer progress.pause()()
-	if !agrees(ctx, doomed, fmt.Sprintf("Apply the bundle, and prune these %d objects?", len(doomed))) {
+	if !agrees(ctx, candidates, fmt.Sprintf("Apply the bundle, and prune these %d objects?", len(candidates))) {
 		return errors.New("nothing was changed")
 	}
 	return nil

@@ -15,8 +15,8 @@ import (
 func isTerminal(stream *os.File) bool { return term.IsTerminal(int(stream.Fd())) }
 
 // agrees lists the objects that are about to be deleted, and asks a question about them.
-func agrees(ctx context.Context, doomed []object.Entry, question string) bool {
-	for _, entry := range doomed {
+func agrees(ctx context.Context, candidates []object.Entry, question string) bool {
+	for _, entry := range candidates {
 		fmt.Fprintln(os.Stderr, " ", printable(entry.String()))
 	}
 	fmt.Fprint(os.Stderr, question, " [y/N] ")

@@ -79,9 +79,9 @@ func confirm(ctx context.Context, set string, rehearsal *object.Report) error {
 	if !isTerminal(os.Stdin) {
 		return errors.New("there is no terminal to ask on: give --yes to delete, or --dry-run to look")
 	}
-	doomed := object.Having(rehearsal.Removals, object.Deleted)
-	question := fmt.Sprintf("Delete the record of %s and %d of its %d objects?", printable(set), len(doomed), len(rehearsal.Removals))
-	if !agrees(ctx, doomed, question) {
+	candidates := object.Having(rehearsal.Removals, object.Deleted)
+	question := fmt.Sprintf("Delete the record of %s and %d of its %d objects?", printable(set), len(candidates), len(rehearsal.Removals))
+	if !agrees(ctx, candidates, question) {
 		return errors.New("nothing was deleted")
 	}
 	return nil

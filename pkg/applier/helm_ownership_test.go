@@ -2,6 +2,7 @@ package applier_test
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -243,4 +244,24 @@ func TestHelmReleaseIsListedForDeletionByName(t *testing.T) {
 	report := s.apply(stays, file("applier.yaml", "legacy: [{apiVersion: eksapply.io/v1, kind: HelmRelease, namespace: NS, name: web}]"))
 	s.wantOutcomes(report, "created ConfigMap/stays", "deleted HelmRelease/web", "kept PersistentVolumeClaim/data")
 	s.wantGone("ConfigMap/greeting")
+}
+
+// Helm's revision keeps no subchart, so only the rendered objects can tell whether a chart in the bundle is the same.
+func TestAdoptingAChartWithASubchartAddsARevisionOnlyIfItsObjectsDiffer(t *testing.T) {
+	following := strings.Replace(server, "template: {metadata: {", "template: {metadata: {annotations: {checksum/secret: '{{ randAlpha 8 }}'}, ", 1)
+	db := func(text string) []string {
+		return released("db", "", following, manifest("Secret/password", "stringData: {password: '{{ randAlpha 12 }}'}"),
+			file("charts/sub/Chart.yaml", "{apiVersion: v2, name: sub, version: 1.0.0}"), file("charts/sub/templates/all.yaml", configMap("sub", "text: "+text)))
+	}
+	for text, history := range map[string][]string{"same": {"deployed"}, "other": {"superseded", "deployed"}} {
+		t.Run(text, func(t *testing.T) {
+			s := newHelmScene(t)
+			s.apply(db("same")...)
+			s.disown("db")
+			s.adopting().apply(db(text)...)
+			s.wantHistory("db", history...)
+			s.wantField("ConfigMap/sub", ".data.text", text)
+			s.wantField("Deployment/server", ".metadata.generation", strconv.Itoa(len(history)))
+		})
+	}
 }

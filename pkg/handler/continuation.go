@@ -105,7 +105,7 @@ func (call *invocation) handOn(ctx context.Context, event fields, failure error)
 	if err := account.InvokeLater(ctx, function.InvokedFunctionArn, encode(next)); err != nil {
 		return false, fmt.Errorf("%w\nthe function could not go on in a further invocation: %s", failure, err.Error()) // the class stays the failure's
 	}
-	call.log.Info("going on in a further invocation", "leg", call.turn.Number+1, "waiting", paused.Error())
+	call.log.Info("going on in a further invocation", "invocation", call.turn.Number+1, "waiting", paused.Error())
 	return true, nil
 }
 

@@ -129,16 +129,16 @@ func (c Chart) revise(ctx context.Context, j job, record *inventory.Stored, stat
 	if err != nil {
 		return err
 	}
-	held, stamp := inventory.Held(listings), release.Stamp{Marks: state.Marks(), Digest: state.Latest().Digest(), Patched: state.Latest().IsPatched()}
+	held, metadata := inventory.Held(listings), release.Metadata{Marks: state.Marks(), Digest: state.Latest().Digest(), Patched: state.Latest().IsPatched()}
 	switch {
 	case len(held) == 0:
-		stamp.Origin, stamp.Holder = marks.Created, j.set().Key()
+		metadata.Origin, metadata.Holder = marks.Created, j.set().Key()
 		record.Put(inventory.Entry{Ref: state.Ref, Phase: object.Base, Role: inventory.Owner, UID: state.UID(), Origin: marks.Created})
-		return state.Relabel(ctx, j.Client, stamp)
-	case j.Type == Delete && stamp.Origin == marks.Adopted && j.isOfSameStack(held[0]): // a rename has adopted it
+		return state.Relabel(ctx, j.Client, metadata)
+	case j.Type == Delete && metadata.Origin == marks.Adopted && j.isOfSameStack(held[0]): // a rename has adopted it
 		j.Tell(object.Entry{Ref: state.Ref, Outcome: object.Kept, Cause: "the set " + held[0].Set + " lists it too"})
-		stamp.Origin, stamp.Writer = marks.Created, held[0].Key
-		return cmp.Or(state.Relabel(ctx, j.Client, stamp), j.bequeath(ctx, held[0].Set, []object.ID{state.ID()}))
+		metadata.Origin, metadata.Writer = marks.Created, held[0].Key
+		return cmp.Or(state.Relabel(ctx, j.Client, metadata), j.bequeath(ctx, held[0].Set, []object.ID{state.ID()}))
 	default:
 		return nil
 	}

@@ -48,7 +48,7 @@ func (p past) last() Manifest {
 // catchUp writes only records. It goes as far as it can, and then returns the objects that it could not read as an error.
 func (p past) catchUp(ctx context.Context) ([]*sighting, error) {
 	for {
-		record, due, seen, err := p.survey(ctx)
+		record, due, seen, err := p.observe(ctx)
 		if err != nil || !due {
 			return nil, err
 		}
@@ -84,7 +84,7 @@ func (p past) bequests(record *inventory.Stored, seen []*sighting) map[string][]
 
 func (p past) isLeaving(s *sighting) bool { return p.next == nil || p.next.Find(s.ID()) == nil }
 
-func (p past) survey(ctx context.Context) (record *inventory.Stored, due bool, seen []*sighting, err error) {
+func (p past) observe(ctx context.Context) (record *inventory.Stored, due bool, seen []*sighting, err error) {
 	known := map[object.ID]bool{}
 	sight := func(refs []object.Ref, listed int) {
 		for i, o := range look(ctx, p.Client, refs) {

@@ -34,7 +34,7 @@ func (e *Engine) hasRunOnce(t Target) bool {
 	return t.Annotations.RunsOnce() && t.Recorded.UID != "" && cmp.Or(t.Recorded.Manifest, t.Recorded.Unmet) == e.digest(t.Object)
 }
 
-// runJobAgain spares a Job that has appeared since the survey: it is this run's own, if the answer to its create was lost.
+// runJobAgain spares a Job that has appeared since it was observed: it is this run's own, if the answer to its create was lost.
 func (a *attempt) runJobAgain(ctx context.Context) (again bool, _ error) {
 	if !isDueAgain(a.Target, a.ownership) || a.Live.UID != a.observedUID {
 		return false, nil

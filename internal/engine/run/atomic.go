@@ -102,7 +102,7 @@ func (r *Run) rollBackTo(ctx context.Context, revision release.Revision) (err er
 		return err
 	}
 	// Whose the release is stays as it is.
-	s.unread, s.stamp = nil, release.Stamp{Marks: s.want.State.Marks(), Digest: revision.Digest(), Patched: revision.IsPatched()}
+	s.unread, s.metadata = nil, release.Metadata{Marks: s.want.State.Marks(), Digest: revision.Digest(), Patched: revision.IsPatched()}
 	if err := s.do(ctx); err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ type releaseStep struct {
 
 	objects  []*step
 	sequence []operation
-	stamp    release.Stamp
+	metadata release.Metadata
 	// takesFrom are the releases whose objects it takes over.
 	takesFrom []object.Ref
 
@@ -146,7 +146,7 @@ func (s *releaseStep) classify(ctx context.Context) {
 	s.target.Recorded = s.entry
 	s.unread = s.decideOwnership(ctx)
 	s.leaveCRDs()
-	s.stamp = release.Stamp{Marks: s.marks(), Digest: s.want.Digest, Patched: s.manifest.Release.Patches != nil, Writer: r.engine.Record.Set.Key()}
+	s.metadata = release.Metadata{Marks: s.marks(), Digest: s.want.Digest, Patched: s.manifest.Release.Patches != nil, Writer: r.engine.Record.Set.Key()}
 	s.plan()
 	for _, member := range s.objects {
 		if !member.ownership.TakesOver || member.target.Live == nil {
@@ -166,7 +166,7 @@ func (s *releaseStep) classify(ctx context.Context) {
 }
 
 func (s *releaseStep) isLabelled() bool {
-	return s.want.IsCurrent() && s.stamp.Equal(s.want.State.Marks())
+	return s.want.IsCurrent() && s.metadata.Equal(s.want.State.Marks())
 }
 
 func (s *releaseStep) decideOwnership(ctx context.Context) error {

@@ -126,8 +126,8 @@ func (beginRevision) do(ctx context.Context, s *releaseStep) (err error) {
 		}
 		if err == nil {
 			s.want.Record.Info.Description, _ = s.descriptions()
-			s.stamp.Until, _ = ctx.Deadline()
-			err = state.Add(ctx, client, s.want.Record, s.stamp)
+			s.metadata.Until, _ = ctx.Deadline()
+			err = state.Add(ctx, client, s.want.Record, s.metadata)
 		}
 	}
 	s.hasBegun = err == nil
@@ -151,7 +151,7 @@ func (relabel) do(ctx context.Context, s *releaseStep) error {
 	if s.isLabelled() {
 		return nil
 	}
-	return s.want.State.Relabel(ctx, s.run.Client, s.stamp)
+	return s.want.State.Relabel(ctx, s.run.Client, s.metadata)
 }
 
 func (op runHooks) do(ctx context.Context, s *releaseStep) error {

@@ -107,8 +107,8 @@ func (s *State) Live() *kube.Live {
 	return live
 }
 
-// Stamp is what eksapply writes on a revision.
-type Stamp struct {
+// Metadata is what eksapply writes on a revision.
+type Metadata struct {
 	Marks
 	// Digest stands for the chart and the values.
 	Digest string
@@ -120,15 +120,15 @@ type Stamp struct {
 	Until time.Time
 }
 
-// Labels returns a stamp as the labels of a revision of this release.
-func (s *State) Labels(stamp Stamp) map[string]string {
-	labels := stamp.labels()
-	labels[uidLabel], labels[digestLabel], labels[writerLabel] = s.UID(), stamp.Digest, writerHash(stamp.Writer)
-	if stamp.Patched {
+// Labels returns the metadata as the labels of a revision of this release.
+func (s *State) Labels(metadata Metadata) map[string]string {
+	labels := metadata.labels()
+	labels[uidLabel], labels[digestLabel], labels[writerLabel] = s.UID(), metadata.Digest, writerHash(metadata.Writer)
+	if metadata.Patched {
 		labels[patchedLabel] = "true"
 	}
-	if !stamp.Until.IsZero() {
-		labels[untilLabel] = strconv.FormatInt(stamp.Until.Unix()+1, 10)
+	if !metadata.Until.IsZero() {
+		labels[untilLabel] = strconv.FormatInt(metadata.Until.Unix()+1, 10)
 	}
 	maps.DeleteFunc(labels, func(_, value string) bool { return value == "" })
 	return labels
@@ -142,7 +142,7 @@ func writerHash(key string) string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// Digest returns the stamp's digest, or "" if someone else made the revision.
+// Digest returns that of the metadata, or "" if someone else made the revision.
 func (r Revision) Digest() string {
 	if !r.isOurs() {
 		return ""

@@ -12,8 +12,8 @@ import (
 	"github.com/eksapply/eksapply/internal/state/inventory"
 )
 
-func stamped(status string, stamp Stamp, age time.Duration, more map[string]string) Revision {
-	labels := (&State{}).Labels(stamp)
+func stamped(status string, metadata Metadata, age time.Duration, more map[string]string) Revision {
+	labels := (&State{}).Labels(metadata)
 	labels[revisionLabel] = "2"
 	maps.Copy(labels, more)
 	return Revision{2, status, metav1.ObjectMeta{Labels: labels, CreationTimestamp: metav1.NewTime(time.Now().Add(-age))}}
@@ -22,7 +22,7 @@ func stamped(status string, stamp Stamp, age time.Duration, more map[string]stri
 func TestMarksOfTheLongestKeysAreLabelsAndComeBack(t *testing.T) {
 	longest := inventory.Set{Name: "a-name-that-is-longer-than-any-hint", Namespace: "n23456789012345678901234567890123456789012345678901234567890123"}.Key()
 	for _, want := range []Marks{{Origin: "created"}, {Origin: "adopted", Holder: longest, Guests: []string{"a/eksapply.b.1", "b/eksapply.b.1"}, Prune: "false"}} {
-		revision := stamped(Deployed, Stamp{Marks: want, Writer: longest, Until: time.Now()}, 0, nil)
+		revision := stamped(Deployed, Metadata{Marks: want, Writer: longest, Until: time.Now()}, 0, nil)
 		for key, value := range revision.secret.Labels {
 			if faults := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)...); len(faults) > 0 {
 				t.Errorf("%s=%s: %s", key, value, faults)
@@ -42,14 +42,14 @@ func TestWhoMayStillBeAtWork(t *testing.T) {
 		revision Revision
 		want     bool
 	}{
-		"nobody":                          {stamped(Failed, Stamp{}, 0, copied), false},
-		"the set's own dead run":          {stamped(pending, Stamp{Writer: own, Until: future}, 0, nil), false},
-		"another set's run":               {stamped(pending, Stamp{Writer: other, Until: future}, 0, nil), true},
-		"that run after its deadline":     {stamped(pending, Stamp{Writer: other, Until: past}, 0, nil), false},
-		"a run with no set or deadline":   {stamped(pending, Stamp{}, 0, nil), true},
-		"helm, with our labels copied":    {stamped(pending, Stamp{Writer: own, Until: past}, time.Hour, copied), true},
-		"helm a day ago":                  {stamped(pending, Stamp{}, old, copied), false},
-		"helm, uninstalling our revision": {stamped(uninstalling, Stamp{Writer: own}, old, map[string]string{"modifiedAt": strconv.FormatInt(past.Unix(), 10)}), true},
+		"nobody":                          {stamped(Failed, Metadata{}, 0, copied), false},
+		"the set's own dead run":          {stamped(pending, Metadata{Writer: own, Until: future}, 0, nil), false},
+		"another set's run":               {stamped(pending, Metadata{Writer: other, Until: future}, 0, nil), true},
+		"that run after its deadline":     {stamped(pending, Metadata{Writer: other, Until: past}, 0, nil), false},
+		"a run with no set or deadline":   {stamped(pending, Metadata{}, 0, nil), true},
+		"helm, with our labels copied":    {stamped(pending, Metadata{Writer: own, Until: past}, time.Hour, copied), true},
+		"helm a day ago":                  {stamped(pending, Metadata{}, old, copied), false},
+		"helm, uninstalling our revision": {stamped(uninstalling, Metadata{Writer: own}, old, map[string]string{"modifiedAt": strconv.FormatInt(past.Unix(), 10)}), true},
 	} {
 		if got := c.revision.IsAtWork([]string{own, ""}); got != c.want {
 			t.Errorf("%s: got %t", name, got)

@@ -30,14 +30,14 @@ func writerOf(client *kube.Client) kube.Writer {
 func unixNow() string { return strconv.FormatInt(time.Now().Unix(), 10) }
 
 // Add stores a record as the next revision. Of two that try at once, one fails, so this is Helm's lock too.
-func (s *State) Add(ctx context.Context, client *kube.Client, record *Record, stamp Stamp) error {
+func (s *State) Add(ctx context.Context, client *kube.Client, record *Record, metadata Metadata) error {
 	record.Version = s.Latest().Number + 1
 	number, labels := strconv.Itoa(record.Version), map[string]string{}
 	if s.Exists() { // with the labels that a user gave it
 		maps.Copy(labels, s.Latest().secret.Labels)
 	}
 	maps.DeleteFunc(labels, func(key, _ string) bool { return strings.Contains(key, labelDomain) || key == "modifiedAt" })
-	maps.Copy(labels, s.Labels(stamp))
+	maps.Copy(labels, s.Labels(metadata))
 	maps.Copy(labels, map[string]string{
 		"owner": "helm", "name": s.Name, "version": number, "status": record.Info.Status, "createdAt": unixNow(), revisionLabel: number,
 	})
@@ -97,15 +97,15 @@ func (s *State) Trim(ctx context.Context, client *kube.Client, pinned map[int]bo
 	return remove(ctx, client, slices.DeleteFunc(old, func(r Revision) bool { return r.Status == Deployed || pinned[r.Number] })...)
 }
 
-// Relabel puts a stamp on the latest revision, in place of a new revision that would change nothing.
-func (s *State) Relabel(ctx context.Context, client *kube.Client, stamp Stamp) error {
+// Relabel puts the metadata on the latest revision, in place of a new revision that would change nothing.
+func (s *State) Relabel(ctx context.Context, client *kube.Client, metadata Metadata) error {
 	latest, labels := s.Latest(), map[string]any{}
 	for key := range latest.secret.Labels {
 		if strings.Contains(key, labelDomain) {
 			labels[key] = nil
 		}
 	}
-	for key, value := range s.Labels(stamp) {
+	for key, value := range s.Labels(metadata) {
 		labels[key] = value
 	}
 	labels[revisionLabel] = strconv.Itoa(latest.Number)
