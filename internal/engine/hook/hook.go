@@ -24,6 +24,8 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
+const policyAnnotation = "helm.sh/hook-delete-policy"
+
 // The delete policies.
 const (
 	beforeCreation = "before-hook-creation"
@@ -78,6 +80,9 @@ func (r Runner) cleanUp(ctx context.Context, succeeded []*rendering.Hook) error 
 
 func (r Runner) runOne(ctx context.Context, hook *rendering.Hook) (err error) {
 	hook.LastRun = release.HookRun{StartedAt: release.Now(), Phase: "Failed"}
+	if len(hook.DeletePolicies) == 0 { // Helm too stores its default
+		hook.DeletePolicies = []string{beforeCreation}
+	}
 	stage := r.Progress.Next()
 	if stage == Due {
 		err = r.start(ctx, hook)
@@ -103,7 +108,8 @@ var holdsData = []schema.GroupKind{kinds.Claim, kinds.Volume, kinds.Namespace}
 // start replaces a Job or Pod whatever its policy: one that is left over would answer with its old result.
 func (r Runner) start(ctx context.Context, hook *rendering.Hook) error {
 	err := r.remove(ctx, hook, func(o *bundle.Object) bool {
-		return o.RunsToAnEnd() || has(hook, beforeCreation) || len(hook.DeletePolicies) == 0 && !slices.Contains(holdsData, o.GroupKind())
+		isSpared := slices.Contains(holdsData, o.GroupKind()) && o.Body().GetAnnotations()[policyAnnotation] == ""
+		return o.RunsToAnEnd() || has(hook, beforeCreation) && !isSpared
 	})
 	if err != nil {
 		return err
