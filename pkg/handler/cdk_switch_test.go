@@ -169,10 +169,23 @@ func TestCDKObjectMovesBetweenResources(t *testing.T) {
 			from.update(mapA)
 			from.delete()
 			r.equal(r.field("ConfigMap", "b", "metadata", "uid"), string(uid))
-			to.update(mapC)
+			to.update(configMap("c", "k: new"))
 			r.hasConfigMaps("c")
 		})
 	}
+}
+
+func TestCDKRollbackOfAMoveKeepsTheObjectWhicheverResourceGoesFirst(t *testing.T) {
+	r := newRig(t)
+	from, to := r.addManifest("From"), r.addManifest("To")
+	from.create(mapA, mapB)
+	to.create(mapC)
+	uid := r.get("ConfigMap", "b").GetUID()
+	to.update(mapB, mapC)
+	from.update(mapA)
+	to.update(mapC)
+	from.update(mapA, mapB)
+	r.equal(r.field("ConfigMap", "b", "metadata", "uid"), string(uid))
 }
 
 func TestCDKLeavesWhatAnotherResourceTookMeanwhile(t *testing.T) {
