@@ -318,3 +318,72 @@ func TestAnotherStacksChartDoesNotTakeAReleasesNameUnasked(t *testing.T) {
 	other.adopting().request("3").apply(bundle...)
 	s.get("ConfigMap/greeting")
 }
+
+func TestReplicasCountAgainOnceTheirAutoscalerGoes(t *testing.T) {
+	autoscaler := manifest("HorizontalPodAutoscaler/web", "spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, maxReplicas: 9}")
+	web := workload("Deployment/web", "replicas: 3,", "", "")
+	for name, bundle := range map[string]func(autoscalers ...string) []string{
+		"a manifest's":              func(autoscalers ...string) []string { return append(autoscalers, web) },
+		"a chart's own":             func(autoscalers ...string) []string { return released("web", "", append(autoscalers, web)...) },
+		"the bundle's, for a chart": func(autoscalers ...string) []string { return with(released("web", "", web), autoscalers...) },
+		"a chart's, for a manifest": func(autoscalers ...string) []string {
+			return with(released("web", "", append(autoscalers, greeting)...), web)
+		},
+	} {
+		for way, end := range map[string]func(scene){
+			"by an apply": func(s scene) { s.apply(bundle()...) }, "by a rollback": func(s scene) { s.must(s.rollBack(1)) },
+		} {
+			t.Run(name+" "+way, func(t *testing.T) {
+				s := newHelmScene(t)
+				s.apply(bundle()...)
+				s.apply(bundle(autoscaler)...)
+				s.patch("kube-controller-manager", "Deployment/web", `{"spec": {"replicas": 1}}`, "scale")
+				end(s)
+				s.wantGone("HorizontalPodAutoscaler/web")
+				s.wantField("Deployment/web", ".spec.replicas", "3")
+			})
+		}
+	}
+	for name, bundle := range bundlings {
+		t.Run("the cluster's, for "+name, func(t *testing.T) {
+			s := newHelmScene(t)
+			s.apply(bundle(web)...)
+			s.given("kubectl-create", autoscaler)
+			s.patch("kube-controller-manager", "Deployment/web", `{"spec": {"replicas": 1}}`, "scale")
+			s.apply(bundle(web)...)
+			s.deleteAndAwait("HorizontalPodAutoscaler/web")
+			s.apply(bundle(web)...)
+			s.wantField("Deployment/web", ".spec.replicas", "3")
+		})
+	}
+}
+
+func TestAChartGetsItsFieldsBackWhenTheBundlesPatchLeaves(t *testing.T) {
+	s, bundle := newHelmScene(t), released("web", "", greeting)
+	s.apply(with(bundle, configMap("greeting", "text: patched, added: patched"))...)
+	s.apply(bundle...)
+	s.wantField("ConfigMap/greeting", ".data", `{"added":"patched","text":"hello"}`)
+}
+
+func TestADeletedCRDOfAChartHasDriftedAndIsMended(t *testing.T) {
+	s := newHelmScene(t)
+	s.apply(released("web", "", greeting, file("crds/widgets.yaml", s.widgetCRD()))...)
+	s.deleteAndAwait(widgetsCRD)
+	if found := s.checkDrift(s.ownSet(), true).Drifted; len(found) != 1 || !found[0].Deleted {
+		t.Errorf("the drift is %+v", found)
+	}
+	s.get(widgetsCRD)
+	s.wantDrift()
+}
+
+func TestAReleaseThatIsToWaitDoesSoWhenItIsAdopted(t *testing.T) {
+	for _, field := range []string{"wait", "atomic"} {
+		t.Run(field, func(t *testing.T) {
+			s := newHelmScene(t)
+			s.apply(released("web", "", stuckWorkload("web"))...)
+			s.disown("web")
+			_, err := s.adopting().try(released("web", field+": true, timeout: 2s,", stuckWorkload("web"))...)
+			s.wantError(err, object.NotReady, "Deployment NS/web")
+		})
+	}
+}

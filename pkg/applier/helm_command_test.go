@@ -153,3 +153,18 @@ func TestHelmCommandsListItemWithoutItsKeyIsCorrected(t *testing.T) {
 	s.wantField("Deployment/server", "..imagePullSecrets", `[{"name":"registry"}]`)
 	s.wantDrift()
 }
+
+// The helm command writes under the same field manager as our releases do.
+func TestHelmCommandsRotatedPasswordOutlivesAMend(t *testing.T) {
+	withEachHelm(t, func(s commandScene) {
+		const login = `data: {password: '{{ .Values.password | default (randAlpha 12) | b64enc }}'}`
+		archive := s.pack(testbed.NewChart("web", "2.0.0", map[string]string{"templates/all.yaml": manifest("Secret/login", login)}))
+		ours := strings.Replace(s.web(""), "1.0.0", "2.0.0", 1)
+		s.apply(ours)
+		s.helm("upgrade", "web", archive, "--set", "password=rotated")
+		s.checkDrift(s.ownSet(), true)
+		s.wantHistory("web", "superseded", "superseded", "deployed")
+		s.apply(ours)
+		s.wantField("Secret/login", ".data.password", rotated)
+	})
+}

@@ -15,7 +15,6 @@ import (
 	"github.com/eksapply/eksapply/internal/engine/ownership"
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
-	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -50,8 +49,10 @@ type Engine struct {
 	Mode     Mode
 	// MayRollBack means that a stack's rollback may follow the run.
 	MayRollBack bool
+	// Leaving are the objects that the run is to prune.
+	Leaving map[object.ID]bool
 	// Custody, if set, asks the release that an object names whether it still wants it.
-	Custody func(ctx context.Context, holder marks.Owner, t Target) (ownership.Custody, error)
+	Custody func(context.Context, Target) (ownership.Custody, error)
 }
 
 // Target is a manifest and what is known of its object.
@@ -85,6 +86,8 @@ type Result struct {
 	Unmet bool
 	// WentBack means that the rules of a rollback were in force.
 	WentBack bool
+	// Scaled means that the replicas were left to an autoscaler that the bundle does not have.
+	Scaled   bool
 	Warnings []string
 }
 
@@ -132,8 +135,6 @@ type attempt struct {
 	refusedNulls []string
 	// unknownFields are those that the kind lacks, of a manifest that skips validation.
 	unknownFields []string
-	// isScaled means that an autoscaler in the cluster has the replicas.
-	isScaled bool
 	// untaken is the object as it was before a takeover began, until that has succeeded.
 	untaken *kube.Live
 	// lettingGo means that the manifest is empty, and the write takes the set's changes back.

@@ -28,7 +28,7 @@ type patch struct {
 
 // tracksChanges is false for a bundle with no name, which has nowhere to save values.
 func (a *attempt) tracksChanges() bool {
-	return a.Record.Set.Name != "" && (a.ownership.Role != ownership.Owner || a.Owner.IsSet() && a.hasGuests())
+	return a.Record.Set.Name != "" && (a.ownership.Role != ownership.Owner || a.ownership.SavesValues && a.hasGuests())
 }
 
 func (a *attempt) hasGuests() bool {

@@ -60,7 +60,7 @@ func (a *attempt) beforeRecreating(state *unstructured.Unstructured) inventory.S
 		saved.RecreatedFor = a.digest(a.Object)
 	}
 	// To bring a Job back would run it again, and what holds data would come back empty.
-	if (a.ownership.Role == ownership.CoOwner || a.Recorded.Name == "" && a.Owner.IsSet()) && a.GroupKind() != kinds.Job && ownership.Data(a.Live, "") == "" {
+	if (a.ownership.Role == ownership.CoOwner || a.Recorded.Name == "" && a.ownership.SavesValues) && a.GroupKind() != kinds.Job && ownership.Data(a.Live, "") == "" {
 		saved.Former, _ = json.Marshal(Content(a.Live)) // it came from JSON
 		saved.FormerManagers = fieldset.Unpacked(a.Live.ManagedFields...)
 	}
@@ -88,7 +88,7 @@ func (a *attempt) forgetWhatIsDone() {
 	}
 	saved := a.Record.Saved(a.ID())
 	saved.State = nil
-	if a.ownership.Role == ownership.Owner && (saved.Tracked && a.Owner.IsSet() || a.result.Outcome == object.Created) {
+	if a.ownership.Role == ownership.Owner && (saved.Tracked && a.ownership.SavesValues || a.result.Outcome == object.Created) {
 		saved.Tracked, saved.Fields = false, nil
 	}
 	if a.result.Outcome != object.Recreated && a.ownership.MayOverwrite() && saved.RecreatedFor != a.digest(a.Object) {

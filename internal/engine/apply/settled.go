@@ -59,7 +59,10 @@ func (e *Engine) LastApplied(entry inventory.Entry, o *bundle.Object, result Res
 		entry.Unmet = e.digest(o)
 	}
 	if !result.Unmet {
-		entry.Manifest, entry.ResourceVersion = e.digest(o), result.After.ResourceVersion
+		entry.Manifest = e.digest(o)
+	}
+	if !result.Unmet && !result.Scaled { // the autoscaler may go without a trace
+		entry.ResourceVersion = result.After.ResourceVersion
 		if NeedsContent(o.GroupKind()) {
 			entry.LiveHash = e.liveHash(o, result.After)
 		}
@@ -81,7 +84,7 @@ func (e *Engine) digest(o *bundle.Object) string {
 // do not break it; an edit, a removal or a write under our name does.
 func (e *Engine) liveHash(o *bundle.Object, live *kube.Live) string {
 	covered := []any{project(live.Object().Object, desired(o).Object), live.Annotations[marks.Origin], live.Annotations[marks.Holder]}
-	if o.Owner.IsSet() && (!live.Marks().Ours() || live.Annotations[marks.Holder] != e.Record.Set.Key()) {
+	if !live.Marks().GiveTo(o.Owner, e.Record.Set.Key()) {
 		for _, path := range o.Nulls { // which a patch removes
 			covered = append(covered, fieldset.Get(live.Object().Object, fieldset.Path(path...)))
 		}

@@ -34,9 +34,11 @@ func (e *Engine) decide(ctx context.Context, t Target, others *inventory.Others)
 	}
 	manifest.MayBeUndone = e.MayRollBack && (t.Recorded.Role == ownership.Patcher ||
 		t.Recorded.Role == ownership.CoOwner && e.Mode == Rollback && t.Recorded.Manifest != e.digest(t.Object))
-	custody, err := e.custodyOf(ctx, t)
-	if err != nil {
-		return ownership.Ownership{}, err
+	custody, err := ownership.Unclaimed, error(nil)
+	if t.Live != nil && e.Custody != nil {
+		if custody, err = e.Custody(ctx, t); err != nil {
+			return ownership.Ownership{}, err
+		}
 	}
 	among := func(listings []inventory.Listing) ownership.Ownership {
 		facts := ownership.Facts{Keys: e.Record.Keys(), Owner: t.Owner, Custody: custody, Live: t.Live, Recorded: t.Recorded, Others: inventory.Held(listings)}
@@ -61,17 +63,6 @@ type Refusal string
 
 func (r Refusal) Error() string { return string(r) }
 
-func (e *Engine) custodyOf(ctx context.Context, t Target) (ownership.Custody, error) {
-	if t.Live == nil || e.Custody == nil || t.Owner.Claim == marks.Passing {
-		return ownership.Unclaimed, nil
-	}
-	holder := t.Live.Marks().Owner()
-	if holder.IsSet() || holder.Release.ID() == t.Owner.Release.ID() {
-		return ownership.Unclaimed, nil
-	}
-	return e.Custody(ctx, holder, t)
-}
-
 // SetsOn includes the sets of which the object shows no trace, since this one has overwritten all their fields.
 func (e *Engine) SetsOn(id object.ID, live *kube.Live) []string {
 	return slices.Concat(ownership.SetsOn(live), e.Record.Saved(id).Sets())
@@ -90,7 +81,7 @@ func (a *attempt) update(ctx context.Context) (err error) {
 	}
 	adapts := a.goesBack() && !a.bringsBack && rollback.Concerns(a.GroupKind())
 	// A dry run moves no version, so only content shows its change.
-	if !a.Live.HasBody && (a.DryRun || adapts || a.tracksChanges() || len(a.nulled())+len(a.StartingKeys) > 0 || a.Patch != nil) {
+	if !a.Live.HasBody && (a.DryRun || adapts || a.tracksChanges() || len(a.nulled())+len(a.StartingKeys)+len(a.EmptyKeys) > 0 || a.Patch != nil) {
 		if err := a.reread(ctx); err != nil {
 			return err
 		}
@@ -172,7 +163,7 @@ func (a *attempt) desired() *unstructured.Unstructured {
 	for _, path := range a.nulled() {
 		fieldset.Remove(body.Object, path)
 	}
-	if a.isScaled {
+	if a.result.Scaled {
 		fieldset.Remove(body.Object, replicas)
 	}
 	a.keepSuccessors(body)

@@ -11,8 +11,10 @@ import (
 
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/fieldset"
+	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/pkg/object"
 )
 
 // This file has the fields in which a manifest gives way to what is live.
@@ -24,21 +26,34 @@ func (a *attempt) findAutoscaler(ctx context.Context) {
 		return
 	}
 	autoscalers, _ := a.Client.List(ctx, kube.Autoscalers.At(a.Namespace, ""), kube.Query{}) // without the right to look, the manifest counts
-	a.isScaled = slices.ContainsFunc(autoscalers, func(autoscaler *kube.Live) bool {
-		return !autoscaler.Terminating() && bundle.ScaleTarget(autoscaler.Object()) == a.ID()
+	a.result.Scaled = slices.ContainsFunc(autoscalers, func(autoscaler *kube.Live) bool {
+		return !autoscaler.Terminating() && !a.isLeaving(autoscaler) && bundle.ScaleTarget(autoscaler.Object()) == a.ID()
 	})
 }
 
-// keepSuccessors keeps the values that others have put in the place of starting ones.
+// isLeaving also counts the autoscaler that KEDA has made of a ScaledObject.
+func (a *attempt) isLeaving(autoscaler *kube.Live) bool {
+	ref := kube.Autoscalers.At(autoscaler.Namespace, autoscaler.Name).Ref()
+	return a.Leaving[ref.ID()] || slices.ContainsFunc(autoscaler.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		return a.Leaving[object.Ref{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: ref.Namespace, Name: owner.Name}.ID()]
+	})
+}
+
+// keepSuccessors keeps the values that have taken the place of starting or empty ones.
 func (a *attempt) keepSuccessors(body *unstructured.Unstructured) {
-	if len(a.StartingKeys) == 0 || a.Live == nil {
+	if a.Live == nil {
 		return
 	}
-	owners := fieldset.Parse(a.Live.ManagedFields)
-	for _, key := range a.StartingKeys {
+	// What someone types into a Secret may exist nowhere else.
+	mayFill := func(m fieldset.Manager) bool {
+		return m.Name != a.Owner.Manager() && (a.GroupKind() == kinds.Secret || !marks.IsHandTool(m.Name))
+	}
+	filled := slices.DeleteFunc(slices.Clone(a.EmptyKeys), func(key string) bool {
+		return !slices.ContainsFunc(fieldset.Parse(a.Live.ManagedFields).Of(fieldset.Path("data", key)), mayFill)
+	})
+	for _, key := range append(filled, a.StartingKeys...) {
 		path := fieldset.Path("data", key)
-		isOthers := slices.ContainsFunc(owners.Of(path), func(m fieldset.Manager) bool { return m.Name != a.Owner.Manager() })
-		if successor := fieldset.Get(a.Live.Object().Object, path); isOthers && successor != nil {
+		if successor := fieldset.Get(a.Live.Object().Object, path); successor != nil && successor != "" {
 			fieldset.Put(body.Object, path, successor, nil)
 		}
 	}

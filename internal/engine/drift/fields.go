@@ -3,7 +3,6 @@ package drift
 
 import (
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -31,11 +30,13 @@ type Comparison struct {
 	Unfinished bool
 	// Owned means that the object is the set's, so that additions count.
 	Owned bool
+	// CountsScale makes a difference of the scale count, whichever controller has set it.
+	CountsScale bool
 }
 
 // Fields returns the fields that have drifted, by their paths.
 func (c Comparison) Fields() []object.FieldDrift {
-	if c.Applied == nil && !slices.ContainsFunc(c.Live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return byHand.MatchString(entry.Manager) }) {
+	if c.Applied == nil && !slices.ContainsFunc(c.Live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return marks.IsHandTool(entry.Manager) }) {
 		return nil // which spares most objects the parsing
 	}
 	owners := fieldset.Parse(c.Live.ManagedFields)
@@ -90,7 +91,7 @@ func (c Comparison) mayChange(m fieldset.Manager, planned any) bool {
 	if _, isGuest := marks.GuestOf(m.Name); isGuest || m.Name == marks.OwnerManager || m.Name == marks.Keeper {
 		return m.Name != c.Manager
 	}
-	return !byHand.MatchString(m.Name) && (m.Subresource == "scale" || isEmpty(planned))
+	return !marks.IsHandTool(m.Name) && (m.Subresource == "scale" && !c.CountsScale || isEmpty(planned))
 }
 
 func isEmpty(value any) bool {
@@ -104,9 +105,6 @@ func isEmpty(value any) bool {
 	}
 }
 
-// byHand are the field managers of the tools that people edit with. Controllers have too many names to list.
-var byHand = regexp.MustCompile(`(?i)^(kubectl|oc$|k9s|(open|free)?lens|node-fetch|headlamp|(kubernetes-)?dashboard|mozilla|curl|httpie|postman|kubenav|aptakube)`)
-
 // creators made an object before eksapply adopted it, and so have every default.
 var creators = []string{"kubectl", "kubectl-create", "kubectl-client-side-apply", "kubectl-last-applied", "kubectl-run", "kubectl-expose"}
 
@@ -115,7 +113,7 @@ func (c Comparison) additions(owners fieldset.Owners, wanted *fieldpath.Set) (fi
 	ours := fieldset.Owners{{Fields: wanted}}
 	isForeign := func(path fieldpath.Path) bool { return len(ours.Of(path)) == 0 }
 	for _, owner := range owners {
-		if !byHand.MatchString(owner.Name) || owner.Subresource != "" || adopted && slices.Contains(creators, owner.Name) {
+		if !marks.IsHandTool(owner.Name) || owner.Subresource != "" || adopted && slices.Contains(creators, owner.Name) {
 			continue
 		}
 		for path := range owner.Fields.Leaves().All() {

@@ -78,6 +78,8 @@ type Ownership struct {
 	Omits string
 	// OwnerLeft means that the set which defined the object no longer lists it.
 	OwnerLeft bool
+	// SavesValues means that what a write overwrites can come back only from the record. A release has its revisions for that.
+	SavesValues bool
 
 	// Annotations are an owner's ownership metadata. One that is "" is removed when the object is taken over.
 	Annotations marks.Annotations
@@ -133,7 +135,7 @@ func Decide(f Facts, m Manifest) Ownership {
 // Leaving returns the ownership in which a set takes its changes back.
 func Leaving(f Facts, wroteAsGuest bool) Ownership {
 	if origin := f.origin(); origin != "" && f.isHolder() && !wroteAsGuest {
-		return Ownership{Role: Owner, Manager: marks.OwnerManager, Origin: origin, Annotations: f.metadata(origin)}
+		return Ownership{Role: Owner, Manager: marks.OwnerManager, Origin: origin, Annotations: f.metadata(origin), SavesValues: true}
 	}
 	return f.asGuest(Ownership{Role: Patcher})
 }
@@ -157,6 +159,7 @@ func (f Facts) metadata(origin string) marks.Annotations {
 
 func (f Facts) asOwner(s Ownership) Ownership {
 	s.Role, s.Manager, s.Absorbs, s.Annotations = Owner, f.Owner.Manager(), slices.Clone(s.Absorbs), f.metadata(s.Origin)
+	s.SavesValues = f.Owner.IsSet()
 	if s.TakesOver && (f.Custody == Relinquished || !f.Owner.IsSet()) {
 		for _, key := range []string{marks.Origin, marks.Holder, marks.ReleaseName, marks.ReleaseNamespace, marks.Inherited, marks.ChartOf} {
 			if _, isOwn := s.Annotations[key]; !isOwn {
@@ -181,7 +184,7 @@ func (f Facts) asOwner(s Ownership) Ownership {
 }
 
 func (f Facts) asGuest(s Ownership) Ownership {
-	s.Manager = marks.GuestManager(f.Keys[0])
+	s.Manager, s.SavesValues = marks.GuestManager(f.Keys[0]), true
 	for _, entry := range f.Live.ManagedFields {
 		if entry.Manager != s.Manager && slices.Contains(f.guestManagers(), entry.Manager) {
 			s.Absorbs = append(s.Absorbs, entry.Manager)

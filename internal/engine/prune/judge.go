@@ -26,8 +26,8 @@ func (j Job) judge(ctx context.Context, removals, all []*Removal) {
 	_ = parallel.Each(candidates(removals), func(r *Removal) (err error) {
 		r.fate, err = j.fateOf(ctx, r, others, data)
 		isPatch := r.recorded.Role == ownership.Patcher && r.fate.Reason != "" // which has its own reason, and may be undone
-		if j.Moved != nil && !isPatch {
-			r.fate.Reason = cmp.Or(j.Moved(r.recorded), r.fate.Reason)
+		if j.StillNeeded != nil && !isPatch {
+			r.fate.Reason = cmp.Or(j.StillNeeded(r.recorded), r.fate.Reason)
 		}
 		if err != nil {
 			r.Fail(err)

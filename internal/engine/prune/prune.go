@@ -26,8 +26,8 @@ type Job struct {
 	Policy ownership.Policy
 	// Staying are objects whose namespace or CRD must stay too.
 	Staying []object.ID
-	// Moved says where the bundle has an object that is leaving another part of it, or returns "".
-	Moved func(inventory.Entry) string
+	// StillNeeded says why the bundle needs an object that is leaving one part of it, or returns "".
+	StillNeeded func(inventory.Entry) string
 	// Invocation lets delete hooks span several.
 	Invocation inventory.Invocation
 	RollBack   ReleaseRollback

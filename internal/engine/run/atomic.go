@@ -81,7 +81,7 @@ func recordedRelease(entry inventory.Entry) *bundle.Object {
 func (c Cluster) alone(engine *apply.Engine, plan *bundle.Plan, o *bundle.Object, state *release.State) *Run {
 	c.Tell = func(object.Entry) {}
 	r, back := c.newRun(Request{Plan: plan, Phase: o.Phase, DryRun: engine.DryRun}), *engine
-	back.Mode, back.Custody, back.Adopt = apply.Rollback, r.custody, false
+	back.Mode, back.Custody, back.Adopt, back.Leaving = apply.Rollback, r.custody, false, nil
 	r.engine = &back
 
 	unawaited, spec := *o, *o.Release
@@ -115,7 +115,7 @@ func (r *Run) loneJob() prune.Job {
 	job, own := r.pruneJob(), r.releases[0].ID()
 	job.Policy.KeepAdopted, job.KeepsHistory = true, false
 	listed := slices.DeleteFunc(r.engine.Record.All(), func(e inventory.Entry) bool { return e.Of.ID() == own || e.ID() == own || e.Role == inventory.Patcher })
-	job.Moved = func(leaving inventory.Entry) string {
+	job.StillNeeded = func(leaving inventory.Entry) string {
 		if i := slices.IndexFunc(listed, func(e inventory.Entry) bool { return e.ID() == leaving.ID() }); i >= 0 {
 			return "the set has it in " + cmp.Or(listed[i].Of.Name, "a manifest") + " too"
 		}

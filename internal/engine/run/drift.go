@@ -50,6 +50,9 @@ func (r *Run) compare(ctx context.Context) (drifts []object.Drift, _ error) {
 			if found := r.driftOfRelease(listed); found != nil {
 				drifts, compared = append(drifts, *found), nil
 			}
+			for _, crd := range r.renderingOf(listed.ID()).LostCRDs {
+				drifts = append(drifts, object.Drift{Ref: crd, Release: listed.Ref, Deleted: true})
+			}
 		}
 		for _, s := range compared {
 			if s.manifest.Release == nil && s.GroupKind() != kinds.Job && !s.spared { // what has run may well be gone
@@ -110,7 +113,7 @@ func (r *Run) driftOf(ctx context.Context, s *step) ([]object.Drift, error) {
 		return []object.Drift{found}, nil
 	}
 	comparison := drift.Comparison{
-		Live: s.target.Live, Manager: s.ownership.Manager, Nulls: s.target.Nulls, Owned: s.ownership.Role == ownership.Owner,
+		Live: s.target.Live, Manager: s.ownership.Manager, Nulls: s.target.Nulls, Owned: s.ownership.Role == ownership.Owner, CountsScale: !r.onlyCompares,
 		Unfinished: !s.target.InForce && r.engine.Record.History.Latest().Phases[r.Phase].Ending != inventory.Succeeded,
 	}
 	isPlain := len(s.target.Nulls) == 0 || s.ownership.MayOverwrite()

@@ -42,6 +42,7 @@ func (r *Run) observe(ctx context.Context) error {
 	if err := r.followMove(ctx); err != nil {
 		return err
 	}
+	r.noteLeaving(r.certainCandidates())
 	r.classify(ctx, r.objects)
 	if err := r.classifyReleases(ctx); err != nil {
 		return err
@@ -200,18 +201,18 @@ func (r *Run) verifyInForce(ctx context.Context, steps []*step) {
 		if s.tried.Unmet {
 			s.Warnings = s.tried.Warnings
 		}
-		result := apply.Result{After: s.target.Live, Ownership: s.ownership, Unmet: s.tried.Unmet, WentBack: true}
+		result := apply.Result{After: s.target.Live, Ownership: s.ownership, Unmet: s.tried.Unmet, Scaled: s.tried.Scaled, WentBack: true}
 		s.entry = r.engine.LastApplied(r.intent(ctx, s), s.target.Object, result)
 	})
 }
 
-// joinPatch writes a release's object whenever the bundle's patch of it is written or undone, which gives it back the fields that the patch drops.
+// joinPatch writes a release's object whenever the bundle's patch of it is written or leaves, which gives it back the fields that the patch drops.
 func (r *Run) joinPatch(s *step, asManifest inventory.Entry) {
 	if s.manifest.Owner.IsSet() || s.Outcome != object.Unchanged || s.spared || s.ownership.LeftTo != "" || r.onlyCompares {
 		return
 	}
-	isUndone := s.target.Patch == nil && (asManifest.Restore || asManifest.Unconfirmed || r.engine.Mode == apply.Rollback)
-	if asManifest.Role == inventory.Patcher && (isUndone || s.patch != nil && s.patch.Outcome == object.Planned) {
+	hasLeft := s.target.Patch == nil && r.doubtOf(asManifest) == ""
+	if asManifest.Role == inventory.Patcher && (hasLeft || s.patch != nil && s.patch.Outcome == object.Planned) {
 		s.Outcome = object.Planned
 	}
 }

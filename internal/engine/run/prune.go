@@ -13,6 +13,7 @@ import (
 	"github.com/eksapply/eksapply/internal/engine/ownership"
 	"github.com/eksapply/eksapply/internal/engine/prune"
 	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/internal/state/release"
@@ -23,7 +24,7 @@ const keptForFailure = "the run had a failure; the next clean one prunes it"
 
 func (r *Run) pruneJob() prune.Job {
 	return prune.Job{
-		Engine: r.engine, Policy: ownership.Policy{Rollback: r.engine.Mode != apply.Forward}, Staying: prune.IDs(r.desired), Moved: r.movedTo,
+		Engine: r.engine, Policy: ownership.Policy{Rollback: r.engine.Mode != apply.Forward}, Staying: prune.IDs(r.desired), StillNeeded: r.stillNeeded,
 		Invocation: r.Invocation, RollBack: r.RollBackRelease, KeepsHistory: true, Timeout: 30 * time.Second, Tell: r.Tell,
 	}
 }
@@ -55,9 +56,20 @@ func (r *Run) certainCandidates() []inventory.Entry {
 	return slices.DeleteFunc(r.candidates(), func(candidate inventory.Entry) bool { return r.doubtOf(candidate) != "" })
 }
 
-// movedTo says which other part of the bundle has an object now.
-func (r *Run) movedTo(candidate inventory.Entry) string {
+func (r *Run) noteLeaving(candidates []inventory.Entry) {
+	if r.engine.Leaving == nil {
+		r.engine.Leaving = map[object.ID]bool{}
+	}
+	for _, candidate := range candidates {
+		r.engine.Leaving[candidate.ID()] = r.desired.Find(candidate.ID()) == nil
+	}
+}
+
+// stillNeeded says which other part of the bundle has an object now, or needs it.
+func (r *Run) stillNeeded(candidate inventory.Entry) string {
 	switch o := r.desired.Find(candidate.ID()); {
+	case o == nil && candidate.IsMember() && candidate.GroupKind() == kinds.Secret: // which no file could make again
+		return r.userOf(candidate.ID())
 	case o == nil || o.Owner.Release.ID() == candidate.Of.ID():
 		return ""
 	case o.Owner.IsSet():
@@ -65,6 +77,15 @@ func (r *Run) movedTo(candidate inventory.Entry) string {
 	default:
 		return "it has moved to the chart of " + o.Owner.Release.String()
 	}
+}
+
+func (r *Run) userOf(secret object.ID) string {
+	for _, o := range r.desired.Objects {
+		if o.Namespace == secret.Namespace && slices.Contains(podNeeds(o.Namespace, o.PodSpec()), secret) {
+			return o.String() + " still uses it"
+		}
+	}
+	return ""
 }
 
 // prune lets go of what has left the plan, unless the run cannot be trusted to know that.

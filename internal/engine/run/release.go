@@ -299,6 +299,7 @@ func (s *releaseStep) replan(ctx context.Context) error {
 	}
 	r.index()
 	r.readLive(ctx, fresh)
+	r.noteLeaving(s.candidates())
 	r.classify(ctx, fresh)
 	s.classify(ctx)
 	return nil

@@ -194,8 +194,12 @@ func (s *releaseStep) members() []inventory.Entry {
 }
 
 // custody asks about an object that names another release than its manifest's.
-func (r *Run) custody(ctx context.Context, holder marks.Owner, t apply.Target) (ownership.Custody, error) {
+func (r *Run) custody(ctx context.Context, t apply.Target) (ownership.Custody, error) {
+	holder := t.Live.Marks().Owner()
 	id, isShared := holder.Release.ID(), holder.Claim == marks.Shared
+	if holder.IsSet() || id == t.Owner.Release.ID() || t.Owner.Claim == marks.Passing {
+		return ownership.Unclaimed, nil
+	}
 	recorded := r.engine.Record.Index()[id]
 	isPlanned := r.Plan.Find(id) != nil
 	if t.Owner.IsSet() && (isShared || t.Live.Marks().Ours() || !isPlanned && recorded.Name == "") {

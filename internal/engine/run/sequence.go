@@ -42,7 +42,7 @@ func (s *releaseStep) plan() {
 	}
 	if want.Action == rendering.Keep {
 		s.sequence = []operation{applyObjects{}}
-		if wait.waits && len(s.run.planned(s.objects)) > 0 {
+		if wait.waits && (len(s.run.planned(s.objects)) > 0 || !want.IsCurrent()) {
 			s.sequence = append(s.sequence, wait)
 		}
 		s.sequence = append(s.sequence, relabel{})

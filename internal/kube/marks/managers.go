@@ -2,6 +2,7 @@ package marks
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 )
 
@@ -18,6 +19,12 @@ const (
 
 	unnamed = "unnamed"
 )
+
+// Controllers have too many names to list.
+var handTools = regexp.MustCompile(`(?i)^(kubectl|oc$|k9s|(open|free)?lens|node-fetch|headlamp|(kubernetes-)?dashboard|mozilla|curl|httpie|postman|kubenav|aptakube)`)
+
+// IsHandTool reports the field manager of a tool that people edit with.
+func IsHandTool(manager string) bool { return handTools.MatchString(manager) }
 
 // GuestManager returns the name under which a set writes to an object that it
 // does not own. Each set has its own, so that sets do not drop each other's fields.

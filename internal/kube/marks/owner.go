@@ -83,6 +83,14 @@ func (a Annotations) Owner() Owner {
 	return Owner{}
 }
 
+// GiveTo reports whether the annotations name this owner, of the set with this key.
+func (a Annotations) GiveTo(owner Owner, key string) bool {
+	if owner.IsSet() {
+		return a.Ours() && a[Holder] == key
+	}
+	return a.Owner().Release.ID() == owner.Release.ID()
+}
+
 // AsPatch spells the annotations for a merge patch, in which an empty one is removed.
 func (a Annotations) AsPatch() map[string]any {
 	patch := map[string]any{}

@@ -40,8 +40,8 @@ type Object struct {
 	InForce bool
 	// HasRun means that a Job is neither started nor awaited.
 	HasRun bool
-	// StartingKeys are the keys of data whose value gives way to one that someone else has set.
-	StartingKeys []string
+	// StartingKeys are the keys of data that keep whatever value they have, and EmptyKeys those that are left for others to fill.
+	StartingKeys, EmptyKeys []string
 
 	// JSON is the manifest without its namespace. As maps, a large bundle
 	// would take ten times the memory.

@@ -77,6 +77,8 @@ type Rendering struct {
 	// From and To are the chart in the release, and in Record.
 	From, To ChartName
 	Warnings []string
+	// LostCRDs are those of crds/ that the cluster lacks. Only Stored looks for them.
+	LostCRDs []object.Ref
 
 	// IsFresh means that the chart was rendered, so that the objects include its crds/.
 	IsFresh bool
@@ -113,14 +115,18 @@ func (s *Source) Resolve(ctx context.Context, request Request) (*Rendering, erro
 	defer func() { r.latest, r.earlier = nil, nil }() // they may take megabytes
 	switch pinned := s.pinned(ctx, r); {
 	case r.Resumes:
-		return r, r.resume()
+		err = r.resume()
 	case r.IsCurrent(), r.State.IsIntact() && pinned.Number == r.State.Latest().Number:
-		return r, s.keep(ctx, r)
+		err = s.keep(ctx, r)
 	case pinned.Number > 0:
-		return r, s.copy(ctx, r, pinned)
+		err = s.copy(ctx, r, pinned)
 	default:
-		return r, s.render(ctx, r)
+		err = s.render(ctx, r)
 	}
+	if err != nil {
+		return r, err
+	}
+	return r, s.followRotations(ctx, r)
 }
 
 // Stored returns the release as its latest revision has it, whatever its manifest says. It needs no chart.
@@ -131,6 +137,12 @@ func (s *Source) Stored(ctx context.Context, request Request) (*Rendering, error
 	}
 	if err == nil && r.latest != nil {
 		err = r.keepLatest()
+	}
+	if err == nil {
+		err = s.followRotations(ctx, r)
+	}
+	if err == nil {
+		r.LostCRDs, err = s.lostCRDs(ctx, r)
 	}
 	r.latest, r.earlier = nil, nil
 	return r, err
@@ -143,7 +155,10 @@ func (s *Source) Revision(ctx context.Context, request Request, to release.Revis
 		return r, err
 	}
 	r.Digest = to.Digest()
-	return r, s.copy(ctx, r, to)
+	if err := s.copy(ctx, r, to); err != nil {
+		return r, err
+	}
+	return r, s.followRotations(ctx, r)
 }
 
 // IsCurrent reports that the release is as eksapply last left it, with this chart and these values.

@@ -39,7 +39,7 @@ func (r *Rendering) outputOf(record *release.Record) map[string]bool {
 		text += "\n---\n" + hook.Manifest
 	}
 	objects, _, _ := bundle.Rendered{Text: text, Of: r.Object}.Objects() // a fault is reported when the manifest is read
-	markGenerated(objects, record)
+	r.markGenerated(objects, record)
 	output := map[string]bool{}
 	for _, o := range objects {
 		body := o.Body()

@@ -3,9 +3,13 @@ package rendering
 import (
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/source/bundle"
@@ -18,52 +22,57 @@ import (
 func markEmpty(objects []*bundle.Object) {
 	for _, o := range objects {
 		if o.GroupKind() == kinds.Secret || o.GroupKind() == kinds.ConfigMap {
-			markKeys(o, func(value string) bool { return value == "" })
+			o.EmptyKeys = keysWhere(o, func(value string) bool { return value == "" })
 		}
 	}
 }
 
-// markGenerated marks what a stored rendering may have made at random or looked up: a Secret's line or PEM block that none of the values has.
-func markGenerated(objects []*bundle.Object, record *release.Record) {
-	given := sync.OnceValue(func() []string { return textsIn([]any{record.Values(), record.OpenChart().Values}, nil) })
+// markGenerated marks what a stored rendering may have made at random or looked up: a Secret's
+// line or PEM block with a word that is nowhere in the release's manifest, values or templates.
+func (r *Rendering) markGenerated(objects []*bundle.Object, record *release.Record) {
+	given := sync.OnceValue(func() sets.Set[string] { return r.wordsGiven(record) })
+	isGiven := func(text string) bool { return given().HasAll(wordsOf(text)...) }
 	for _, o := range objects {
 		if o.GroupKind() != kinds.Secret {
 			continue
 		}
-		markKeys(o, func(encoded string) bool {
+		o.StartingKeys = keysWhere(o, func(encoded string) bool {
 			decoded, _ := base64.StdEncoding.DecodeString(encoded) // normalizing encoded it
 			value := strings.TrimSpace(string(decoded))
-			if strings.Contains(value, "\n") && !strings.HasPrefix(value, "-----BEGIN") {
-				return false
-			}
-			return value == "" || !slices.ContainsFunc(given(), func(text string) bool { return text == encoded || strings.TrimSpace(text) == value })
+			isFile := strings.Contains(value, "\n") && !strings.HasPrefix(value, "-----BEGIN")
+			return value != "" && !isFile && !isGiven(encoded) && (len(wordsOf(value)) == 0 || !isGiven(value))
 		})
 	}
 }
 
-func markKeys(o *bundle.Object, isStarting func(value string) bool) {
-	var manifest struct{ Data map[string]string }
-	_ = json.Unmarshal(o.JSON, &manifest) // normalizing has checked it
-	o.StartingKeys = nil
-	for key, value := range manifest.Data {
-		if isStarting(value) {
-			o.StartingKeys = append(o.StartingKeys, key)
-		}
+func (r *Rendering) wordsGiven(record *release.Record) sets.Set[string] {
+	chart := record.OpenChart()
+	var patches any
+	_ = json.Unmarshal(r.Release.Patches, &patches) // there may be none
+	words := sets.New(wordsOf(fmt.Sprintln(r.Namespace, r.Name, chart.Metadata, chart.Values, record.Values(), patches))...)
+	for _, template := range chart.Templates {
+		text, _ := base64.StdEncoding.DecodeString(template.Data) // what is damaged gives no word
+		words.Insert(wordsOf(string(text))...)
 	}
+	return words
 }
 
-func textsIn(node any, texts []string) []string {
-	switch node := node.(type) {
-	case string:
-		return append(texts, node)
-	case []any:
-		for _, item := range node {
-			texts = textsIn(item, texts)
-		}
-	case map[string]any:
-		for _, value := range node {
-			texts = textsIn(value, texts)
+func wordsOf(text string) []string {
+	return strings.FieldsFunc(text, func(c rune) bool { return !unicode.IsLetter(c) && !unicode.IsDigit(c) })
+}
+
+func dataOf(o *bundle.Object) map[string]string {
+	var manifest struct{ Data map[string]string }
+	_ = json.Unmarshal(o.JSON, &manifest) // normalizing has checked it
+	return manifest.Data
+}
+
+func keysWhere(o *bundle.Object, matches func(value string) bool) (keys []string) {
+	for key, value := range dataOf(o) {
+		if matches(value) {
+			keys = append(keys, key)
 		}
 	}
-	return texts
+	slices.Sort(keys)
+	return keys
 }

@@ -23,7 +23,7 @@ func (s *Source) keep(ctx context.Context, r *Rendering) error {
 	if err := r.keepLatest(); err != nil {
 		return err
 	}
-	if lost, err := s.lacksCRD(ctx, r); err != nil || !lost && !s.lacksKind(ctx, r) {
+	if lost, err := s.lostCRDs(ctx, r); err != nil || len(lost) == 0 && !s.lacksKind(ctx, r) {
 		return err
 	}
 	if r.Pin != nil { // a way back must not fail for want of the chart
@@ -44,20 +44,20 @@ func (r *Rendering) keepLatest() error {
 	return nil
 }
 
-func (s *Source) lacksCRD(ctx context.Context, r *Rendering) (bool, error) {
+func (s *Source) lostCRDs(ctx context.Context, r *Rendering) (lost []object.Ref, _ error) {
 	addresses := make([]kube.Address, len(r.CRDs))
 	for i, ref := range r.CRDs {
 		addresses[i] = kube.CRDs.At("", ref.Name)
 	}
 	for i, reading := range s.Client.Read(ctx, addresses, kube.OnlyMetadata) {
 		if reading.Err != nil {
-			return false, fmt.Errorf("%s: %w", r.CRDs[i], reading.Err)
+			return nil, fmt.Errorf("%s: %w", r.CRDs[i], reading.Err)
 		}
 		if reading.Live == nil || reading.Live.Terminating() {
-			return true, nil
+			lost = append(lost, r.CRDs[i])
 		}
 	}
-	return false, nil
+	return lost, nil
 }
 
 // lacksKind reports an object whose kind or version the cluster does not serve, and the run does not bring.
@@ -102,7 +102,7 @@ func (s *Source) copy(ctx context.Context, r *Rendering, of release.Revision) er
 	if err := errors.Join(r.readStored(record), r.propose(Rollback, record)); err != nil {
 		return err
 	}
-	if lost, _ := s.lacksCRD(ctx, r); lost || s.lacksKind(ctx, r) {
+	if lost, _ := s.lostCRDs(ctx, r); len(lost) > 0 || s.lacksKind(ctx, r) {
 		_ = s.addCRDs(ctx, r) // without them, the run names the kind that is missing
 	} else if len(r.CRDs) > 0 && r.latest != nil && !bytes.Equal(record.Chart, r.latest.Chart) {
 		r.Warnings = append(r.Warnings, r.String()+": it keeps the CRDs of its crds/ as they are, since older ones could erase fields from their objects")
@@ -117,6 +117,9 @@ func (r *Rendering) resume() error {
 		return err
 	}
 	info, action := record.Info, Action(strings.TrimPrefix(record.Info.Status, "pending-"))
+	if action == Rollback {
+		r.markGenerated(r.Objects, record)
+	}
 	err := r.propose(action, record)
 	record.Info = info
 	return err
@@ -124,7 +127,7 @@ func (r *Rendering) resume() error {
 
 func (r *Rendering) readStored(record *release.Record) error {
 	err := r.read(record.Manifest)
-	markGenerated(r.Objects, record)
+	r.markGenerated(r.Objects, record)
 	return err
 }
 
