@@ -34,8 +34,9 @@ func (e *Engine) decide(ctx context.Context, t Target, others *inventory.Others)
 	}
 	manifest.MayBeUndone = e.MayRollBack && (t.Recorded.Role == ownership.Patcher ||
 		t.Recorded.Role == ownership.CoOwner && e.Mode == Rollback && t.Recorded.Manifest != e.digest(t.Object))
-	custody, err := ownership.Unclaimed, error(nil)
+	custody := ownership.Unclaimed
 	if t.Live != nil && e.Custody != nil {
+		var err error
 		if custody, err = e.Custody(ctx, t); err != nil {
 			return ownership.Ownership{}, err
 		}

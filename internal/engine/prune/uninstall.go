@@ -121,7 +121,7 @@ func PurgeRetired(ctx context.Context, client *kube.Client, record *inventory.St
 			err = state.Purge(ctx, client)
 		}
 		if err != nil {
-			faults = append(faults, fmt.Errorf("Helm's history of %s is left (%w): `helm uninstall %s -n %s` removes it", ref, err, ref.Name, ref.Namespace))
+			faults = append(faults, fmt.Errorf("the Helm history of %s is left (%w): `helm uninstall %s -n %s` removes it", ref, err, ref.Name, ref.Namespace))
 		}
 		return err == nil
 	})

@@ -257,8 +257,11 @@ func TestUpgradeOfAStackWhoseClaimKeptItsSize(t *testing.T) {
 			update("1Gi", "one")
 
 			u.deployCheckout()
-			for _, text := range []string{"three", "four"} {
-				update("1Gi", text)
+			// The release stored a chart's claim with the size that it kept, and so took no later chart with the old one.
+			later := map[string]string{"manifests": "1Gi", "chart": "2Gi"}[form]
+			for _, step := range [][2]string{{"1Gi", "one"}, {later, "three"}, {later, "four"}} {
+				size, text := step[0], step[1]
+				update(size, text)
 				u.hasKeys("settings", event{"text": text})
 				u.untouched("PersistentVolumeClaim/data")
 			}
