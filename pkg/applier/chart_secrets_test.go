@@ -29,11 +29,7 @@ func TestASecretThatLeavesItsChartStaysWhileAWorkloadUsesIt(t *testing.T) {
 
 func TestACopyOfARotatedValueFollowsItOnAWayBack(t *testing.T) {
 	eachWayBack(t, func(s scene, w wayBack) {
-		const lookUp = `{{ $password := dig "data" "password" (randAlpha 12 | b64enc) (lookup "v1" "Secret" .Release.Namespace "login") }}`
-		bundle := func(version, fault string) []string {
-			both := lookUp + "\n" + manifest("Secret/login", "data: {password: '{{ $password }}'}") + "\n---\n" + configMap("trust", "ca: '{{ $password }}', version: "+version)
-			return released("web", w.spec, both, fault)
-		}
+		bundle := func(version, fault string) []string { return released("web", w.spec, loginAndCopy(version), fault) }
 		w.deploy(s, bundle("old", ""))
 		s.rotatePassword()
 		w.update(s, bundle("new", w.faultyHook()), nil)
@@ -84,4 +80,51 @@ func TestWhoMayFillAKeyThatAChartLeavesEmpty(t *testing.T) {
 			s.wantField(c.name, ".data.key", c.want)
 		})
 	}
+}
+
+func TestACopyOfARotatedValueFollowsItOnAnUnchangedApply(t *testing.T) {
+	s, bundle := newHelmScene(t), released("web", "", loginAndCopy("old"))
+	s.apply(bundle...)
+	s.patch("kubectl-patch", "Secret/login", `{"data": {"password": "`+rotated+`"}}`)
+	s.apply(bundle...)
+	s.wantField("ConfigMap/trust", ".data.ca", rotated)
+	s.wantDrift()
+}
+
+func TestARotatedPasswordThatOnlyTheReleaseHoldsOutlivesAWayBack(t *testing.T) {
+	eachWayBack(t, func(s scene, w wayBack) {
+		good := released("web", w.spec, generated("login", "user: b2xk,"))
+		w.deploy(s, good)
+		s.patch("helm", "Secret/login", `{"data": {"password": "`+rotated+`"}}`)
+		w.update(s, released("web", w.spec, generated("login", "user: bmV3,"), w.faultyHook()), nil)
+		w.goBack(s, good)
+		s.wantField("Secret/login", ".data.user} {.data.password", "b2xk "+rotated)
+	})
+}
+
+func TestARollbackStoresTheRotatedPasswordThatItKept(t *testing.T) {
+	good := released("web", "", generated("login", ""))
+	for name, lose := range map[string]func(scene){
+		"its Secret is deleted": func(s scene) { s.deleteAndAwait("Secret/login"); s.apply(good...) },
+		"a wrong one is rolled back": func(s scene) {
+			s.apply(released("web", "", manifest("Secret/login", "stringData: {password: wrong}"))...)
+			s.must(s.rollBack(3))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newHelmScene(t)
+			s.apply(good...)
+			s.rotatePassword()
+			s.apply(released("web", "", generated("login", ""), greeting)...)
+			s.must(s.rollBack(1))
+			lose(s)
+			s.wantField("Secret/login", ".data.password", rotated)
+		})
+	}
+}
+
+// loginAndCopy writes a generated value twice, as a chart does with a CA.
+func loginAndCopy(version string) string {
+	const lookUp = `{{ $password := dig "data" "password" (randAlpha 12 | b64enc) (lookup "v1" "Secret" .Release.Namespace "login") }}`
+	return lookUp + "\n" + manifest("Secret/login", "data: {password: '{{ $password }}'}") + "\n---\n" + configMap("trust", "ca: '{{ $password }}', version: "+version)
 }

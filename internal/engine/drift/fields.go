@@ -22,6 +22,8 @@ type Comparison struct {
 	Applied *kube.Live
 	// Manager is the field manager of the manifest.
 	Manager string
+	// Manifest, if set, returns the manifest. A field of it is no addition, whoever has it now.
+	Manifest func() map[string]any
 	// Nulls are the fields that the manifest removes.
 	Nulls [][]string
 
@@ -117,7 +119,7 @@ func (c Comparison) additions(owners fieldset.Owners, wanted *fieldpath.Set) (fi
 			continue
 		}
 		for path := range owner.Fields.Leaves().All() {
-			if isForeign(path) && !c.isRoutine(path) {
+			if isForeign(path) && !c.isRoutine(path) && (c.Manifest == nil || !fieldset.Has(c.Manifest(), path)) {
 				fields = append(fields, object.FieldDrift{Path: spell(outermostItem(path, isForeign)), Change: object.FieldAdded, By: owner.Name})
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/eksapply/eksapply/internal/engine/apply"
 	"github.com/eksapply/eksapply/internal/engine/drift"
@@ -114,6 +115,7 @@ func (r *Run) driftOf(ctx context.Context, s *step) ([]object.Drift, error) {
 	}
 	comparison := drift.Comparison{
 		Live: s.target.Live, Manager: s.ownership.Manager, Nulls: s.target.Nulls, Owned: s.ownership.Role == ownership.Owner, CountsScale: !r.onlyCompares,
+		Manifest:   sync.OnceValue(func() map[string]any { return s.target.Body().Object }),
 		Unfinished: !s.target.InForce && r.engine.Record.History.Latest().Phases[r.Phase].Ending != inventory.Succeeded,
 	}
 	isPlain := len(s.target.Nulls) == 0 || s.ownership.MayOverwrite()

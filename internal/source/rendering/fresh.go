@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/source/chart"
@@ -50,6 +52,11 @@ func (s *Source) render(ctx context.Context, r *Rendering) error {
 	}
 	if err := r.read(record.Manifest); err != nil {
 		return err
+	}
+	for _, o := range r.Objects {
+		if o.GroupKind() == kinds.Secret && slices.ContainsFunc(r.Lookups, kube.Secrets.At(o.Namespace, o.Name).IsReadBy) {
+			carry(record, o)
+		}
 	}
 	return r.propose(action, record)
 }

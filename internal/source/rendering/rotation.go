@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"sync"
@@ -13,13 +14,15 @@ import (
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/state/release"
+	"github.com/eksapply/eksapply/pkg/object"
 )
 
 // followRotations brings a stored rendering up to date with the generated values that have changed since. One that someone
 // has rotated stays, and takes the place of the old one wherever that is repeated, as a CA is in its webhooks.
 // One that the revisions being undone have written goes back.
 func (s *Source) followRotations(ctx context.Context, r *Rendering) error {
-	undone := sync.OnceValue(r.secretsUndone)
+	undone := sync.OnceValue(r.valuesUndone)
 	for _, o := range r.Objects {
 		if len(o.StartingKeys) == 0 {
 			continue
@@ -36,40 +39,85 @@ func (s *Source) followRotations(ctx context.Context, r *Rendering) error {
 			continue
 		}
 		o.StartingKeys = slices.DeleteFunc(o.StartingKeys, func(key string) bool {
-			wrote := func(other *bundle.Object) bool {
-				return other.ID() == o.ID() && dataOf(other)[key] == live.Text("data", key)
-			}
-			return live.Text("data", key) != stored[key] && !isSetByOthers(live, key) && slices.ContainsFunc(undone(), wrote)
+			value := live.Text("data", key)
+			return value != stored[key] && !isSetByOthers(live, key) && undone()[secretValue{o.ID(), key, value}]
 		})
 		for _, key := range o.StartingKeys {
-			if successor := live.Text("data", key); successor != "" {
-				for _, other := range r.repeating(o, stored[key]) {
-					other.JSON = bytes.ReplaceAll(other.JSON, quoted(stored[key]), quoted(successor))
-				}
+			if successor := live.Text("data", key); successor != "" && successor != stored[key] {
+				r.replace(o, stored[key], successor)
 			}
 		}
 	}
 	return nil
 }
 
-// secretsUndone returns the Secrets of the revisions that a rollback undoes, unless someone else made the latest.
-func (r *Rendering) secretsUndone() (secrets []*bundle.Object) {
+type secretValue struct {
+	secret     object.ID
+	key, value string
+}
+
+// valuesUndone returns what the revisions that a rollback undoes have stated or generated, unless someone else made the latest.
+func (r *Rendering) valuesUndone() map[secretValue]bool {
+	values := map[secretValue]bool{}
 	if r.Action != Rollback || r.latest == nil || r.State.Latest().Digest() == "" {
-		return nil
+		return values
 	}
 	for _, record := range append(r.earlier, r.latest) {
 		objects, _, _ := bundle.Rendered{Text: record.Manifest, Of: r.Object}.Objects() // what cannot be read is left as it is live
-		secrets = append(secrets, slices.DeleteFunc(objects, func(o *bundle.Object) bool { return o.GroupKind() != kinds.Secret })...)
+		secrets := slices.DeleteFunc(objects, func(o *bundle.Object) bool { return o.GroupKind() != kinds.Secret })
+		r.markGenerated(secrets, record)
+		for _, o := range secrets {
+			for key, value := range dataOf(o) {
+				if !isCarried(record, o) || !slices.Contains(o.StartingKeys, key) {
+					values[secretValue{o.ID(), key, value}] = true
+				}
+			}
+		}
 	}
-	return secrets
+	return values
 }
 
-// repeating returns the other objects that have a Secret's encoded value. A short one may be there by chance.
+func isCarried(record *release.Record, secret *bundle.Object) bool {
+	return slices.Contains(record.Carried, secret.Namespace+"/"+secret.Name)
+}
+
+func carry(record *release.Record, secret *bundle.Object) {
+	if !isCarried(record, secret) {
+		record.Carried = append(record.Carried, secret.Namespace+"/"+secret.Name)
+	}
+}
+
+// replace also changes the revision that is to be stored, from which a deleted Secret would come back.
+func (r *Rendering) replace(secret *bundle.Object, value, successor string) {
+	for _, other := range r.repeating(secret, value) {
+		other.JSON, other.InForce = bytes.ReplaceAll(other.JSON, quoted(value), quoted(successor)), false
+	}
+	if r.Record != nil && len(value) >= shortestCopy {
+		r.Record.Manifest = replaceEncoded(r.Record.Manifest, value, successor)
+		carry(r.Record, secret)
+	}
+}
+
+var encodedText = regexp.MustCompile(`[A-Za-z0-9+/=]+`)
+
+// replaceEncoded spares a longer encoded text that has the value as a part.
+func replaceEncoded(manifest, value, successor string) string {
+	return encodedText.ReplaceAllStringFunc(manifest, func(text string) string {
+		if text == value {
+			return successor
+		}
+		return text
+	})
+}
+
+// A shorter value may be in another place by chance.
+const shortestCopy = 12
+
+// repeating returns the other objects that have a Secret's encoded value. A Job has used it already.
 func (r *Rendering) repeating(secret *bundle.Object, value string) []*bundle.Object {
-	const shortest = 12
 	text := quoted(value)
 	return slices.DeleteFunc(slices.Clone(r.Objects), func(o *bundle.Object) bool {
-		return o == secret || len(value) < shortest || !bytes.Contains(o.JSON, text)
+		return o == secret || o.RunsToAnEnd() || len(value) < shortestCopy || !bytes.Contains(o.JSON, text)
 	})
 }
 

@@ -32,6 +32,8 @@ type Record struct {
 	Version     int             `json:"version"`
 	Namespace   string          `json:"namespace"`
 	ApplyMethod string          `json:"apply_method,omitempty"`
+	// Carried are the Secrets, as NAMESPACE/NAME, whose generated values the revision has found and not made. Helm ignores it.
+	Carried []string `json:"eksapply_carried,omitempty"`
 }
 
 // Info is how a revision went.
