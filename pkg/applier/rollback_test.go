@@ -303,7 +303,7 @@ func TestHelmARollbackLeavesAChartsJobAsItIs(t *testing.T) {
 	s := newHelmScene(t)
 	s.apply(released("web", "", version(1), job("migrate", "", "one"))...)
 	s.deleteAndAwait("Job/migrate")
-	s.apply(released("web", "", version(2), job("migrate", "", "two"))...)
+	s.waiting(time.Minute).apply(released("web", "", version(2), job("migrate", "", "two"))...)
 	defer s.keepsUID("Job/migrate")()
 	if warnings := s.must(s.rollBack(0)).Warnings; len(warnings) > 0 {
 		t.Errorf("warned of %q", warnings)
