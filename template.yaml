@@ -273,8 +273,8 @@ Resources:
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
       EvaluationPeriods: 1
-      # A check that fails logs its metrics too, so a gap is only one that came a little late.
-      TreatMissingData: ignore
+      # A check that is throttled or dies reports nothing. CloudWatch looks some periods back before it takes that for missing data.
+      TreatMissingData: breaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
   AccessEntry:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"time"
@@ -36,14 +35,17 @@ func applyCommand() *cobra.Command {
 			options := applier.ApplyOptions{Phase: bundle.phase(), DryRun: dryRun, Wait: time.Duration(wait), Origin: applier.Origin{Caller: caller()}}
 			options.RollbackOnFailure, options.Secrets = rollBack, (&storedFlags{}).secretSource(&cluster)
 			// A limit that the user has set is an answer already.
-			if _, limited := plan.MaxPrune(); !limited && !confirmed && !dryRun && isTerminal(os.Stdin) && isTerminal(os.Stdout) && isTerminal(os.Stderr) {
-				options.ConfirmPrune = func(candidates []object.Entry) error {
-					return confirmPrune(command.Context(), cluster.progress, candidates)
+			if _, limited := plan.MaxPrune(); confirmed {
+				options.ConfirmSlip = func(string, []object.Entry) error { return nil }
+			} else if !limited && !dryRun && isTerminal(os.Stdin) && isTerminal(os.Stdout) && isTerminal(os.Stderr) {
+				options.ConfirmSlip = func(why string, deletions []object.Entry) error {
+					return confirmPrune(command.Context(), cluster.progress, why, deletions)
 				}
+				options.ConfirmPrune = func(deletions []object.Entry) error { return options.ConfirmSlip("", deletions) }
 			}
 			var report *object.Report
 			err = cluster.use(command.Context(), sizeOf(plan, bundle.phase()), func(c *applier.Cluster) (err error) {
-				if plan, err = bundle.resolve(command.Context(), c, plan, cluster.progress); err != nil {
+				if plan, err = bundle.resolve(command.Context(), c, &cluster, plan); err != nil {
 					return err
 				}
 				report, err = c.Apply(command.Context(), plan, options)
@@ -56,19 +58,23 @@ func applyCommand() *cobra.Command {
 	cluster.add(command)
 	asJSON.add(command)
 	wait.add(command, "wait this long for the objects to be ready")
-	command.Flags().BoolVarP(&confirmed, "yes", "y", false, "do not ask before pruning many objects")
-	command.Flags().BoolVar(&rollBack, "rollback-on-failure", false, "after a failure, go back to the last good revision, and still fail")
+	command.Flags().BoolVarP(&confirmed, "yes", "y", false, "prune without asking: many objects, or after a change of overlay or default namespace")
+	command.Flags().BoolVar(&rollBack, "rollback-on-failure", false, "wait and, after a failure, go back to the last good revision, and still fail")
 	addDryRun(command, &dryRun)
 	return command
 }
 
-func confirmPrune(ctx context.Context, progress *progress, candidates []object.Entry) error {
+// confirmPrune asks if the deletions look like a slip, or are many.
+func confirmPrune(ctx context.Context, progress *progress, slip string, deletions []object.Entry) error {
 	const mostUnasked = 10
-	if len(candidates) <= mostUnasked {
+	if slip == "" && len(deletions) <= mostUnasked {
 		return nil
 	}
 	defer progress.pause()()
-	if !agrees(ctx, candidates, fmt.Sprintf("Apply the bundle, and prune these %d objects?", len(candidates))) {
+	if slip != "" {
+		printWarnings(slip)
+	}
+	if !agrees(ctx, deletions, "Apply the bundle, and prune these "+counted(len(deletions), "object")+"?") {
 		return errors.New("nothing was changed")
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,12 +21,12 @@ type bundleFlags struct {
 	adopt                 bool
 	maxPrune, history     int
 	valueFiles            []string
-	values, secrets       []string
+	values, secrets, off  []string
 	postHelm              bool
 
 	// loaded is what plan has read, since standard input can be read only once.
-	loaded               applier.Bundle
-	namesRecordNamespace bool
+	loaded                               applier.Bundle
+	namesRecordNamespace, namesNamespace bool
 }
 
 func (b *bundleFlags) addPath(command *cobra.Command) {
@@ -42,6 +43,7 @@ func (b *bundleFlags) add(command *cobra.Command) {
 	flags.IntVar(&b.history, "history", 5, "how many revisions the set keeps; overrides applier.yaml")
 	flags.StringArrayVar(&b.values, "set", nil, "a replacement, as `KEY=VALUE`; KEY in capitals stands for {{KEY}}")
 	flags.StringArrayVar(&b.valueFiles, "values", nil, "a YAML or JSON `FILE` of replacements; --set wins")
+	flags.StringArrayVar(&b.off, "off", nil, "close a `GATE` on purpose, which deletes its feature; it wins over --values")
 	flags.StringArrayVar(&b.secrets, "secret", nil, "a secret replacement, as `KEY=REF`: secretsmanager:ID, secretsmanager:ID#KEY or ssm:NAME")
 }
 
@@ -84,14 +86,34 @@ func (b *bundleFlags) plan(command *cobra.Command) (*applier.Plan, error) {
 			return nil, fmt.Errorf("--values: %w", err)
 		}
 	}
+	bundle.Off, bundle.NeedsOff = b.off, true
+	for _, gate := range b.off {
+		delete(bundle.Replacements, "{{"+strings.Trim(gate, "{}")+"}}")
+	}
 	if err := splitPairs("--set", b.values, bundle.Replacements); err != nil {
 		return nil, err
 	}
 	if bundle.Secrets, bundle.SecretReferences, err = b.readSecrets(command); err != nil {
 		return nil, err
 	}
-	b.loaded, b.namesRecordNamespace = bundle, command.Flags().Changed("record-namespace")
+	b.loaded, b.namesRecordNamespace, b.namesNamespace = bundle, command.Flags().Changed("record-namespace"), command.Flags().Changed("namespace")
 	return applier.NewPlan(bundle)
+}
+
+// checkNamespace refuses to choose between the function's default namespace and the one that kubectl would take.
+func (b *bundleFlags) checkNamespace(ctx context.Context, c *applier.Cluster, cluster *clusterFlags, plan *applier.Plan) error {
+	if b.namesNamespace || cluster.eks.Name != "" {
+		return nil
+	}
+	theirs, _, _ := cluster.loader().Namespace() // it has just served the connection
+	if theirs == "" || theirs == b.namespace {
+		return nil
+	}
+	ref, err := c.FirstDefaulted(ctx, plan)
+	if ref == nil {
+		return err
+	}
+	return fmt.Errorf("%s %s names no namespace, and the kubeconfig's context has %s, where the function would take default: give -n %[3]s or -n default", ref.Kind, ref.Name, theirs)
 }
 
 func (b *bundleFlags) readSecrets(command *cobra.Command) (values, pinned map[string]string, _ error) {

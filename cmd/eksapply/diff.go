@@ -35,6 +35,9 @@ func diffCommand() *cobra.Command {
 			plan, err := bundle.plan(command)
 			if err == nil {
 				err = cluster.use(command.Context(), sizeOf(plan, bundle.phase()), func(c *applier.Cluster) error {
+					if err := bundle.checkNamespace(command.Context(), c, &cluster, plan); err != nil {
+						return err
+					}
 					return found.review(command.Context(), c, &bundle, plan, command.Flags().Changed("post-helm"))
 				})
 			}
@@ -74,6 +77,12 @@ func (f *reviewed) review(ctx context.Context, c *applier.Cluster, bundle *bundl
 	}
 	f.set = plan.Set()
 	f.Review, err = c.Review(ctx, plan, f.phase)
+	if f.Review.HasOtherPhase {
+		f.notes = append(f.notes, map[object.Phase]string{
+			object.Base:     "the post-Helm phase was not compared: see it with --post-helm",
+			object.PostHelm: "the base phase was not compared: see it without --post-helm",
+		}[f.phase])
+	}
 	// A restart follows every base pass, so it is no difference.
 	for _, entry := range f.Report.Restarts {
 		f.notes = append(f.notes, "apply also restarts "+entry.String())
@@ -113,6 +122,9 @@ func (d *diffFlags) print(found reviewed, err error) error {
 	}
 	view := newDiffView(found.Changes, found.Report, d.full)
 	view.incomplete = err != nil
+	if found.HasOtherPhase {
+		view.scope = map[object.Phase]string{object.Base: " in the base phase", object.PostHelm: " in the post-Helm phase"}[found.phase]
+	}
 	if d.format == formatMarkdown {
 		printWarnings(warnings...)
 		messages := labelled(err, warnings, found.notes)

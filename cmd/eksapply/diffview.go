@@ -75,6 +75,8 @@ func (item diffItem) size() string {
 
 // diffView is a diff, ready to be printed in any format.
 type diffView struct {
+	// scope says which phase was compared, if there are two.
+	scope             string
 	items             []diffItem
 	unchanged, failed int
 	// incomplete means that the dry run ended in an error.
@@ -122,7 +124,7 @@ func (v diffView) summary() string {
 	case v.incomplete:
 		return strings.TrimSuffix("Incomplete: "+summary, ": ")
 	case len(v.items) == 0:
-		return strings.TrimSuffix("No changes: "+summary, ": ")
+		return strings.TrimSuffix("No changes"+v.scope+": "+summary, ": ")
 	default:
 		return "Summary: " + summary
 	}

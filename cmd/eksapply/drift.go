@@ -47,7 +47,7 @@ func driftCommand() *cobra.Command {
 			if err != nil {
 				report.Failures = append(report.Failures, err)
 			}
-			if err = errors.Join(printDrift(report, asJSON, options.Mend), errors.Join(report.Failures...)); err == nil && len(report.Remaining) > 0 {
+			if err = errors.Join(printDrift(report, asJSON), errors.Join(report.Failures...)); err == nil && len(report.Remaining) > 0 {
 				return errChanges
 			}
 			return err
@@ -60,7 +60,7 @@ func driftCommand() *cobra.Command {
 	return command
 }
 
-func printDrift(report *applier.DriftReport, asJSON jsonFlag, mending bool) error {
+func printDrift(report *applier.DriftReport, asJSON jsonFlag) error {
 	if asJSON {
 		printWarnings(report.Warnings...)
 		return printJSON(handler.DriftResult(report))
@@ -68,9 +68,6 @@ func printDrift(report *applier.DriftReport, asJSON jsonFlag, mending bool) erro
 	style := styleFor(os.Stdout)
 	fmt.Print(driftLines(report, style))
 	printWarnings(report.Warnings...)
-	if mending && slices.ContainsFunc(report.Remaining, hasAddition) {
-		printNote("an added field stays, as in any apply: remove it by hand, or put it in the manifest")
-	}
 	_, err := fmt.Println(style.paint(bold, driftSummary(report)))
 	return err
 }
@@ -122,10 +119,6 @@ func remainderOf(drift object.Drift, report *applier.DriftReport) object.Drift {
 	return object.Drift{}
 }
 
-func hasAddition(drift object.Drift) bool {
-	return slices.ContainsFunc(drift.Fields, func(field object.FieldDrift) bool { return field.Change == object.FieldAdded })
-}
-
 func driftSummary(report *applier.DriftReport) string {
 	label, counts := "No drift: ", counted(report.Checked, "set")+" checked"
 	if len(report.Drifted) > 0 {
@@ -134,7 +127,7 @@ func driftSummary(report *applier.DriftReport) string {
 	if mended := len(report.Drifted) - len(report.Remaining); mended > 0 {
 		counts += fmt.Sprintf(", %d mended", mended)
 	}
-	if len(report.Failures) > 0 {
+	if len(report.Failures)+report.Partial > 0 {
 		label = "Incomplete: "
 	}
 	return label + counts

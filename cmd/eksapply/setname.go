@@ -51,12 +51,15 @@ func (b *bundleFlags) planFor(set applier.Set) (*applier.Plan, error) {
 }
 
 // resolve returns the plan for the set that --name stands for, if that is a STACK/LOGICALID.
-func (b *bundleFlags) resolve(ctx context.Context, c *applier.Cluster, plan *applier.Plan, progress *progress) (*applier.Plan, error) {
+func (b *bundleFlags) resolve(ctx context.Context, c *applier.Cluster, cluster *clusterFlags, plan *applier.Plan) (*applier.Plan, error) {
+	if err := b.checkNamespace(ctx, c, cluster, plan); err != nil {
+		return nil, err
+	}
 	set, err := b.stackSet(ctx, c, plan)
 	if set == nil || set.Name == b.name {
 		return plan, err
 	}
-	progress.note(b.name + " is the set " + set.Name)
+	cluster.progress.note(b.name + " is the set " + set.Name)
 	if plan, err = b.planFor(set.Set); err == nil && plan.Set() != set.Set {
 		return nil, fmt.Errorf("the record of %s is in namespace %s, and applier.yaml says %s: only the stack's Update can move it", b.name, set.Namespace, plan.Set().Namespace)
 	}

@@ -43,7 +43,7 @@ func validateCommand() *cobra.Command {
 					}
 					return err
 				}
-				if plan, err = bundle.resolve(command.Context(), c, plan, cluster.progress); err != nil {
+				if plan, err = bundle.resolve(command.Context(), c, &cluster, plan); err != nil {
 					return err
 				}
 				report, err = c.Validate(command.Context(), plan, time.Duration(wait))

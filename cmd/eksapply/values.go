@@ -11,14 +11,18 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-var bareToken = regexp.MustCompile(`^[A-Z0-9_]+$`)
+var bareWord = regexp.MustCompile(`^\w+$`)
 
 // asKey saves typing the braces, which shells and YAML both treat specially.
-func asKey(key string) string {
-	if bareToken.MatchString(key) {
-		return "{{" + key + "}}"
+func asKey(key string) (string, error) {
+	switch capitals := strings.ToUpper(key); {
+	case !bareWord.MatchString(key):
+		return key, nil
+	case key == capitals:
+		return "{{" + key + "}}", nil
+	default:
+		return "", fmt.Errorf("the key %q would be replaced wherever its letters occur: write %s, for the token {{%[2]s}}", key, capitals)
 	}
-	return key
 }
 
 func splitPairs(flag string, pairs []string, into map[string]string) error {
@@ -27,7 +31,11 @@ func splitPairs(flag string, pairs []string, into map[string]string) error {
 		if !found || key == "" {
 			return fmt.Errorf("%s takes KEY=VALUE", flag)
 		}
-		into[asKey(key)] = value
+		key, err := asKey(key)
+		if err != nil {
+			return fmt.Errorf("%s: %w", flag, err)
+		}
+		into[key] = value
 	}
 	return nil
 }
@@ -50,9 +58,12 @@ func readValues(name string, into map[string]string) error {
 	}
 	for key, value := range values {
 		if value == nil {
-			return fmt.Errorf(`%s has no value in %s: write "" for an empty one, or remove the key to close its gate`, key, name)
+			return fmt.Errorf(`%s has no value in %s: write "" for an empty one, or remove the key, and close its gate with --off`, key, name)
 		}
-		into[asKey(key)] = *value
+		if key, err = asKey(key); err != nil {
+			return err
+		}
+		into[key] = *value
 	}
 	return nil
 }

@@ -2,6 +2,8 @@
 # check and tear down the same objects as GCO's Python function.
 name: gco
 adopt: true
+# GCO leaves a file out by giving any of its tokens no value.
+unfilledTokens: skip
 
 # When a gate has no replacement, its list is deleted from top to bottom, whoever made the
 # objects. Keep a Certificate before its Secret, or cert-manager issues the Secret again, and a

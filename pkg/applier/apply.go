@@ -32,6 +32,8 @@ type ApplyOptions struct {
 	// ConfirmPrune, if set, sees what the run is going to delete, before its first write. Its error ends the run.
 	ConfirmPrune func([]object.Entry) error
 
+	// ConfirmSlip, if set, takes the place of ConfirmPrune where the deletions look like a slip, and is told why. Without it, such a run is refused.
+	ConfirmSlip func(why string, deletions []object.Entry) error
 	// RequestID marks the run as a stack's request, which a rollback may follow. A
 	// repeat of it applies nothing once it has completed, or a later one has begun.
 	RequestID string
@@ -45,7 +47,8 @@ type ApplyOptions struct {
 	// Origin goes into the set's history.
 	Origin Origin
 	// RollbackOnFailure goes back to the last good revision if the run fails after it has begun to write.
-	// Apply still returns the failure. Secrets is asked for the values that only that revision needs.
+	// It waits for 5 minutes if there is no Wait. Apply still returns the failure.
+	// Secrets is asked for the values that only that revision needs.
 	RollbackOnFailure bool
 	Secrets           SecretSource
 	// Invocation, if set, lets the run go on in a further call.
@@ -92,6 +95,6 @@ func (o ApplyOptions) request(plan *bundle.Plan) run.Request {
 	return run.Request{
 		Plan: plan, Phase: cmp.Or(o.Phase, object.Base), DryRun: o.DryRun, Wait: o.Wait, MemorySize: o.MemorySize, MayRollBack: o.RollbackOnFailure,
 		Stack:  run.Stack{RequestID: o.RequestID, Owner: o.Owner, Properties: o.Properties, OldProperties: o.OldProperties},
-		Author: inventory.Author(o.Origin), Invocation: o.Invocation.orNone(), ConfirmPrune: o.ConfirmPrune, CheckOutputs: o.CheckOutputs,
+		Author: inventory.Author(o.Origin), Invocation: o.Invocation.orNone(), ConfirmPrune: o.ConfirmPrune, ConfirmSlip: o.ConfirmSlip, CheckOutputs: o.CheckOutputs,
 	}
 }

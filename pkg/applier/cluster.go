@@ -2,6 +2,7 @@ package applier
 
 import (
 	"context"
+	"errors"
 	"io"
 	"sync"
 	"time"
@@ -87,4 +88,16 @@ func (c *Cluster) tell(entry object.Entry) {
 		defer c.telling.Unlock()
 		c.options.OnEntry(entry)
 	}
+}
+
+// FirstDefaulted returns an object of the plan that lands in the default namespace because it names none, or nil.
+func (c *Cluster) FirstDefaulted(ctx context.Context, plan *Plan) (*object.Ref, error) {
+	for _, o := range plan.plan.Defaulted() {
+		if resource, err := c.client.Lookup(ctx, o.GroupVersionKind()); resource.Namespaced || errors.Is(err, kube.ErrNotServed) {
+			return &o.Ref, nil
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
 }

@@ -25,6 +25,8 @@ type DeleteOptions struct {
 	DeleteData bool
 	// RequestID, if set, is remembered, so that a late repeat of it spares what a later request has made.
 	RequestID string
+	// OnlyUnfinished leaves a set alone that has completed a request. So the undoing of a failed Create spares what its first delivery made.
+	OnlyUnfinished bool
 	// Invocation, if set, lets the deletion go on in a further call.
 	Invocation *Invocation
 }
@@ -38,7 +40,7 @@ func (c *Cluster) Delete(ctx context.Context, set Set, options DeleteOptions) (*
 	}
 	rules := prune.DeleteOptions{
 		DryRun: options.DryRun, KeepObjects: options.KeepObjects, KeepAdopted: options.KeepAdopted, Owner: options.Owner,
-		AnyNamespace: options.AnyNamespace, DeleteData: options.DeleteData, RequestID: options.RequestID,
+		AnyNamespace: options.AnyNamespace, DeleteData: options.DeleteData, RequestID: options.RequestID, OnlyUnfinished: options.OnlyUnfinished,
 	}
 	return prune.Deletion{Client: c.client, RollBack: c.runner.RollBackRelease, Set: inventory.Set(set), DeleteOptions: rules, Invocation: options.Invocation.orNone(), Tell: c.tell}.Run(ctx)
 }

@@ -21,8 +21,8 @@ func (c *Cluster) preview(ctx context.Context, plan *Plan, options ApplyOptions)
 	return c.runner.Run(ctx, request)
 }
 
-func previewsOf(changes *run.Run) (shown []Change) {
-	for _, preview := range changes.Diff() {
+func previewsOf(ctx context.Context, changes *run.Run) (shown []Change) {
+	for _, preview := range changes.Diff(ctx) {
 		shown = append(shown, Change(preview))
 	}
 	return shown

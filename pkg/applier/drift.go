@@ -10,6 +10,7 @@ import (
 	"github.com/eksapply/eksapply/internal/engine/run"
 	"github.com/eksapply/eksapply/internal/source/revision"
 	"github.com/eksapply/eksapply/internal/state/inventory"
+	"github.com/eksapply/eksapply/internal/state/release"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -25,9 +26,9 @@ type DriftOptions struct {
 type DriftReport struct {
 	// Drifted are the objects as they were found, and Remaining those that Mend has not put right.
 	Drifted, Remaining []object.Drift
-	// Checked counts the sets that were compared in full.
-	Checked int
-	// Failures are why other sets were not, or were not mended. One that a run is at work on is only a warning.
+	// Checked counts the sets that were compared. Partial counts those of them that had no revision to go by, and those that a run was at work on.
+	Checked, Partial int
+	// Failures are why sets or objects were not compared, or not mended.
 	Failures []error
 	Warnings []string
 }
@@ -88,18 +89,26 @@ func (d driftCheck) warn(format string, args ...any) {
 
 func (d driftCheck) run(ctx context.Context) error {
 	state, err := d.liveState(ctx)
-	var found []object.Drift
+	var compared run.Comparison
 	if err == nil {
-		found, err = d.compare(ctx, state, d.record.History.Latest().Number)
+		compared, err = d.compare(ctx, state, d.record.History.Latest().Number)
 	}
+	found := compared.Drifts
 	if errors.Is(err, run.ErrAtWork) {
 		d.warn("was passed over, since %v", err)
+		d.report.Partial++
 		return nil
 	}
 	remaining := found
 	if err == nil {
 		d.report.Checked++
-		if d.options.Mend && slices.ContainsFunc(found, object.Drift.IsMendable) {
+		for _, unchecked := range compared.Unchecked {
+			d.report.Failures = append(d.report.Failures, object.InvalidInput.Errorf("set %s: %s", d.record.Set.ShortName(), unchecked))
+		}
+		if slices.ContainsFunc(state.Unknown, d.record.Lists) {
+			d.report.Partial++
+		}
+		if d.options.Mend && len(found) > 0 {
 			remaining, err = d.mend(ctx, state, found)
 		}
 	}
@@ -126,31 +135,34 @@ func (d driftCheck) liveState(ctx context.Context) (revision.State, error) {
 		d.warn("needs secret values, so only deleted objects and fields set by hand are found: name its record's namespace, %s, to have them fetched", d.record.Set.Namespace)
 		return unknown, nil
 	}
+	if tornDown := slices.DeleteFunc(slices.Clone(d.record.TornDown), func(ref object.Ref) bool { return !release.Is(ref) }); err == nil && len(tornDown) > 0 {
+		state.Plan = state.Plan.Holding(tornDown) // a run leaves out any other object by itself
+	}
 	return state, err
 }
 
-func (d driftCheck) compare(ctx context.Context, state revision.State, live int) (drifts []object.Drift, _ error) {
+func (d driftCheck) compare(ctx context.Context, state revision.State, live int) (all run.Comparison, _ error) {
 	var faults []error
 	for _, phase := range slices.Concat(state.Phases, state.Unknown) {
-		var found []object.Drift
+		var found run.Comparison
 		var err error
 		if slices.Contains(state.Phases, phase) {
 			found, err = d.runner.Drift(ctx, run.Request{Plan: state.Plan, Phase: phase, Revision: &run.FromRevision{Latest: live, Pins: state.Pins}})
 		} else {
-			found, err = d.runner.DriftByRecord(ctx, d.record, phase)
+			found.Drifts, err = d.runner.DriftByRecord(ctx, d.record, phase)
 		}
 		if errors.Is(err, run.ErrAtWork) {
-			return nil, err
+			return run.Comparison{}, err
 		}
-		drifts, faults = append(drifts, found...), append(faults, err)
+		all.Drifts, all.Unchecked, faults = append(all.Drifts, found.Drifts...), append(all.Unchecked, found.Unchecked...), append(faults, err)
 	}
-	for i := range drifts {
-		drifts[i].Set = d.record.Set.Name
+	for i := range all.Drifts {
+		all.Drifts[i].Set = d.record.Set.Name
 	}
-	return drifts, object.Join(faults...)
+	return all, object.Join(faults...)
 }
 
-func (d driftCheck) mend(ctx context.Context, state revision.State, found []object.Drift) (remaining []object.Drift, _ error) {
+func (d driftCheck) mend(ctx context.Context, state revision.State, found []object.Drift) ([]object.Drift, error) {
 	live := d.record.History.Latest()
 	switch {
 	case !d.trusted:
@@ -172,8 +184,9 @@ func (d driftCheck) mend(ctx context.Context, state revision.State, found []obje
 	if d.report.Warnings = append(d.report.Warnings, applied.Warnings...); err != nil {
 		return found, fmt.Errorf("it could not be mended: %w", err)
 	}
-	if remaining, err = d.compare(ctx, state, max(live.Number, applied.Revision)); err != nil {
+	remaining, err := d.compare(ctx, state, max(live.Number, applied.Revision))
+	if err != nil {
 		return found, fmt.Errorf("it could not be checked after it was mended: %w", err)
 	}
-	return remaining, nil
+	return remaining.Drifts, nil
 }

@@ -101,9 +101,7 @@ func TestHelmAndPlainObjectsDriftAlike(t *testing.T) {
 				}
 				s.wantDrift(c.want)
 				report := s.checkDrift(s.ownSet(), true)
-				if stays := strings.Contains(c.want, " added "); stays {
-					s.wantDrift(c.want)
-				} else if s.wantDrift(); len(report.Drifted) != 1 || !report.IsMended(report.Drifted[0]) {
+				if s.wantDrift(); len(report.Drifted) != 1 || !report.IsMended(report.Drifted[0]) {
 					t.Errorf("the mend reported %+v", report)
 				}
 				s.wantRevisions("1 succeeded")

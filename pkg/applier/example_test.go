@@ -14,8 +14,9 @@ import (
 func ExampleNewPlan() {
 	plan, err := applier.NewPlan(applier.Bundle{
 		Files: fstest.MapFS{
-			"web.yaml":   {Data: []byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: web}, data: {image: '{{IMAGE}}'}}")},
-			"cache.yaml": {Data: []byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: cache}, data: {host: '{{CACHE}}'}}")},
+			"applier.yaml": {Data: []byte("features: [{gate: CACHE}]")},
+			"web.yaml":     {Data: []byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: web}, data: {image: '{{IMAGE}}'}}")},
+			"cache.yaml":   {Data: []byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: cache}, data: {host: '{{CACHE}}'}}")},
 		},
 		Replacements: map[string]string{"{{IMAGE}}": "web:1.2"},
 		Namespace:    "shop",

@@ -223,7 +223,9 @@ func TestAdviceDoesNotLeadToLosingData(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
-			s.apply(c.before)
+			if s.apply(c.before); c.before == claim("c") {
+				s.bind("PersistentVolumeClaim/c")
+			}
 			_, err := s.try(c.after)
 			s.wantError(err, object.InvalidInput, c.says)
 			if strings.Contains(err.Error(), "eksapply.io/prune") != c.offersDeletion {

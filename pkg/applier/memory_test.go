@@ -29,7 +29,7 @@ func TestARunThatIsShortOfMemoryDoesTheSame(t *testing.T) {
 	s.patch("someone", "Deployment/app5", `{"spec": {"template": {"spec": {"containers": [{"name": "app", "image": "pause:3"}]}}}}`)
 	want(s.dry().apply(bundle...), object.Updated, 1)
 	want(s.apply(bundle...), object.Updated, 1)
-	pruned := s.apply(bundle[:7]...)
+	pruned := s.apply(limitedTo(30, bundle[:7:7]...)...)
 	want(pruned, object.Deleted, 5*6)
 	want(pruned, object.Kept, 5) // the Secrets with generated keys
 

@@ -33,6 +33,9 @@ type Bundle struct {
 	Secrets map[string]string
 	// SecretReferences say where the Secrets of the same keys came from. A revision stores these in their place.
 	SecretReferences map[string]string
+	// Off names the gates that are closed on purpose. With NeedsOff, a run is refused if a gate that only lacks its value would delete something.
+	Off      []string
+	NeedsOff bool
 	// Namespace is for namespaced objects that name none. It defaults to "default".
 	Namespace string
 
@@ -121,6 +124,7 @@ func NewPlan(b Bundle) (*Plan, error) {
 	plan, err := bundle.Load(bundle.Source{
 		Files: b.Files, Text: b.Text, TextName: b.TextName,
 		Replacements: b.Replacements, Secrets: b.Secrets, SecretReferences: b.SecretReferences, Namespace: b.Namespace, Settings: settings,
+		Off: b.Off, NeedsOff: b.NeedsOff,
 	})
 	if err != nil {
 		return nil, err

@@ -161,7 +161,7 @@ func TestNothingIsPrunedUntilARunCanBeTrusted(t *testing.T) {
 			s := newScene(t)
 			s.apply(stays, configMap("leaves", ""))
 			s.spoil(always, status(403, "no"), func(r testbed.Request) bool { return writesTo("secrets/refused")(r) && !isDryRun(r) })
-			report, _ := s.waiting(time.Minute).try(stays, configMap("made-halfway", ""), c.trouble)
+			report, _ := s.waiting(time.Minute).try(stays, configMap("made-halfway", ""), c.trouble, file("applier.yaml", "unfilledTokens: skip"))
 			removal := s.firstRemoval(report)
 			s.wantText(string(removal.Outcome)+removal.Cause, "kept", c.reason)
 			s.get("ConfigMap/leaves")
@@ -222,7 +222,7 @@ func TestDeleteWaitsForFinalizersAndKeepsTheirControllerUntilThen(t *testing.T) 
 func TestARemovalNamesItsCauseBeforeWhatThatHeldBack(t *testing.T) {
 	for name, remove := range map[string]func(scene) (*object.Report, error){
 		"delete": func(s scene) (*object.Report, error) { return s.delete(applier.DeleteOptions{}) },
-		"prune":  trying(stays),
+		"prune":  trying(limitedTo(26, stays)...),
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)

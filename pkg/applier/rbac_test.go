@@ -3,6 +3,7 @@ package applier_test
 import (
 	"context"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -25,9 +26,13 @@ func TestTheSampleLivesOnExactlyItsRights(t *testing.T) {
 	teardown, err := settings.TeardownList()
 	s.must(nil, err)
 
-	rights, guesses := full.RBAC("deployers")
-	if len(guesses) > 0 {
-		t.Errorf("guessed: %v", guesses)
+	rights, warnings := full.RBAC("deployers")
+	for _, warning := range warnings {
+		_, command, isAdvice := strings.Cut(warning, "kubectl create namespace ")
+		if !isAdvice {
+			t.Fatalf("guessed: %v", warning)
+		}
+		cluster.Create(s, "kubectl-create", manifest("Namespace/"+strings.TrimSuffix(command, "` first")))
 	}
 	cluster.Apply(s, "kubectl", string(rights))
 	s.config = s.proxy.As("deployer", "deployers")

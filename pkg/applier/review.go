@@ -3,7 +3,6 @@ package applier
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 
 	"github.com/eksapply/eksapply/internal/engine/run"
 	"github.com/eksapply/eksapply/internal/state/inventory"
@@ -17,6 +16,8 @@ type Review struct {
 	Report *object.Report
 	// Cautions are signs that the plan names the wrong set: it has no record, or another set owns its objects.
 	Cautions []string
+	// HasOtherPhase means that the plan or its set has objects in the phase that was not compared.
+	HasOtherPhase bool
 }
 
 // Review is a dry run of one phase that also shows each object that would change. For a stack's set it shows what the
@@ -31,7 +32,7 @@ func (c *Cluster) Review(ctx context.Context, plan *Plan, phase object.Phase) (R
 		options.RequestID, options.Owner = rand.Text(), owner
 	}
 	changes, err := c.preview(ctx, plan, options)
-	review := Review{Changes: previewsOf(changes), Report: changes.Report()}
+	review := Review{Changes: previewsOf(ctx, changes), Report: changes.Report(), HasOtherPhase: changes.HasOtherPhase()}
 	if changes.StartsASet() {
 		sets, _ := c.visibleSets(ctx, plan.Set().Namespace) // they only help
 		missing := NoSetError{Set: plan.Set(), Near: nearMisses(plan.Set(), sets)}
@@ -68,9 +69,5 @@ func ownedElsewhere(owner run.OtherOwner, own Set) string {
 	case who == "set "+own.ShortName(): // another stack of that name
 		who = "set " + owner.Set
 	}
-	what := owner.Objects[0].String()
-	if more := len(owner.Objects) - 1; more > 0 {
-		what += fmt.Sprintf(" and %d more of these objects", more)
-	}
-	return who + " owns " + what + "; if this bundle is that set's, name it, or the diff misses what it would prune"
+	return who + " owns " + owner.What() + "; if this bundle is that set's, name it, or the diff misses what it would prune"
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/eksapply/eksapply/internal/engine/run"
+	"github.com/eksapply/eksapply/internal/kube/graceperiod"
+	"github.com/eksapply/eksapply/internal/source/rendering"
 	"github.com/eksapply/eksapply/internal/source/revision"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -110,13 +112,12 @@ func (c *Cluster) applyOrRollBack(ctx context.Context, plan *Plan, options Apply
 	if plan.plan.Settings.KeptRevisions() == 0 {
 		return plan.plan.Report(), object.InvalidInput.Errorf("RollbackOnFailure needs revisions: give the set a name, and a History of 1 or more")
 	}
-	applying := ctx
-	if deadline, limited := ctx.Deadline(); limited {
-		const timeToRollBack = 3 * time.Minute
-		var stop context.CancelFunc
-		applying, stop = context.WithDeadline(ctx, deadline.Add(-min(timeToRollBack, time.Until(deadline)/3)))
-		defer stop()
+	if options.Wait == 0 { // or a bad rollout would be no failure
+		options.Wait = rendering.DefaultTimeout
 	}
+	const timeToRollBack = 3 * time.Minute
+	applying, stop := graceperiod.Leaving(ctx, timeToRollBack)
+	defer stop()
 	report, err := c.apply(applying, plan, options)
 	if _, paused := errors.AsType[*PausedError](err); err == nil || paused || report.Revision == 0 || ctx.Err() != nil {
 		return report, err

@@ -129,6 +129,7 @@ func TestARollbackRecreatesNothingThatHoldsData(t *testing.T) {
 	s.apply(inClass("slow", mayLoseData))
 	s.apply(inClass("fast", mayLoseData))
 	s.apply(inClass("fast", ""))
+	s.bind(dataClaim)
 	defer s.keepsUID(dataClaim)()
 	s.wantText(strings.Join(s.must(s.rollBack(1)).Warnings, "\n"), "cannot go back")
 }

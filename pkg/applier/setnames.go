@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,13 +13,11 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-var stackSetName = regexp.MustCompile(`^arn:[^:]+:cloudformation:[^:]*:[^:]*:stack/([^/]+)/[^/]+/([^/]+)$`)
-
 // IsStacks reports whether the set is that of a CloudFormation resource.
-func (s Set) IsStacks() bool { return stackSetName.MatchString(s.Name) }
+func (s Set) IsStacks() bool { return inventory.Set(s).IsStacks() }
 
 // ShortName is STACK/LOGICALID for a stack's set, and the name for any other.
-func (s Set) ShortName() string { return stackSetName.ReplaceAllString(s.Name, "$1/$2") }
+func (s Set) ShortName() string { return inventory.Set(s).ShortName() }
 
 // NoSetError says that no set has a name.
 type NoSetError struct {

@@ -91,7 +91,8 @@ func TestARollbackDestroysNoData(t *testing.T) {
 	s := newScene(t)
 	s.request("1").apply(claim("data"))
 	s.request("2").apply(strings.Replace(claim("data"+annotated(mayLoseData)), "NS", "other", 1))
-	defer s.keepsUID("PersistentVolumeClaim/data")()
+	s.bind(dataClaim)
+	defer s.keepsUID(dataClaim)()
 	s.wantText(strings.Join(s.request("3").apply(claim("data")).Warnings, ""), "cannot go back")
 }
 

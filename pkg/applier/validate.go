@@ -3,10 +3,13 @@ package applier
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/eksapply/eksapply/internal/engine/health"
+	"github.com/eksapply/eksapply/internal/engine/run"
 	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -50,6 +53,20 @@ func (c *Cluster) validate(ctx context.Context, plan *bundle.Plan, objects []*bu
 		c.tell(check.Entry)
 		report.Objects = append(report.Objects, check.Entry)
 	}
-	report.Warnings = append(report.Warnings, checks.Warnings()...)
-	return report, object.Join(checks.Failures()...)
+	var err error
+	report.Unchecked, err = c.heldBack(ctx, plan)
+	report.Warnings = slices.Concat(report.Warnings, checks.Warnings(), report.Unchecked)
+	return report, object.Join(append(checks.Failures(), err)...)
+}
+
+// heldBack names the objects that the set keeps only because a skipped or blank file may hold them.
+func (c *Cluster) heldBack(ctx context.Context, plan *bundle.Plan) ([]string, error) {
+	if plan.Doubt() == "" {
+		return nil, nil
+	}
+	record, err := inventory.Read(ctx, c.client, inventory.Set(setOf(plan.Settings)))
+	if err != nil {
+		return nil, err
+	}
+	return run.Unchecked(slices.DeleteFunc(record.Entries, func(entry inventory.Entry) bool { return plan.Holds(entry.ID()) }), plan.Doubt()), nil
 }

@@ -125,3 +125,11 @@ func TestALostClaimWithNoVolumeIsRecreatedUnlessAPodUsesIt(t *testing.T) {
 	testbed.Eventually(s, "the pod to go", func() bool { return s.find("Pod/user") == nil })
 	s.wantOutcomes(s.apply(claim("data")), "recreated "+dataClaim, "absent PersistentVolume/NS")
 }
+
+// bind gives a claim a volume, after which it holds data.
+func (s scene) bind(claim string) {
+	s.Helper()
+	cluster.Create(s, "provisioner", strings.NewReplacer("name: NS", "name: "+s.uid(claim), "Name: NS", "Name: "+s.field(claim, ".spec.storageClassName")).
+		Replace(volume("h", "Retain", "claimRef: {namespace: "+s.ns+", name: "+s.get(claim).GetName()+"},")))
+	s.awaitField(claim, ".status.phase", "Bound")
+}

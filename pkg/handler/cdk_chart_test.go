@@ -144,3 +144,15 @@ func TestCDKChartSources(t *testing.T) {
 	r.hasConfigMaps("web")
 	r.equal(hasCRD(), true)
 }
+
+func TestCDKChartNeverChangesACRDOfItsFolder(t *testing.T) {
+	r := newRig(t)
+	c := r.addHelmChart("A", event{"SkipCrds": nil})
+	c.serves(c.next("Create", values(nil)))
+	newer := shopChart(r.name + ".example.com")
+	newer["crds/rule.yaml"] = strings.Replace(newer["crds/rule.yaml"], "metadata:\n", "metadata:\n  labels: {v: newer}\n", 1)
+	r.aws.PutObject("assets", r.name+"-2.zip", newer.Zip())
+	c.serves(c.next("Update", values(event{"k": "v"}), event{"ChartAssetURL": "s3://assets/$NS-2.zip"}))
+	r.equal(r.field("ConfigMap", "web", "data", "k"), "v")
+	r.equal(cluster.Get(t, "apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "rules."+r.name+".example.com").GetLabels()["v"], "")
+}

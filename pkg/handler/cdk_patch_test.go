@@ -125,3 +125,44 @@ func TestCDKValueIsAwaited(t *testing.T) {
 	value.delete()
 	r.equal(len(r.proxy.Requests()), 0)
 }
+
+func TestCDKPatchOfAChartsObjectIsNoDrift(t *testing.T) {
+	r := newRig(t)
+	chart, patch := r.addHelmChart("Chart"), r.cdkResource("KubernetesPatch", "P")
+	chart.serves(chart.next("Create", values(event{"changed": "old", "removed": "old", "other": "old"})))
+	patch.serves(patch.next("Create", patchOf("cm/web", "merge", `{"data": {"changed": "new", "removed": null, "added": "new"}}`, `{}`)))
+	set := event{"SetName": "$NS/Chart"}
+	r.has(r.task("check_drift", set), "{DriftedCount: 0, CheckedCount: 1}")
+
+	cluster.Patch(t, "kubectl-edit", r.get("ConfigMap", "web"), `{"data": {"other": "edited"}}`)
+	r.has(r.task("check_drift", set, event{"Mend": true}), "{DriftedCount: 1, MendedCount: 1}")
+	r.equal(r.field("ConfigMap", "web", "data"), event{"changed": "new", "added": "new", "other": "old"})
+}
+
+func TestCDKPatchIgnoresARequestThatComesAgain(t *testing.T) {
+	r := newRig(t)
+	cluster.Create(t, "addon", r.expand(mapA))
+	patch := r.cdkResource("KubernetesPatch", "P")
+	to := func(value string) event {
+		return patchOf("cm/a", "merge", `{"data": {"k": "`+value+`"}}`, `{"data": {"k": "restored"}}`)
+	}
+	create := patch.next("Create", to("first"))
+	patch.serves(create)
+
+	failing := patch.next("Update", to("failed"))
+	r.onWrites("configmaps", testbed.Fail(http.StatusForbidden))
+	r.fails(failing, object.ApplyFailed)
+	r.proxy.Intercept(nil)
+	patch.serves(patch.next("Update", to("second")))
+	patch.serves(create)
+	r.fails(failing, object.InvalidInput, "has gone on since")
+	r.equal(r.field("ConfigMap", "a", "data", "k"), "second")
+
+	deletion := patch.next("Delete")
+	patch.serves(deletion)
+	patch.serves(create)
+	r.equal(r.field("ConfigMap", "a", "data", "k"), "restored")
+	patch.serves(patch.next("Create", to("anew")))
+	patch.serves(deletion)
+	r.equal(r.field("ConfigMap", "a", "data", "k"), "anew")
+}

@@ -37,15 +37,25 @@ func (call *invocation) serveCloudFormation(ctx context.Context, event fields) (
 		return []byte("null"), nil
 	}
 	call.measureResource(event, at.Began, err)
-	var failOnDeleteError bool
-	_ = decodeField(properties, "FailOnDeleteError", &failOnDeleteError) // a malformed one has failed the Create
-	mayFail := requestType != "Delete" || failOnDeleteError || len(call.config.AllowedActions) > 0
+	failOnDeleteError := !strings.HasSuffix(answer.PhysicalResourceID, unreachedSuffix) && call.checkStackEvent(event) == nil // no such Create has passed
+	if failOnDeleteError && properties.has("FailOnDeleteError") {
+		_ = decodeField(properties, "FailOnDeleteError", &failOnDeleteError) // a malformed one has failed the Create
+	}
 	switch {
 	case err == nil:
 		answer = served
-	case mayFail:
+	case requestType == "Create":
 		answer.Status, answer.Reason = failed, err.Error()
-	default: // a failed Delete would hold up the whole stack
+		if served.PhysicalResourceID != "" {
+			answer.PhysicalResourceID = served.PhysicalResourceID
+		} else if !call.hasPlan.Load() && at.Invocation == 0 { // the work has hung or panicked before it could write
+			answer.PhysicalResourceID += unreachedSuffix
+		}
+	case requestType != "Delete" || len(call.config.AllowedActions) > 0:
+		answer.Status, answer.Reason = failed, err.Error()
+	case failOnDeleteError:
+		answer.Status, answer.Reason = failed, err.Error()+"\ndelete again once that is mended or, to leave the objects, retain the resource or set SkipDeletionOnStackDelete"
+	default:
 		answer.Reason, answer.Data = "Objects may be left in the cluster: "+err.Error(), map[string]any{"Status": "Forced success on delete"}
 	}
 	level := slog.LevelInfo
@@ -70,7 +80,9 @@ func (call *invocation) serveResource(ctx context.Context, event fields) (respon
 	case err != nil:
 		return answer, err
 	case event.text("RequestType") == "Delete":
-		return call.deleteStackResource(ctx, properties, answer)
+		return call.deleteStackResource(ctx, properties, answer, false)
+	case event.text("RequestType") == "Create":
+		return call.createStackResource(ctx, properties, answer)
 	default:
 		return call.applyStackResource(ctx, properties, event.object("OldResourceProperties"), answer)
 	}
@@ -129,17 +141,15 @@ func (call *invocation) applyStackResource(ctx context.Context, properties, old 
 	}
 	r.setName = answer.setName()
 
-	// A new id has CloudFormation send a Delete for the old one, which empties the old cluster.
-	if call.isMove(ctx, old, r.cluster, answer.StackID) {
-		sum := sha256.Sum256([]byte(r.cluster.Region + "/" + r.cluster.Name + "/" + answer.RequestID))
-		answer.PhysicalResourceID = fmt.Sprintf("kubectl-%s-%x", answer.LogicalResourceID, sum[:6])
+	if call.isMove(ctx, answer.placed(old), r.cluster, answer.StackID) {
+		answer.PhysicalResourceID = withCluster(answer.movedID(r.cluster), properties, r.cluster)
 	}
 	if r.manifest.text != nil {
 		r.postHelm = false // inline text has only one phase
 	}
 	report, err := call.withPlan(ctx, r, func(cluster *applier.Cluster, plan *applier.Plan) (*object.Report, error) {
 		return cluster.Apply(ctx, plan, applier.ApplyOptions{
-			Phase: r.phase(), Wait: r.wait, Outputs: r.outputs, RequestID: answer.RequestID, Owner: answer.PhysicalResourceID,
+			Phase: r.phase(), Wait: r.wait, Outputs: r.outputs, RequestID: answer.RequestID, Owner: answer.owner(),
 			Properties: properties.hash(), OldProperties: old.hash(),
 			CheckOutputs: func(report *object.Report) error { return answer.checkOutputs(report, r.phase()) },
 			MemorySize:   call.config.MemorySize, Origin: applier.Origin{Packaged: r.isForPackage()}, Invocation: call.turn,
@@ -150,6 +160,10 @@ func (call *invocation) applyStackResource(ctx context.Context, properties, old 
 	}
 	if err != nil {
 		return answer, err
+	}
+	isNewHere := len(report.Objects) > 0 && len(object.Having(report.Objects, object.Created)) == len(report.Objects) && len(report.Removals) == 0
+	if old != nil && isNewHere && !answer.placed(old).has("ClusterName") { // its id is an earlier release's
+		report.Warnings = append(report.Warnings, "this cluster had none of the objects: if CLUSTER_NAME has changed, remove them from the old one with `eksapply delete`")
 	}
 	answer, err = answer.withData(report, r.phase())
 	return answer.withWarnings(report), err
@@ -168,27 +182,34 @@ func withStringsHint(err error) error {
 // deleteFields are all that a Delete reads. The rest may be malformed: that can be why its Create failed.
 var deleteFields = []string{"ClusterName", "Region", "RoleArn", "SkipDeletionOnStackDelete", "DeleteAdopted", "DeleteData"}
 
-func (call *invocation) deleteStackResource(ctx context.Context, properties fields, answer response) (response, error) {
+func (call *invocation) parseDelete(properties fields, answer response) (*request, error) {
 	needed := fields{}
 	for _, name := range deleteFields {
-		needed[name] = properties[name]
+		needed[name] = answer.placed(properties)[name]
 	}
-	answer.Data = map[string]any{"Status": "Deleted"}
 	r, err := call.parseRequest(needed, (*request).platformTargets)
+	r.setName = answer.setName()
+	return r, err
+}
+
+// deleteStackResource also undoes a failed Create, for which nobody has asked.
+func (call *invocation) deleteStackResource(ctx context.Context, properties fields, answer response, undoesCreate bool) (response, error) {
+	answer.Data = map[string]any{"Status": "Deleted"}
+	r, err := call.parseDelete(properties, answer)
 	if err != nil {
 		// No Create has passed with these properties, and to fail again would block its rollback.
 		answer.Reason = "Nothing was deleted: " + err.Error()
 		return answer, nil
 	}
-	r.setName = answer.setName()
 	report, err := call.deleteSet(ctx, r, applier.DeleteOptions{
-		KeepObjects:  r.skipDeletion,
-		KeepAdopted:  !ptr.Deref(r.deleteAdopted, false),
-		DeleteData:   r.deleteData,
-		RequestID:    answer.RequestID,
-		Owner:        answer.PhysicalResourceID,
-		AnyNamespace: true,
-		Invocation:   call.turn,
+		KeepObjects:    r.skipDeletion,
+		KeepAdopted:    !ptr.Deref(r.deleteAdopted, false),
+		DeleteData:     r.deleteData,
+		RequestID:      answer.RequestID,
+		Owner:          answer.owner(),
+		AnyNamespace:   true,
+		OnlyUnfinished: undoesCreate,
+		Invocation:     call.turn,
 	})
 	if err != nil {
 		return answer, err

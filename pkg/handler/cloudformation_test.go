@@ -74,7 +74,7 @@ func TestMovesDeleteNothingLive(t *testing.T) {
 	r.equal(r.answers(request("Update", "A", nowhere, withID(first), after(here)), failed).PhysicalResourceID, first)
 	second := r.answers(request("Update", "A", here, withID(first), after(nowhere)), success).PhysicalResourceID
 	r.answers(request("Delete", "A", nowhere, withID(first)), success)
-	r.answers(request("Delete", "A", here, withID(first)), success, "now belongs to "+second)
+	r.answers(request("Delete", "A", here, withID(first)), success, "now belongs to kubectl-A-")
 
 	r.aws.AddCluster(testbed.Region, r.name+"-alias", cluster.Config())
 	third := r.answers(request("Update", "A", alias, withID(second), after(here)), success).PhysicalResourceID
@@ -136,14 +136,16 @@ func TestDeleteThatKeepsObjects(t *testing.T) {
 
 func TestDeleteThatCannotFinish(t *testing.T) {
 	r := newRig(t)
-	r.answers(request("Create", "A", holding("a")), success)
+	id := withID(r.answers(request("Create", "A", holding("a")), success).PhysicalResourceID)
 	r.onWrites("configmaps", testbed.Fail(http.StatusForbidden))
-	r.answers(request("Delete", "A", nil), success, "may be left", "ConfigMap $NS/a")
-	r.answers(request("Delete", "A", event{"FailOnDeleteError": " True"}), failed, "ConfigMap $NS/a")
+	r.answers(request("Delete", "A", nil, id), failed, "ConfigMap $NS/a", "SkipDeletionOnStackDelete")
+	r.answers(request("Delete", "A", event{"FailOnDeleteError": " False"}, id), success, "may be left", "ConfigMap $NS/a")
+	r.forbidRecords()
+	r.answers(request("Delete", "A", nil, id), failed, "the record")
 
 	r.aws.RemoveCluster(testbed.Region, r.name)
 	r.proxy.Reset()
-	r.answers(request("Delete", "A", event{"FailOnDeleteError": true}), success, "no such EKS cluster")
+	r.answers(request("Delete", "A", event{"FailOnDeleteError": true}, id), success, "no such EKS cluster")
 	r.equal(len(r.proxy.Requests()), 0)
 }
 

@@ -119,6 +119,8 @@ type invocation struct {
 	turn *applier.Invocation
 	// report is the work's, which may outlive the answer.
 	report atomic.Pointer[object.Report]
+	// hasPlan means that the work has its plan and its connection.
+	hasPlan atomic.Bool
 }
 
 // answerTime is kept back from Lambda's deadline, to tell the caller what happened.

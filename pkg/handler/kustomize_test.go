@@ -25,7 +25,7 @@ func TestARequestChoosesTheKustomization(t *testing.T) {
 	tagged := event{"Action": apply, "ImageReplacements": event{"{{TAG}}": "1"}}
 	r.task(apply, tagged, event{"Kustomize": ""})
 	r.hasConfigMaps("dev-web")
-	r.task(apply, tagged, event{"Kustomize": "overlays/prod"})
+	r.task(apply, tagged, event{"Kustomize": "overlays/prod", "MaxPrune": 1})
 	r.task(apply, tagged, event{"Kustomize": "overlays/prod", "PostHelm": true})
 	r.hasConfigMaps("prod-route prod-web")
 	r.equal(r.get("ConfigMap", "prod-web").Object["data"], event{"TAG": "1"})
@@ -71,7 +71,7 @@ func TestAKustomizationInAZipOfOneFolderIsNamedFromEitherRoot(t *testing.T) {
 	r.moveFilesToS3()
 
 	for folder, want := range map[string]string{"prod": "prod-web", "k8s/prod": "prod-web", `.\k8s\prod\`: "prod-web", ".": "top-web", "k8s": "top-web"} {
-		r.task(apply, event{"Url": "s3://$NS/bundle.zip", "Kustomize": folder, "SetName": "$NS"})
+		r.task(apply, event{"Url": "s3://$NS/bundle.zip", "Kustomize": folder, "SetName": "$NS", "MaxPrune": 1})
 		r.hasConfigMaps(want)
 	}
 	r.fails(event{"Action": apply, "Url": "s3://$NS/bundle.zip", "Kustomize": "k8s/test"}, object.InvalidInput, "the choices are")

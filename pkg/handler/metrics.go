@@ -1,6 +1,8 @@
 package handler
 
 import (
+	"context"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -42,7 +44,12 @@ func (call *invocation) logMetrics(dimensions []dimension, metrics ...metric) {
 		attributes = append(attributes, m.Name, m.value)
 	}
 	metadata := metricMetadata{time.Now().UnixMilli(), []metricDirective{{metricNamespace, [][]string{names}, metrics}}}
-	call.log.Info("metrics", append(attributes, "_aws", metadata)...)
+	// Lambda filters by the same level as the logger, and an alarm must not depend on either.
+	level, ctx := slog.LevelInfo, context.Background()
+	for level <= slog.LevelError && !call.log.Enabled(ctx, level) {
+		level += slog.LevelWarn - slog.LevelInfo
+	}
+	call.log.Log(ctx, level, "metrics", append(attributes, "_aws", metadata)...)
 }
 
 // note logs a report's warnings, and keeps it for the run's metrics.

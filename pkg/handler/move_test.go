@@ -86,7 +86,7 @@ func TestMovingToAnotherAccount(t *testing.T) {
 		t.Fatal("CloudFormation would leave the old account's objects behind")
 	}
 	r.equal(r.answers(move, success).PhysicalResourceID, second)
-	r.answers(request("Delete", "A", there, withID(first)), success, "now belongs to "+second)
+	r.answers(request("Delete", "A", there, withID(first)), success, "now belongs to kubectl-A-")
 
 	r.file("applier.yaml", "recordNamespace: $NS")
 	r.answers(request("Delete", "A", here, withID(first)), success)

@@ -69,9 +69,9 @@ type request struct {
 	outputs          map[string]applier.Output
 	deploymentToken  json.RawMessage
 
-	skipDeletion, failOnDeleteError bool
-	deleteAdopted                   *bool
-	deleteData                      bool
+	skipDeletion  bool
+	deleteAdopted *bool
+	deleteData    bool
 
 	submitted manifestText
 	subject   object.Ref
@@ -108,7 +108,7 @@ func (r *request) platformTargets() targets {
 		"History": &r.history, "RollbackOnFailure": &r.rollbackOnFailure, "Execution": &r.execution,
 		"PostHelm": &r.postHelm, "DryRun": &r.dryRun, "WaitSeconds": &r.wait, "Outputs": &r.outputs,
 		"DeploymentToken":           &r.deploymentToken,
-		"SkipDeletionOnStackDelete": &r.skipDeletion, "FailOnDeleteError": &r.failOnDeleteError,
+		"SkipDeletionOnStackDelete": &r.skipDeletion, "FailOnDeleteError": new(bool),
 		"DeleteAdopted": &r.deleteAdopted, "DeleteData": &r.deleteData,
 	}
 }

@@ -62,8 +62,8 @@ func (misbehave bundleThat) Open(string) (fs.File, error) {
 func TestAnswersAPanic(t *testing.T) {
 	r := newRig(t)
 	r.config.Bundle = bundleThat(func() { panic("kaboom") })
-	r.answers(request("Create", "A", nil), failed, "a bug of its own")
-	r.answers(request("Delete", "A", nil), success, "may be left")
+	id := r.answers(request("Create", "A", nil), failed, "a bug of its own").PhysicalResourceID
+	r.answers(request("Delete", "A", nil, withID(id)), success, "may be left")
 	r.fails(event{"Action": apply}, object.ApplyFailed, "a bug of its own")
 	r.mentions(r.log, "kaboom")
 }
@@ -79,8 +79,8 @@ func TestAnswersInTime(t *testing.T) {
 		r := newRig(t)
 		r.proxy.Intercept(func(testbed.Request) testbed.Fault { return testbed.Fault{Hang: true} })
 		r.timeout = shortTimeout
-		r.answers(request("Create", "A", holding("a")), failed, "time ran out")
-		r.has(r.answers(request("Delete", "A", nil), success, "time ran out").Data, "Status: Forced success on delete")
+		id := r.answers(request("Create", "A", holding("a")), failed, "time ran out").PhysicalResourceID
+		r.has(r.answers(request("Delete", "A", nil, withID(id)), success, "time ran out").Data, "Status: Forced success on delete")
 	})
 	t.Run("a ServiceTimeout before the function's", func(t *testing.T) {
 		r := newRig(t)
@@ -149,7 +149,7 @@ func TestBehindProvider(t *testing.T) {
 	url := r.aws.ResponseURL()
 	to := event{"ResponseURL": url.URL}
 
-	result, _ := r.invoke(request("Create", "A", event{"Manifest": configMap("a", "")}, to))
+	result, _ := r.invoke(request("Create", "A", event{"Manifest": configMap("a", ""), "ClusterName": "$NS"}, to))
 	r.equal(keysOf(result), "Data PhysicalResourceId")
 	r.has(result, "{PhysicalResourceId: kubectl-A, Data: {Name: a, AppliedCount: 1}}")
 
@@ -168,7 +168,7 @@ func TestBehindProvider(t *testing.T) {
 
 func TestData(t *testing.T) {
 	r := newRig(t)
-	answer := r.answers(request("Create", "One", event{"Manifest": configMap("a", "")}), success)
+	answer := r.answers(request("Create", "One", event{"Manifest": configMap("a", ""), "ClusterName": "$NS"}), success)
 	live := r.get("ConfigMap", "a")
 	r.has(answer, "{PhysicalResourceId: kubectl-One, LogicalResourceId: One, StackId: 'arn:aws:cloudformation:us-east-1:111122223333:stack/$NS/1'}")
 	r.has(answer.Data, "{AppliedCount: 1, ExpectedCount: 1, FailedCount: 0, SkippedCount: 0, PrunedCount: 0, Failed: None, Skipped: None, Name: a, Namespace: $NS}")

@@ -144,6 +144,7 @@ type validationResult struct {
 	PhaseCounts                                   map[object.Phase]phaseCounts
 	ExpectedResources, ValidatedResources         []resource
 	Warnings                                      []string
+	Unchecked                                     []string `json:",omitempty"`
 	Truncated                                     bool
 }
 
@@ -169,6 +170,7 @@ func validateResult(report *object.Report, deploymentToken json.RawMessage) []by
 			PhaseCounts:        map[object.Phase]phaseCounts{object.Base: base, object.PostHelm: postHelm},
 			ExpectedResources:  cut(c, report.Objects, asPlanned),
 			ValidatedResources: cut(c, validated, asPlanned),
+			Unchecked:          cut(c, report.Unchecked, clipped),
 			Warnings:           cut(c, report.Warnings, clipped),
 		}
 		result.Truncated = c.truncated

@@ -5,6 +5,10 @@ import (
 	"cmp"
 	"context"
 	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+
+	"github.com/eksapply/eksapply/pkg/cloud"
 )
 
 // status is the value of a task's parameter in SSM.
@@ -47,19 +51,38 @@ func (s status) encode() []byte {
 }
 
 // putStatus never changes a task's outcome, nor holds it up for long.
-func (call *invocation) putStatus(ctx context.Context, s status) {
+func (call *invocation) putStatus(ctx context.Context, cluster cloud.Cluster, s status) {
 	if call.config.StatusPrefix == "" {
 		return
 	}
 	ctx, stop := context.WithTimeout(ctx, shareOfRest(ctx, statusTimeout))
 	defer stop()
-	name := call.config.StatusPrefix + "/" + s.Phase
-	account, err := call.account()
-	if err == nil {
-		err = account.PutParameter(ctx, name, string(s.encode()))
+	for _, path := range call.statusPaths(ctx, cluster) {
+		name := call.config.StatusPrefix + path + "/" + s.Phase
+		account, err := call.account()
+		if err == nil {
+			err = account.PutParameter(ctx, name, string(s.encode()))
+		}
+		if err != nil {
+			call.log.Warn("the status was not written to SSM", "parameter", name, "cause", err.Error())
+		}
 	}
-	if err != nil {
-		call.log.Warn("the status was not written to SSM", "parameter", name, "cause", err.Error())
+}
+
+// statusPaths gives each cluster but the function's own a path. A function that has none may still serve only one, and so writes both.
+func (call *invocation) statusPaths(ctx context.Context, cluster cloud.Cluster) []string {
+	path, isOwn := "/clusters/"+cluster.Region+"/"+cluster.Name, cluster.Name == call.config.ClusterName && cluster.Region == call.config.Region
+	own, _ := arn.Parse(ownARN(ctx, "")) // outside Lambda, any role is taken for another account's
+	if role, err := arn.Parse(cluster.RoleARN); err == nil && role.AccountID != own.AccountID {
+		path, isOwn = "/accounts/"+role.AccountID+path, false
+	}
+	switch {
+	case isOwn || cluster.Name == "":
+		return []string{""}
+	case call.config.ClusterName == "":
+		return []string{"", path}
+	default:
+		return []string{path}
 	}
 }
 

@@ -77,7 +77,7 @@ func (call *invocation) serveTask(ctx context.Context, event fields) ([]byte, er
 			call.measureDrift(r, &applier.DriftReport{Failures: []error{err}})
 		}
 		call.measureRun(r.cluster.Name, action, began, err)
-		call.putStatus(ctx, statusOf(action, event, r, end, err))
+		call.putStatus(ctx, r.cluster, statusOf(action, event, r, end, err))
 	}
 	return end.result, err
 }

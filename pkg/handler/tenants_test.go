@@ -293,3 +293,25 @@ func TestMalformedRequestsOfTenants(t *testing.T) {
 	r.config.Bundle = nil
 	r.fails(event{"Action": listJobs}, object.InvalidInput, "no policy")
 }
+
+func TestATenantOpensNoPortToTheOutside(t *testing.T) {
+	t.Parallel()
+	service := func(spec string) string {
+		return manifest("v1", "Service", "a", "spec: {ports: [{port: 80}], "+spec+"}")
+	}
+	for name, c := range map[string]struct{ manifest, key string }{
+		"hostPort":     {manifest("v1", "Pod", "a", "spec: {containers: [{name: a, image: busybox, ports: [{containerPort: 80, hostPort: 8080}]}]}"), "hostPort"},
+		"externalIPs":  {service("externalIPs: [192.0.2.1]"), "externalIPs"},
+		"LoadBalancer": {service("type: LoadBalancer"), "publicServices"},
+		"NodePort":     {service("type: NodePort"), "publicServices"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			submission := event{"Namespace": "$NS", "Manifests": "---\n" + c.manifest}
+			r.file("applier.yaml", "policy: {allowedNamespaces: [$NS]}")
+			r.mentions(r.task("submit_manifests", submission)["errors"], name+" is not allowed")
+			r.file("applier.yaml", "policy: {allowedNamespaces: [$NS], block: {"+c.key+": false}}")
+			r.has(r.task("submit_manifests", submission), "success: true")
+		})
+	}
+}

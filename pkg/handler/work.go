@@ -98,6 +98,7 @@ func (call *invocation) withPlan(ctx context.Context, r *request, work func(*app
 	if err != nil {
 		return nil, err
 	}
+	call.hasPlan.Store(true)
 	report, err := work(cluster, plan)
 	call.note(report)
 	return r.warned(report), err

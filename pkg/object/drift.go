@@ -1,7 +1,5 @@
 package object
 
-import "slices"
-
 // Drift is how a live object differs from its set's current revision. It names fields, and never their values.
 type Drift struct {
 	Ref
@@ -19,7 +17,7 @@ type Drift struct {
 // FieldChange is what someone did to a field.
 type FieldChange string
 
-// Applying the revision again undoes the first two.
+// An apply undoes the first two, and a mend all three.
 const (
 	FieldChanged FieldChange = "changed"
 	FieldRemoved FieldChange = "removed"
@@ -33,9 +31,4 @@ type FieldDrift struct {
 	Change FieldChange
 	// By is the field manager that did it. A removal leaves no trace of one.
 	By string
-}
-
-// IsMendable is false for additions alone: an apply leaves the fields that its manifest does not name.
-func (d Drift) IsMendable() bool {
-	return len(d.Fields) == 0 || slices.ContainsFunc(d.Fields, func(field FieldDrift) bool { return field.Change != FieldAdded })
 }

@@ -96,3 +96,12 @@ func (e Entry) Err(class Class) error {
 	}
 	return class.Errorf("%s [%s]", cause, strings.Join(where, ", "))
 }
+
+// FirstFew lists names in a message: ten, and the count of the rest.
+func FirstFew(names []string) string {
+	const most = 10
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}

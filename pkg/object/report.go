@@ -88,6 +88,10 @@ type Report struct {
 	CredentialWarnings []string
 	Outputs            map[string]string
 
+	// Unchecked says which of the set's objects a validation had no manifest for.
+	Unchecked []string
+	// Began means that the run has tried to write to its set's record, and so may have changed something.
+	Began bool
 	// Revision is the number of the set's revision that the run made, or 0.
 	Revision int
 	// RolledBackTo is the revision that the run went back to, or 0.

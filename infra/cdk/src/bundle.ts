@@ -143,9 +143,9 @@ export interface BundleOptions {
   readonly skipDeletionOnStackDelete?: boolean;
 
   /**
-   * A deletion that cannot finish fails the stack.
+   * A deletion that cannot finish fails the stack. With false it succeeds, and may leave objects behind.
    *
-   * @default false
+   * @default true
    */
   readonly failOnDeleteError?: boolean;
 }

@@ -46,7 +46,7 @@ export function watchDrift(
     comparisonOperator: cloudwatch.ComparisonOperator.GREATER_THAN_THRESHOLD,
     threshold: 0,
     evaluationPeriods: 1,
-    // A check that fails logs its metrics too, so a gap is only one that came a little late.
-    treatMissingData: cloudwatch.TreatMissingData.IGNORE,
+    // A check that is throttled or dies reports nothing. CloudWatch looks some periods back before it takes that for missing data.
+    treatMissingData: cloudwatch.TreatMissingData.BREACHING,
   });
 }

@@ -1,14 +1,20 @@
 import { Stack } from 'aws-cdk-lib';
 import { Construct } from 'constructs';
 
-const BARE_TOKEN = /^[A-Z0-9_]+$/;
+const BARE_WORD = /^\w+$/;
 const SECRET_REFERENCE = /\{\{resolve:(secretsmanager|ssm-secure):/;
 
 /** Keys values by what stands in the manifests: as in the terminal tool, NAME is short for {{NAME}}. */
 export function byToken<T>(scope: Construct, option: string, values: Record<string, T> = {}): Map<string, T> {
   const result = new Map<string, T>();
   for (const [key, value] of Object.entries(values)) {
-    const token = BARE_TOKEN.test(key) ? `{{${key}}}` : key;
+    const token = BARE_WORD.test(key) ? `{{${key.toUpperCase()}}}` : key;
+    if (BARE_WORD.test(key) && key !== key.toUpperCase()) {
+      throw new Error(
+        `${scope.node.path}: the key ${key} of ${option} would be replaced wherever its letters occur: ` +
+          `write ${key.toUpperCase()}, for the token ${token}`,
+      );
+    }
     if (value === undefined || value === null) {
       // CDK would leave the key out, which closes its gate and deletes the objects behind it.
       throw new Error(

@@ -269,6 +269,7 @@ const mistakes: [RegExp, Partial<BundleOptions>][] = [
   [/cannot read the bundle: .*missing/, { path: 'missing' }],
   [/an hour at most/, { wait: Duration.minutes(61) }],
   [/replacements has no value for CACHE/, { replacements: { CACHE: undefined as unknown as string } }],
+  [/the key env of replacements .* write ENV/, { replacements: { env: 'prod' } }],
   [/replacements has \{\{IMAGE\}\} twice/, { replacements: { IMAGE: 'a', '{{IMAGE}}': 'b' } }],
   [
     /\{\{URL\}\} is a secret: give it under secrets/,

@@ -64,6 +64,7 @@ test('a drift check brings a schedule and an alarm, and only then', () => {
   });
   const Dimensions = [{ Name: 'ClusterName', Value: 'main' }];
   watched.hasResourceProperties('AWS::CloudWatch::Alarm', {
+    TreatMissingData: 'breaching',
     Metrics: Match.arrayWith(
       ['DriftedObjects', 'UncheckedSets'].map((MetricName) =>
         Match.objectLike({ MetricStat: { Metric: { Namespace: 'eksapply', MetricName, Dimensions }, Period: 1800 } }),

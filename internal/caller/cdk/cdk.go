@@ -13,6 +13,7 @@ import (
 	"github.com/eksapply/eksapply/internal/engine/prune"
 	"github.com/eksapply/eksapply/internal/engine/run"
 	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/graceperiod"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -73,6 +74,9 @@ func (j job) isOfSameStack(other inventory.Listing) bool {
 	return strings.HasPrefix(other.Set, j.Stack+"/")
 }
 
+// TimeToUndo is kept back from a Create whose failure no Delete will follow.
+const TimeToUndo = 45 * time.Second
+
 // apply undoes a Create that fails, since the Provider framework sends no Delete after one.
 func (j job) apply(ctx context.Context, plan *bundle.Plan) (*object.Report, error) {
 	request := run.Request{
@@ -80,10 +84,9 @@ func (j job) apply(ctx context.Context, plan *bundle.Plan) (*object.Report, erro
 		Stack: run.Stack{RequestID: j.ID, Owner: j.PhysicalID, Properties: j.Properties, OldProperties: j.OldProperties, RecordNeverMoves: true},
 	}
 	applying := ctx
-	if deadline, limited := ctx.Deadline(); limited && j.Type == Create {
-		const timeToUndo = 45 * time.Second
+	if j.Type == Create {
 		var stop context.CancelFunc
-		applying, stop = context.WithDeadline(ctx, deadline.Add(-min(timeToUndo, time.Until(deadline)/3)))
+		applying, stop = graceperiod.Leaving(ctx, TimeToUndo)
 		defer stop()
 	}
 	done, err := j.Run(applying, request)
@@ -101,13 +104,9 @@ func (j job) apply(ctx context.Context, plan *bundle.Plan) (*object.Report, erro
 }
 
 func (j job) undoCreate(ctx context.Context) error {
-	record, err := inventory.Read(ctx, j.Client, j.set())
-	if err != nil || !record.Exists() || len(record.Requests) > 0 { // what failed was the repeat of a Create that had succeeded
-		return err
-	}
 	deletion := j.deletion()
-	deletion.RequestID = ""
-	_, err = deletion.Run(ctx)
+	deletion.RequestID, deletion.OnlyUnfinished = "", true
+	_, err := deletion.Run(ctx)
 	return err
 }
 
@@ -123,8 +122,8 @@ func (j job) isOfEarlierResource(record *inventory.Stored) bool {
 	return record.Owner != "" && record.Owner != j.PhysicalID
 }
 
-// readRecord drops the record of an earlier resource. It also reports whether the request is due, and no repeat.
-func (j job) readRecord(ctx context.Context) (_ *inventory.Stored, due bool, _ error) {
+// readRecord drops the record of an earlier resource. It also says whether the request is a repeat.
+func (j job) readRecord(ctx context.Context) (*inventory.Stored, inventory.Delivery, error) {
 	request := j.ID
 	if j.Type == Delete {
 		request = j.deletion().Request()
@@ -132,14 +131,14 @@ func (j job) readRecord(ctx context.Context) (_ *inventory.Stored, due bool, _ e
 	for {
 		record, err := inventory.ReadToWrite(ctx, j.Client, j.set(), false)
 		if err != nil {
-			return nil, false, err
+			return nil, inventory.Due, err
 		}
 		delivery, err := record.Delivery(ctx, j.Client, request)
 		if err != nil || delivery != inventory.Due || !j.isOfEarlierResource(record) {
-			return record, delivery == inventory.Due, err
+			return record, delivery, err
 		}
 		if err := j.dropRecord(ctx); err != nil {
-			return nil, false, err
+			return nil, inventory.Due, err
 		}
 	}
 }
@@ -156,14 +155,5 @@ func (j job) saveCaughtUp(ctx context.Context, record *inventory.Stored) error {
 	if len(record.Requests) == 0 && j.Type != Create {
 		record.Complete(j.PhysicalID, j.PhysicalID)
 	}
-	return j.save(ctx, record)
-}
-
-// save writes a record that no run is about to write. It returns inventory.ErrChanged if another run came first.
-func (j job) save(ctx context.Context, record *inventory.Stored) error {
-	lock, _, err := record.Lock(ctx, j.Client)
-	if err != nil {
-		return err
-	}
-	return lock.Unlock(ctx)
+	return record.Save(ctx, j.Client)
 }

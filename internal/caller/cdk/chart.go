@@ -51,7 +51,11 @@ func (c Chart) plan(settings bundle.Settings) (*bundle.Plan, error) {
 	body.SetGroupVersionKind(c.ref().GroupVersionKind())
 	body.SetNamespace(c.ref().Namespace)
 	body.SetName(c.Release)
-	return Objects{body}.load(settings, "HelmChart")
+	plan, err := Objects{body}.load(settings, "HelmChart")
+	if err == nil {
+		plan.Objects[0].Release.KeepsCRDs = true
+	}
+	return plan, err
 }
 
 func (c Chart) serve(ctx context.Context, j job) (*object.Report, error) {
@@ -79,12 +83,12 @@ func (c Chart) catchUp(ctx context.Context, j job) (isStrangers bool, _ error) {
 	for {
 		var state *release.State
 		var record *inventory.Stored
-		var due bool
+		var delivery inventory.Delivery
 		err := parallel.Do(
 			func() error { state = release.Read(ctx, j.Client, c.ref())[0]; return state.Err },
-			func() (err error) { record, due, err = j.readRecord(ctx); return err },
+			func() (err error) { record, delivery, err = j.readRecord(ctx); return err },
 		)
-		if err != nil || !due {
+		if err != nil || delivery != inventory.Due {
 			return false, err
 		}
 		before := slices.Clone(record.Entries)

@@ -48,8 +48,8 @@ func (p past) last() Manifest {
 // catchUp writes only records. It goes as far as it can, and then returns the objects that it could not read as an error.
 func (p past) catchUp(ctx context.Context) ([]*sighting, error) {
 	for {
-		record, due, seen, err := p.observe(ctx)
-		if err != nil || !due {
+		record, delivery, seen, err := p.observe(ctx)
+		if err != nil || delivery != inventory.Due {
 			return nil, err
 		}
 		before, recorded := slices.Clone(record.Entries), record.Index()
@@ -84,7 +84,7 @@ func (p past) bequests(record *inventory.Stored, seen []*sighting) map[string][]
 
 func (p past) isLeaving(s *sighting) bool { return p.next == nil || p.next.Find(s.ID()) == nil }
 
-func (p past) observe(ctx context.Context) (record *inventory.Stored, due bool, seen []*sighting, err error) {
+func (p past) observe(ctx context.Context) (record *inventory.Stored, delivery inventory.Delivery, seen []*sighting, err error) {
 	known := map[object.ID]bool{}
 	sight := func(refs []object.Ref, listed int) {
 		for i, o := range look(ctx, p.Client, refs) {
@@ -100,10 +100,10 @@ func (p past) observe(ctx context.Context) (record *inventory.Stored, due bool, 
 			sight(slices.Concat(last, slices.DeleteFunc(p.Objects.refs(), func(ref object.Ref) bool { return slices.Contains(last, ref) })), len(last))
 			return nil
 		},
-		func() (err error) { record, due, err = p.readRecord(ctx); return err },
+		func() (err error) { record, delivery, err = p.readRecord(ctx); return err },
 	)
 	if err != nil {
-		return nil, false, nil, err
+		return nil, delivery, nil, err
 	}
 	var rest []object.Ref
 	for _, entry := range record.Entries {
@@ -121,7 +121,7 @@ func (p past) observe(ctx context.Context) (record *inventory.Stored, due bool, 
 			s.Fail(err)
 		}
 	}
-	return record, due, seen, nil
+	return record, delivery, seen, nil
 }
 
 // revise brings one object's entry up to date.

@@ -47,7 +47,7 @@ func (j job) bequeath(ctx context.Context, heir string, ids []object.ID) error {
 				record.Note(entry.ID(), inventory.Saved{})
 			}
 		}
-		if err := j.save(ctx, record); !errors.Is(err, inventory.ErrChanged) {
+		if err := record.Save(ctx, j.Client); !errors.Is(err, inventory.ErrChanged) {
 			return err
 		}
 	}

@@ -57,9 +57,6 @@ func (r *Rights) Manifests(group string) []byte {
 		role := "Role"
 		if namespace == "" {
 			role = "ClusterRole"
-		} else if r.plan.Find(object.ID{Kind: kinds.Namespace.Kind, Name: namespace}) != nil {
-			// A Role cannot wait for the bundle to make its namespace.
-			add(manifest{APIVersion: "v1", Kind: kinds.Namespace.Kind, Metadata: metadata{Name: namespace}})
 		}
 		meta := metadata{Name: name, Namespace: namespace}
 		add(manifest{APIVersion: rbacGroup + "/v1", Kind: role, Metadata: meta, Rules: rules[namespace]})
@@ -69,6 +66,13 @@ func (r *Rights) Manifests(group string) []byte {
 		})
 	}
 	return bytes.Join(documents, []byte("---\n"))
+}
+
+// NewNamespaces returns those that have a Role, and that the bundle itself makes. A Role cannot wait for that.
+func (r *Rights) NewNamespaces() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.rules())), func(namespace string) bool {
+		return r.plan.Find(object.ID{Kind: kinds.Namespace.Kind, Name: namespace}) == nil
+	})
 }
 
 // rules returns, by namespace, one rule for all the names of a resource that need the same verbs.

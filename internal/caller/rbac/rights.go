@@ -98,7 +98,13 @@ func (r *Rights) grantApply(o *bundle.Object) {
 			r.grant(object.Ref{APIVersion: o.APIVersion, Kind: binding.RoleRef.Kind, Namespace: o.Namespace, Name: binding.RoleRef.Name}, "bind")
 		}
 	case kinds.Claim:
-		r.grant(kube.Pods.At(o.Namespace, "").Ref(), "list") // a Lost claim is recreated only if no Pod uses it
+		r.grant(kube.Pods.At(o.Namespace, "").Ref(), "list") // a claim is recreated only if no Pod uses it
+	case kinds.ConfigMap, kinds.Secret: // which stay while a Pod uses them
+		r.grant(kube.Pods.At(o.Namespace, "").Ref(), "list")
+	case kinds.CRD: // which keeps the fields that its objects hold
+		for defined := range bundle.Definitions([]*bundle.Object{o}) {
+			r.grant(object.Ref{APIVersion: defined.Group + "/v1", Kind: defined.Kind}, "list")
+		}
 	}
 }
 

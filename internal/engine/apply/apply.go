@@ -51,8 +51,18 @@ type Engine struct {
 	MayRollBack bool
 	// Leaving are the objects that the run is to prune.
 	Leaving map[object.ID]bool
+	// Desired, if set, returns the run's manifest of an object, or nil.
+	Desired func(object.ID) *bundle.Object
 	// Custody, if set, asks the release that an object names whether it still wants it.
 	Custody func(context.Context, Target) (ownership.Custody, error)
+}
+
+// FindDesired returns nil outside a run.
+func (e *Engine) FindDesired(id object.ID) *bundle.Object {
+	if e.Desired == nil {
+		return nil
+	}
+	return e.Desired(id)
 }
 
 // Target is a manifest and what is known of its object.
@@ -69,6 +79,8 @@ type Target struct {
 	NewConfig bool
 	// WasStarted means that a Job is not to be started again, since this run has done so.
 	WasStarted bool
+	// HasStrays means that a mend is to remove fields that were added by hand.
+	HasStrays bool
 	// Patch is the bundle's second manifest of the object, whose fields stay its own.
 	Patch *bundle.Object
 	// WasListed and WasInstalled are those of ownership.Manifest.
@@ -87,7 +99,9 @@ type Result struct {
 	// WentBack means that the rules of a rollback were in force.
 	WentBack bool
 	// Scaled means that the replicas were left to an autoscaler that the bundle does not have.
-	Scaled   bool
+	Scaled bool
+	// Yielded means that a field was left to someone else's patch.
+	Yielded  bool
 	Warnings []string
 }
 

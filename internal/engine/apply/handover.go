@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/eksapply/eksapply/internal/engine/drift"
 	"github.com/eksapply/eksapply/internal/engine/ownership"
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/fieldset"
@@ -37,6 +38,13 @@ func (a *attempt) handOver(ctx context.Context, live *kube.Live, body *unstructu
 	}
 	owners, dropped := a.takeDropped(owners, live, body)
 	changed = changed || dropped
+	if a.HasStrays { // the apply removes what is its manager's, and that it does not name
+		strays := drift.Strays(live, a.ownership.Manager, body.Object)
+		taken := owners.Take(func(m fieldset.Manager, path fieldpath.Path) bool {
+			return marks.IsHandTool(m.Name) && strays.Has(path)
+		})
+		owners, changed = owners.Give(fieldset.Manager{Name: a.ownership.Manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: a.APIVersion}, taken), true
+	}
 	if len(a.ownership.Supersedes) > 0 {
 		named := owners.Take(func(m fieldset.Manager, path fieldpath.Path) bool {
 			return slices.Contains(a.ownership.Supersedes, m.Name) && (fieldset.Has(body.Object, path) || fieldset.Under(path, markPaths...))
@@ -109,10 +117,9 @@ func (a *attempt) withoutAbsorbed(ctx context.Context, after *kube.Live, body *u
 			fieldset.Remove(result.Object, path)
 		}
 	}
-	result.SetResourceVersion("")
 	complete, err := a.writer(a.ownership.Manager).Put(ctx, a.At, result)
-	if err != nil { // the apply itself has passed
-		return after, false
+	if err != nil { // the apply itself has passed, so only the defaults are not known
+		complete, _ = kube.LiveOf(result) // it came from JSON
 	}
 	return complete, !reflect.DeepEqual(Content(complete), Content(after))
 }

@@ -58,12 +58,12 @@ func (a *attempt) removeNulled(ctx context.Context) (err error) {
 // objectsToNulls reports a refusal of a custom resource that dropping nulls would answer. Only
 // the server has the schema, which says where a null is a value, as in a free-form field.
 func (a *attempt) objectsToNulls(err error) bool {
-	return kube.IsInvalid(err) && !kinds.BuiltIn(a.GroupKind()) && dropNulls(a.desired().Object, "", refusedFields(err))
+	return (kube.IsInvalid(err) || kube.Fault(err).UnknownField) && !kinds.BuiltIn(a.GroupKind()) && dropNulls(a.desired().Object, "", refusedFields(err))
 }
 
-var listIndex = regexp.MustCompile(`\[\d+\]`)
+var listIndex = regexp.MustCompile(`\[(\d+|\w+=[^]]*)\]`)
 
-// refusedFields leaves out indexes, which count the items that others have added to a list.
+// refusedFields leaves out keys, and indexes, which count the items that others have added to a list.
 func refusedFields(err error) (fields []string) {
 	for _, field := range kube.Fault(err).Fields {
 		fields = append(fields, "."+listIndex.ReplaceAllString(field, "[]"))

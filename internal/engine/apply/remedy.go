@@ -45,7 +45,7 @@ func (a *attempt) remedy(ctx context.Context, fields []string) (_ remedy, advice
 	change := immutableChange{live: a.Live, body: a.body(), fields: fields, ownership: a.ownership}
 	change.recreatesBack = a.bringsBack || a.goesBack() && a.Record.Saved(a.ID()).RecreatedFor != ""
 	change.sparesData = a.goesBack() && !a.bringsBack
-	if a.ownership.MayOverwrite() {
+	if a.ownership.MayOverwrite() && !wasNeverBound(a.Live) {
 		if change.data, err = NewDataFinder(a.Client).Of(ctx, a.Live); err != nil {
 			return refuse, "", err
 		}
@@ -128,7 +128,7 @@ func (c immutableChange) harmlessAdvice() string {
 	case kind == kinds.Claim && sizeOf(c.body).Cmp(*sizeOf(c.live.Object())) < 0:
 		return fmt.Sprintf("a claim cannot shrink: ask for at least %v", sizeOf(c.live.Object()))
 	case kind == kinds.Claim:
-		return "a claim keeps its class, access modes and volume, and can grow only once it is bound: undo the change, or add a claim under another name and copy the files"
+		return "a bound claim keeps its class, access modes and volume: undo the change, or add a claim under another name and copy the files"
 	default:
 		return ""
 	}
@@ -146,6 +146,8 @@ func recreatedUnasked(kind schema.GroupKind, live *kube.Live) bool {
 		return true
 	case kinds.Job:
 		return hasEnded(live)
+	case kinds.Claim:
+		return wasNeverBound(live)
 	case kinds.ConfigMap:
 		return live.Object().Object["immutable"] == true
 	default:

@@ -36,7 +36,7 @@ func (e *Engine) Settled(t Target, own ownership.Ownership) bool {
 // NeedsWrite reports an object that must be written even if it matches its manifest.
 func NeedsWrite(t Target, own ownership.Ownership) bool {
 	// A set that has left changes nothing in the object, but its fields are now ours to keep or drop.
-	return own.TakesOver || len(own.Absorbs)+len(own.Supersedes) > 0 || isDueAgain(t, own) || t.GroupKind() == kinds.Claim && isLost(t.Live)
+	return own.TakesOver || t.HasStrays || len(own.Absorbs)+len(own.Supersedes) > 0 || isDueAgain(t, own) || t.GroupKind() == kinds.Claim && isLost(t.Live)
 }
 
 func (e *Engine) untouched(t Target) bool {
@@ -61,7 +61,7 @@ func (e *Engine) LastApplied(entry inventory.Entry, o *bundle.Object, result Res
 	if !result.Unmet {
 		entry.Manifest = e.digest(o)
 	}
-	if !result.Unmet && !result.Scaled { // the autoscaler may go without a trace
+	if !result.Unmet && !result.Scaled && !result.Yielded { // the autoscaler or the patch may go without a trace
 		entry.ResourceVersion = result.After.ResourceVersion
 		if NeedsContent(o.GroupKind()) {
 			entry.LiveHash = e.liveHash(o, result.After)

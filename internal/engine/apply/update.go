@@ -13,6 +13,7 @@ import (
 	"github.com/eksapply/eksapply/internal/engine/ownership"
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/fieldset"
+	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/state/inventory"
@@ -30,10 +31,16 @@ func (e *Engine) decide(ctx context.Context, t Target, others *inventory.Others)
 	body := sync.OnceValue(func() map[string]any { return t.Body().Object })
 	manifest := ownership.Manifest{
 		Name: t.String(), Body: body, Annotations: t.Annotations, Adopt: e.Adopt, DropsTheRest: t.followsKubectl(),
-		WasListed: t.WasListed, WasInstalled: t.WasInstalled, IsPatched: t.Patch != nil,
+		WasListed: t.WasListed, WasInstalled: t.WasInstalled, IsPatched: t.Patch != nil, CreateOnly: t.CreateOnly,
 	}
 	manifest.MayBeUndone = e.MayRollBack && (t.Recorded.Role == ownership.Patcher ||
 		t.Recorded.Role == ownership.CoOwner && e.Mode == Rollback && t.Recorded.Manifest != e.digest(t.Object))
+	if t.Live != nil && !t.Live.HasBody && !t.CreateOnly && ownership.ComparesSchemas(t.Owner, t.Live) {
+		var err error
+		if t.Live, err = e.Client.Get(ctx, t.At); err != nil {
+			return ownership.Ownership{}, err
+		}
+	}
 	custody := ownership.Unclaimed
 	if t.Live != nil && e.Custody != nil {
 		var err error
@@ -82,7 +89,8 @@ func (a *attempt) update(ctx context.Context) (err error) {
 	}
 	adapts := a.goesBack() && !a.bringsBack && rollback.Concerns(a.GroupKind())
 	// A dry run moves no version, so only content shows its change.
-	if !a.Live.HasBody && (a.DryRun || adapts || a.tracksChanges() || len(a.nulled())+len(a.StartingKeys)+len(a.EmptyKeys) > 0 || a.Patch != nil) {
+	yields := a.Patch != nil || a.repairs() || len(a.StartingKeys)+len(a.EmptyKeys) > 0
+	if !a.Live.HasBody && (a.DryRun || adapts || yields || a.GroupKind() == kinds.CRD || a.tracksChanges() || len(a.nulled()) > 0) {
 		if err := a.reread(ctx); err != nil {
 			return err
 		}
@@ -93,6 +101,11 @@ func (a *attempt) update(ctx context.Context) (err error) {
 	}
 	if again, err := a.runJobAgain(ctx); again || err != nil {
 		return err
+	}
+	if a.GroupKind() == kinds.CRD && !adapts {
+		if err := a.checkSchema(ctx); err != nil {
+			return err
+		}
 	}
 	a.findAutoscaler(ctx)
 	if adapts {
@@ -126,6 +139,9 @@ func (a *attempt) applyAdapted(ctx context.Context) error {
 func (a *attempt) apply(ctx context.Context) error {
 	body := a.desired()
 	a.yieldToPatch(body)
+	if err := a.yieldToOthers(ctx, body); err != nil {
+		return err
+	}
 	patch, err := a.beginPatch(ctx, body)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/kube/workload"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -32,6 +33,11 @@ func isRetained(volume *kube.Live) bool {
 
 func isLost(claim *kube.Live) bool  { return claim.Text("status", "phase") == "Lost" }
 func isBound(claim *kube.Live) bool { return claim != nil && claim.Text("status", "phase") == "Bound" }
+
+// wasNeverBound reports a claim that holds no data yet.
+func wasNeverBound(live *kube.Live) bool {
+	return live.GroupKind() == kinds.Claim && live.Text("status", "phase") == "Pending" && live.Annotations["pv.kubernetes.io/bind-completed"] == ""
+}
 
 // swapVolume puts a new volume in the place of a deleted one, under the same
 // claim. The claim stays: deleting it would hang while a Pod uses it.
@@ -144,8 +150,9 @@ func (a *attempt) bindAgain(ctx context.Context, claim, volume *kube.Live) error
 func (a *attempt) checkClaimUnused(ctx context.Context) error {
 	pods, err := a.Client.List(ctx, kube.Pods.At(a.Namespace, ""), kube.Query{})
 	for _, pod := range pods {
-		spec, _ := workload.PodSpec(pod.Object()) // the server validated it
-		if spec != nil && slices.ContainsFunc(spec.Volumes, func(volume corev1.Volume) bool {
+		spec, _ := workload.PodSpec(pod.Object())                                // the server validated it
+		isWaiting := spec != nil && spec.NodeName == "" && wasNeverBound(a.Live) // and so holds up no deletion
+		if spec != nil && !isWaiting && slices.ContainsFunc(spec.Volumes, func(volume corev1.Volume) bool {
 			return volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ClaimName == a.Name
 		}) {
 			return fmt.Errorf("the claim must be recreated, but Pod %s uses it: stop that Pod first, or restore the claim's volume", pod.Name)

@@ -9,6 +9,8 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
+	"github.com/eksapply/eksapply/internal/engine/drift"
+	"github.com/eksapply/eksapply/internal/engine/ownership"
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/fieldset"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
@@ -75,6 +77,37 @@ func (a *attempt) yieldToPatch(body *unstructured.Unstructured) {
 			fieldset.Remove(body.Object, path)
 		}
 	}
+}
+
+// repairs reports a write that only puts back what has drifted.
+func (a *attempt) repairs() bool { return a.Mode == Repair || a.InForce }
+
+// yieldToOthers keeps a repair from undoing what is no drift: a stack's patch and, in a mend, another set's.
+func (a *attempt) yieldToOthers(ctx context.Context, body *unstructured.Unstructured) error {
+	live := a.Live.Object().Object
+	if !a.repairs() || a.ownership.Role != ownership.Owner || drift.Contains(live, body.Object) {
+		return nil
+	}
+	patched := fieldset.Parse(a.Live.ManagedFields).Take(func(m fieldset.Manager, _ fieldpath.Path) bool {
+		key, isGuest := marks.GuestOf(m.Name)
+		return m.Name == marks.PatchManager || a.Mode == Repair && isGuest && key != a.Record.Set.Key() && !slices.Contains(a.ownership.Absorbs, m.Name)
+	})
+	yielded := fieldset.Where(patched.Leaves(), func(path fieldpath.Path) bool {
+		return !identifiesItem(path) && !drift.Contains(fieldset.Get(live, path), fieldset.Get(body.Object, path))
+	})
+	// A removal leaves no manager, so the patch's record names it.
+	listings, err := a.others.All(ctx, a.ID(), nil)
+	if err != nil && !kube.IsForbidden(err) {
+		return err
+	}
+	for _, listing := range listings {
+		yielded = yielded.Union(fieldset.Where(fieldset.Decode(listing.Removed), func(path fieldpath.Path) bool { return !fieldset.Has(live, path) }))
+	}
+	for path := range yielded.All() {
+		a.result.Yielded = a.result.Yielded || fieldset.Has(body.Object, path)
+		fieldset.Remove(body.Object, path)
+	}
+	return nil
 }
 
 // identifiesItem reports an item of a list, or a field of its key.

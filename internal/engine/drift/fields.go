@@ -38,8 +38,8 @@ type Comparison struct {
 
 // Fields returns the fields that have drifted, by their paths.
 func (c Comparison) Fields() []object.FieldDrift {
-	if c.Applied == nil && !slices.ContainsFunc(c.Live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return marks.IsHandTool(entry.Manager) }) {
-		return nil // which spares most objects the parsing
+	if c.Applied == nil && !HasHandEdits(c.Live) {
+		return nil
 	}
 	owners := fieldset.Parse(c.Live.ManagedFields)
 	wanted := owners.Named(c.Manager)
@@ -88,9 +88,9 @@ func holds(held *fieldpath.Set, path fieldpath.Path) bool {
 	return held.Members.Has(path[len(path)-1])
 }
 
-// mayChange reports a manager whose value stands by design: another set's, an autoscaler's, or a controller's in a field left empty for it.
+// mayChange reports a manager whose value stands by design: another set's or a stack's patch, an autoscaler's, or a controller's in a field left empty for it.
 func (c Comparison) mayChange(m fieldset.Manager, planned any) bool {
-	if _, isGuest := marks.GuestOf(m.Name); isGuest || m.Name == marks.OwnerManager || m.Name == marks.Keeper {
+	if _, isGuest := marks.GuestOf(m.Name); isGuest || m.Name == marks.OwnerManager || m.Name == marks.Keeper || m.Name == marks.PatchManager {
 		return m.Name != c.Manager
 	}
 	return !marks.IsHandTool(m.Name) && (m.Subresource == "scale" && !c.CountsScale || isEmpty(planned))
@@ -111,20 +111,46 @@ func isEmpty(value any) bool {
 var creators = []string{"kubectl", "kubectl-create", "kubectl-client-side-apply", "kubectl-last-applied", "kubectl-run", "kubectl-expose"}
 
 func (c Comparison) additions(owners fieldset.Owners, wanted *fieldpath.Set) (fields []object.FieldDrift) {
+	for _, owner := range c.strays(owners, wanted) {
+		for path := range owner.Fields.Leaves().All() {
+			added := outermostItem(path, func(item fieldpath.Path) bool { return isOutside(wanted, item) })
+			fields = append(fields, object.FieldDrift{Path: spell(added), Change: object.FieldAdded, By: owner.Name})
+		}
+	}
+	return fields
+}
+
+// Strays returns the fields of an object that count as added by hand.
+func Strays(live *kube.Live, manager string, manifest map[string]any) *fieldpath.Set {
+	c, owners := Comparison{Live: live, Manifest: func() map[string]any { return manifest }}, fieldset.Parse(live.ManagedFields)
+	return c.strays(owners, owners.Named(manager)).Take(func(fieldset.Manager, fieldpath.Path) bool { return true })
+}
+
+// strays returns people's tools, each with the fields that it has added and the mappings and items above them.
+func (c Comparison) strays(owners fieldset.Owners, wanted *fieldpath.Set) (tools fieldset.Owners) {
 	adopted := c.Live.Annotations[marks.Origin] == marks.Adopted || c.Live.Annotations[marks.Inherited] != ""
-	ours := fieldset.Owners{{Fields: wanted}}
-	isForeign := func(path fieldpath.Path) bool { return len(ours.Of(path)) == 0 }
+	isStray := func(path fieldpath.Path) bool {
+		return isOutside(wanted, path) && !c.isRoutine(path) && (c.Manifest == nil || !fieldset.Has(c.Manifest(), path))
+	}
 	for _, owner := range owners {
 		if !marks.IsHandTool(owner.Name) || owner.Subresource != "" || adopted && slices.Contains(creators, owner.Name) {
 			continue
 		}
-		for path := range owner.Fields.Leaves().All() {
-			if isForeign(path) && !c.isRoutine(path) && (c.Manifest == nil || !fieldset.Has(c.Manifest(), path)) {
-				fields = append(fields, object.FieldDrift{Path: spell(outermostItem(path, isForeign)), Change: object.FieldAdded, By: owner.Name})
-			}
-		}
+		leaves := fieldset.Where(owner.Fields.Leaves(), isStray)
+		owner.Fields = fieldset.Where(owner.Fields, func(path fieldpath.Path) bool { return !isOutside(leaves, path) && isStray(path) })
+		tools = append(tools, owner)
 	}
-	return fields
+	return tools
+}
+
+// isOutside reports a path that is none of the fields, and has none inside it.
+func isOutside(fields *fieldpath.Set, path fieldpath.Path) bool {
+	return len(fieldset.Owners{{Fields: fields}}.Of(path)) == 0
+}
+
+// HasHandEdits is a quick test that spares most objects the parsing.
+func HasHandEdits(live *kube.Live) bool {
+	return slices.ContainsFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return marks.IsHandTool(entry.Manager) })
 }
 
 // isRoutine reports what kubectl notes for itself, a scale that the manifest leaves open, and an annotation that protects the object.

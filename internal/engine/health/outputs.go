@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
+	"github.com/eksapply/eksapply/internal/kube/mask"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -99,14 +101,17 @@ func parsePath(text string) (*jsonpath.JSONPath, error) {
 	return path, nil
 }
 
+// SecretFinder returns what depends on a secret in a live object.
+type SecretFinder func(context.Context, object.ID, *kube.Live) mask.Fingerprints
+
 // Read waits until each output has a value.
-func (h Checker) Read(ctx context.Context, outputs Outputs, until time.Time) (map[string]string, []error) {
+func (h Checker) Read(ctx context.Context, outputs Outputs, until time.Time, secretsIn SecretFinder) (map[string]string, []error) {
 	values := map[string]string{}
 	pending := slices.Clone(outputs)
 	var fault error
 	_ = h.Client.Until(ctx, time.Until(until), func() (watches []kube.Address, _ error) {
 		pending = slices.DeleteFunc(pending, func(o output) bool {
-			at, value, err := h.readOutput(ctx, o)
+			at, value, err := h.readOutput(ctx, o, secretsIn)
 			if err != nil && fault == nil && ctx.Err() == nil {
 				fault = fmt.Errorf("%w [output %q]", err, o.name)
 			}
@@ -134,7 +139,7 @@ func (h Checker) Read(ctx context.Context, outputs Outputs, until time.Time) (ma
 }
 
 // readOutput returns "" while the object or the value is missing.
-func (h Checker) readOutput(ctx context.Context, o output) (kube.Address, string, error) {
+func (h Checker) readOutput(ctx context.Context, o output, secretsIn SecretFinder) (kube.Address, string, error) {
 	resource, err := h.Client.Lookup(ctx, o.ref.GroupVersionKind())
 	if definition, planned := h.Plan.Definition(o.ref.GroupKind()); planned && definition.Versions.Has(o.ref.GroupVersionKind().Version) {
 		// Its CRD may be newer than the lookup.
@@ -156,8 +161,12 @@ func (h Checker) readOutput(ctx context.Context, o output) (kube.Address, string
 	if err := o.path.Execute(&value, live.Object().Object); err != nil {
 		return at, "", nil
 	}
-	if h.Plan.Reveals(value.String()) {
-		return at, "", object.InvalidInput.Errorf("the value holds a secret replacement, and results are not kept secret")
+	// Where a secret could be anywhere, as in a manifest, only its own text counts: there nothing disguises it.
+	secrets := secretsIn(ctx, at.Ref().ID(), live)
+	parts, _ := o.path.FindResults(live.Object().Object) // it has just been executed
+	depends := func(part reflect.Value) bool { return !secrets.IsEverything() && secrets.In(part.Interface()) }
+	if h.Plan.Reveals(value.String()) || slices.ContainsFunc(slices.Concat(parts...), depends) {
+		return at, "", object.InvalidInput.Errorf("the value holds a secret replacement or depends on a secret, and results are not kept secret")
 	}
 	return at, value.String(), nil
 }

@@ -108,7 +108,7 @@ var holdsData = []schema.GroupKind{kinds.Claim, kinds.Volume, kinds.Namespace}
 // start replaces a Job or Pod whatever its policy: one that is left over would answer with its old result.
 func (r Runner) start(ctx context.Context, hook *rendering.Hook) error {
 	err := r.remove(ctx, hook, func(o *bundle.Object) bool {
-		isSpared := slices.Contains(holdsData, o.GroupKind()) && o.Body().GetAnnotations()[policyAnnotation] == ""
+		isSpared := hook.HasPassword || slices.Contains(holdsData, o.GroupKind()) && o.Body().GetAnnotations()[policyAnnotation] == ""
 		return o.RunsToAnEnd() || has(hook, beforeCreation) && !isSpared
 	})
 	if err != nil {
@@ -203,6 +203,8 @@ func (r Runner) check(ctx context.Context, o *bundle.Object, until time.Time) er
 // Custom kinds are passed over, since the run may change their schemas.
 func (r Runner) Try(ctx context.Context, hooks []*rendering.Hook) error {
 	writer := kube.Writer{Client: r.Client, Manager: marks.HelmManager, Impatient: true, Lenient: true}
+	dry := *r.Engine
+	dry.DryRun, dry.Impatient = true, true
 	for _, hook := range hooks {
 		for _, o := range hook.Objects {
 			if !kinds.BuiltIn(o.GroupKind()) {
@@ -212,7 +214,9 @@ func (r Runner) Try(ctx context.Context, hooks []*rendering.Hook) error {
 			if errors.Is(err, kube.ErrNotServed) {
 				return object.InvalidInput.Errorf("the hook %s: %w", o.Ref, err)
 			}
-			if err == nil {
+			if err == nil && o.GroupKind() == kinds.CRD { // the one kind that a hook never deletes first
+				_, err = dry.Apply(ctx, apply.Target{Object: o, At: at})
+			} else if err == nil {
 				err = writer.CouldCreate(ctx, at, o.Body())
 			}
 			if fault := kube.Fault(err); object.ClassOf(err) == object.InvalidInput && fault.Obstacle == "" && !fault.Allocated {

@@ -8,6 +8,7 @@ import (
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/fieldset"
 	"github.com/eksapply/eksapply/internal/kube/marks"
+	"github.com/eksapply/eksapply/internal/state/inventory"
 )
 
 // Policy is what the caller allows a set to delete.
@@ -177,4 +178,17 @@ func (d Departure) isOnlyOtherSets(annotation string) bool {
 		otherOwner := m.Name == marks.OwnerManager && !d.isHolder()
 		return !otherOwner && (!isGuest || slices.Contains(d.guestManagers(), m.Name))
 	})
+}
+
+// TwoOwners warns if one of two sets that own the same objects is a stack's, and the other is not. That is seldom a rename.
+func TwoOwners(one, other, objects string) (warnings []string) {
+	stack, plain := inventory.Set{Name: one}, inventory.Set{Name: other}
+	if plain.IsStacks() {
+		stack, plain = plain, stack
+	}
+	if !stack.IsStacks() || plain.IsStacks() || plain.Name == "" {
+		return nil
+	}
+	return []string{fmt.Sprintf("the stack's set %s and the set %s both own %s, so neither can prune: apply with --name %[1]s, and end the other set with `eksapply delete %[2]s --keep-objects`",
+		stack.ShortName(), plain.Name, objects)}
 }

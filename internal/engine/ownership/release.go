@@ -6,6 +6,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/crd"
+	"github.com/eksapply/eksapply/internal/kube/fieldset"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 )
@@ -82,20 +84,40 @@ func (f Facts) decideForRelease(m Manifest) Ownership {
 // keeper says who else maintains a shared object, or returns "". Charts often carry an old
 // copy of another project's CRD, and to apply that would strip the fields of its objects.
 func (f Facts) keeper(m Manifest) string {
+	isBehind := func() bool { return crd.IsBehind(m.Body(), f.Live.Object().Object) }
 	switch holder := f.Live.Marks().Owner(); {
-	case f.Live.GroupKind() == kinds.Namespace:
+	case f.Live.GroupKind() == kinds.Namespace, m.CreateOnly:
 		return "whatever made it"
 	case holder.Release.ID() == f.Owner.Release.ID():
+		if upgrader := upgraderOf(f.Live); upgrader != "" && isBehind() {
+			return upgrader + ", which has changed it since"
+		}
 		return ""
 	case IsAppliedByASet(f.Live):
 		return "a bundle's manifest"
 	case f.Custody == Held:
 		return holder.Release.String()
-	case holder.IsSet() && (!m.WasInstalled || !isHelmsOwn(f.Live)):
+	case holder.IsSet() && (!m.WasInstalled || !isHelmsOwn(f.Live)), isBehind():
 		return "whatever installed it"
 	default:
 		return ""
 	}
+}
+
+// ComparesSchemas reports whether Decide may need the body of a live object.
+func ComparesSchemas(owner marks.Owner, live *kube.Live) bool {
+	isOwn := live.Marks().Owner().Release.ID() == owner.Release.ID()
+	return owner.Claim == marks.Shared && live.GroupKind() == kinds.CRD && (!isOwn || upgraderOf(live) != "")
+}
+
+// upgraderOf names who has changed a CRD's schema since a release last applied it. To annotate it for the release overrules that once.
+func upgraderOf(live *kube.Live) string {
+	owners, isHelm := fieldset.Parse(live.ManagedFields), func(m fieldset.Manager) bool { return m.Name == marks.HelmManager }
+	managers := owners.Of(fieldset.Path("spec", "versions"))
+	if len(managers) == 0 || slices.ContainsFunc(managers, isHelm) || !slices.ContainsFunc(owners.Of(fieldset.Path("metadata", "annotations", marks.ChartOf)), isHelm) {
+		return ""
+	}
+	return managers[0].Name
 }
 
 // isHelmsOwn reports what Helm makes without giving it to a release: a CRD of crds/, a namespace, or a hook.

@@ -75,6 +75,7 @@ func TestWhatAReleaseMayTake(t *testing.T) {
 	} {
 		facts := wantedByWeb(t, c.name, c.manager, c.annotations)
 		facts.Custody, facts.Owner.Claim = c.custody, c.claim
+		c.manifest.Body = func() map[string]any { return nil }
 		own := ownership.Decide(facts, c.manifest)
 		got := cmp.Or(own.Refusal, own.LeftTo, map[bool]string{false: "has ", true: "takes "}[own.TakesOver]+own.Origin)
 		if !strings.Contains(got, c.want) {

@@ -58,6 +58,8 @@ type Manifest struct {
 	WasListed bool
 	// WasInstalled means that the owner, a release, exists.
 	WasInstalled bool
+	// CreateOnly means that a shared object which exists is left as it is.
+	CreateOnly bool
 	// IsPatched means that the bundle has a second manifest of the object, in the set's own name.
 	IsPatched bool
 }

@@ -1,31 +1,74 @@
 package prune
 
 import (
+	"cmp"
 	"context"
-	"time"
+	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/eksapply/eksapply/internal/engine/ownership"
 	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/source/rendering"
+	"github.com/eksapply/eksapply/internal/state/inventory"
+	"github.com/eksapply/eksapply/internal/state/release"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// Declared returns what applier.yaml has a pass delete, whoever's it is. Those that it will delete are Planned.
-func Declared(ctx context.Context, client *kube.Client, plan *bundle.Plan, phase object.Phase) []*Removal {
+// Declared returns what applier.yaml has a pass delete, data or not, unless a set still wants it. Those that it will delete are Planned.
+func (j Job) Declared(ctx context.Context, plan *bundle.Plan, phase object.Phase) []*Removal {
 	removals := Removals(plan.Prunes(phase)...)
-	Read(ctx, client, removals)
+	Read(ctx, j.Client, removals)
+	var ids []object.ID
+	for _, r := range candidates(removals) {
+		ids = append(ids, r.ID())
+	}
+	others := j.Record.Others(j.Client, ids...)
 	for _, r := range candidates(removals) {
 		switch {
 		case plan.Holds(r.ID()): // its reference gave a cluster-scoped kind a namespace
 			r.keep("the bundle holds it")
 		case r.Live.Terminating():
 			r.Outcome = object.Absent
-		case r.isContainer():
-			r.keepForResidents(IDs(plan))
+		default:
+			r.keepForResidents(j.Staying)
+			// A role without the right to records has only the object's own word.
+			if err := j.keepForOthers(ctx, r, others); err != nil && !kube.IsForbidden(err) {
+				r.Fail(err)
+			}
 		}
 	}
 	return removals
+}
+
+// keepForOthers keeps an object that another set lists, by itself or in a release, and the namespace or CRD of one.
+func (j Job) keepForOthers(ctx context.Context, r *Removal, others *inventory.Others) error {
+	listings, err := others.All(ctx, r.ID(), ownership.SetsOn(r.Live))
+	if owner := r.Live.Marks().Owner(); !owner.IsSet() && len(inventory.Held(listings)) == 0 {
+		state := release.Read(ctx, j.Client, owner.Release)[0]
+		var members []object.Ref
+		members, err = rendering.Refs(ctx, j.Client, state)
+		if owner.Claim == marks.Shared || slices.ContainsFunc(members, func(ref object.Ref) bool { return ref.Kind == r.Kind && ref.Name == r.Name }) {
+			listings, err = others.Named(ctx, state.ID(), ownership.SetsOn(state.Live()))
+		}
+	}
+	if held := inventory.Held(listings); len(held) > 0 {
+		r.keep("the set " + cmp.Or(held[0].Set, held[0].Key) + " lists it")
+		r.Warnings = []string{fmt.Sprintf("applier.yaml names %s, but %s, so it stays: take it out of that set first", r.Ref, r.Cause)}
+		return nil
+	}
+	if err != nil || !r.isContainer() {
+		return err
+	}
+	residents, err := others.Residents(ctx)
+	if err == nil {
+		residents, err = j.withResidentsOf(ctx, residents)
+	}
+	r.keepForResidents(residents)
+	return err
 }
 
 // IDs returns the identities of all that a plan holds.
@@ -65,34 +108,4 @@ func (j Job) deleteNamed(ctx context.Context, r *Removal, policy metav1.Deletion
 		return nil
 	}
 	return j.Client.Delete(ctx, r.At, metav1.Preconditions{}, policy)
-}
-
-// teardownTime fits the five minutes that callers give the task.
-const teardownTime = 270 * time.Second
-
-// Teardown deletes the objects in order and in the foreground, each gone before the next. It ends at the first failure.
-func (j Job) Teardown(ctx context.Context, refs []object.Ref) (removals []*Removal) {
-	ctx, stop := context.WithTimeout(ctx, teardownTime)
-	defer stop()
-	j.Timeout = teardownTime
-	for _, ref := range refs {
-		removals = append(removals, Removals(object.Entry{Ref: ref})...)
-		r := removals[len(removals)-1]
-		Read(ctx, j.Client, []*Removal{r})
-		if r.Outcome == object.Planned {
-			r.Outcome = object.Deleted
-			err := j.deleteNamed(ctx, r, metav1.DeletePropagationForeground)
-			if err == nil && !j.DryRun && !r.isRelease() {
-				err = j.Client.AwaitGone(ctx, r.At, r.Live, teardownTime)
-			}
-			if err != nil {
-				r.Fail(err)
-			}
-		}
-		j.Tell(r.Entry)
-		if r.Outcome == object.Failed {
-			break
-		}
-	}
-	return WithKeptMembers(removals)
 }

@@ -3,7 +3,6 @@ package prune
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/eksapply/eksapply/internal/engine/apply"
@@ -17,6 +16,12 @@ import (
 // judge reads the objects and the other sets afresh, and leaves Planned only what may be deleted.
 // all are the removals of the whole job.
 func (j Job) judge(ctx context.Context, removals, all []*Removal) {
+	j.judgeEach(ctx, removals)
+	j.keepNeeded(ctx, withMembers(candidates(removals)), all)
+}
+
+// judgeEach judges each object by itself, and so the members of each release that goes.
+func (j Job) judgeEach(ctx context.Context, removals []*Removal) {
 	Read(ctx, j.Client, removals)
 	var leaving []object.ID
 	for _, r := range candidates(removals) {
@@ -36,8 +41,7 @@ func (j Job) judge(ctx context.Context, removals, all []*Removal) {
 		}
 		return nil
 	})
-	j.judgeMembers(ctx, releasesAmong(candidates(removals)), all)
-	j.keepHomes(ctx, slices.DeleteFunc(candidates(removals), func(r *Removal) bool { return !r.isContainer() }), all, others)
+	j.findMembers(ctx, releasesAmong(candidates(removals)))
 }
 
 // fateOf asks for each fact only while the object is still to be deleted, since the later ones take wider rights.
@@ -62,38 +66,9 @@ func (j Job) fateOf(ctx context.Context, r *Removal, others *inventory.Others, d
 		listings, err = others.All(ctx, r.ID(), j.SetsOn(r.ID(), r.Live))
 	}
 	d.Others = inventory.Held(listings)
-	return ownership.LetGo(d), err
-}
-
-// keepHomes keeps each namespace and CRD of something that stays.
-func (j Job) keepHomes(ctx context.Context, homes, all []*Removal, others *inventory.Others) {
-	if len(homes) == 0 {
-		return
+	fate := ownership.LetGo(d)
+	if r.Warnings = nil; fate.HandOn && d.Others[0].Role == ownership.CoOwner {
+		r.Warnings = ownership.TwoOwners(j.Record.Set.Name, d.Others[0].Set, r.String())
 	}
-	theirs, err := others.Residents(ctx)
-	residents, unjudged := slices.Concat(j.Staying, theirs, []object.ID{j.Record.Set.Address().Ref().ID()}), j.Record.Index()
-	for _, r := range withMembers(all) {
-		delete(unjudged, r.recorded.ID())
-		switch r.Outcome {
-		case object.Kept:
-			residents = append(residents, r.ID())
-		case object.Failed:
-			unjudged[r.ID()] = r.recorded
-		}
-	}
-	if err == nil {
-		residents, err = j.withResidentsOf(ctx, residents)
-	}
-	for _, r := range homes {
-		if err != nil {
-			r.Fail(err)
-			continue
-		}
-		r.keepForResidents(residents)
-		if r.Outcome == object.Planned {
-			// What the other phase recorded is for its own pass to judge, and what failed for the next run.
-			r.keepForResidents(slices.Collect(maps.Keys(unjudged)))
-			r.postponed = r.Outcome == object.Kept
-		}
-	}
+	return fate, err
 }

@@ -36,11 +36,15 @@ type Job struct {
 	// Timeout is how long an object's finalizers may take.
 	Timeout time.Duration
 	Tell    func(object.Entry)
+
+	// foresees means that the run has yet to apply its objects.
+	foresees bool
 }
 
 // Foresee returns the removals that Run would carry out as things stand, each release with its objects. It writes nothing.
 func (j Job) Foresee(ctx context.Context, entries []inventory.Entry) ([]*Removal, error) {
 	removals := removalsOf(entries)
+	j.foresees = true
 	j.judge(ctx, removals, removals)
 	return candidates(removals), object.Join(finding.Failures(removals)...)
 }
@@ -139,7 +143,7 @@ func (j Job) undo(ctx context.Context, r *Removal) {
 		r.Cause += "; the set's changes are undone"
 	}
 	if err == nil {
-		r.Warnings = result.Warnings
+		r.Warnings = append(r.Warnings, result.Warnings...)
 	}
 }
 

@@ -97,6 +97,11 @@ func WithKeptMembers(removals []*Removal) (listed []*Removal) {
 
 // judgeMembers foresees what each release would take with it.
 func (j Job) judgeMembers(ctx context.Context, releases, all []*Removal) {
+	j.findMembers(ctx, releases)
+	j.keepNeeded(ctx, withMembers(releases), all)
+}
+
+func (j Job) findMembers(ctx context.Context, releases []*Removal) {
 	for _, r := range releases {
 		inHelm, err := rendering.Refs(ctx, j.Client, r.state)
 		if err != nil {
@@ -106,7 +111,7 @@ func (j Job) judgeMembers(ctx context.Context, releases, all []*Removal) {
 		of := r.recorded
 		of.Ref = r.Ref // a declared list has no entry
 		r.members = removalsOf(slices.DeleteFunc(Members(j.Record.Record, of, inHelm), func(e inventory.Entry) bool { return e.Shared }))
-		j.judge(ctx, r.members, all)
+		j.judgeEach(ctx, r.members)
 	}
 }
 

@@ -18,13 +18,14 @@ import (
 
 // DeleteOptions are among those of package applier, which describes them.
 type DeleteOptions struct {
-	DryRun       bool
-	KeepObjects  bool
-	KeepAdopted  bool
-	Owner        string
-	AnyNamespace bool
-	DeleteData   bool
-	RequestID    string
+	DryRun         bool
+	KeepObjects    bool
+	KeepAdopted    bool
+	Owner          string
+	AnyNamespace   bool
+	DeleteData     bool
+	RequestID      string
+	OnlyUnfinished bool
 }
 
 // Deletion is the deletion of a whole set.
@@ -112,7 +113,7 @@ func (d Deletion) begin(ctx context.Context, engine *apply.Engine) (locked conte
 				_ = record.LeaveTombstones(ctx, d.Client) // nothing is left, so nothing may fail the stack
 			}
 			return nil, "set " + d.Set.Name + " has no record in namespace " + record.Set.Address().Namespace, nil
-		case delivery != inventory.Due:
+		case delivery != inventory.Due, d.OnlyUnfinished && len(record.Requests) > 0:
 			return nil, "set " + d.Set.Name + " has had a later request than this one", nil
 		case d.Owner != "" && record.Owner != "" && record.Owner != d.Owner:
 			return nil, "set " + d.Set.Name + " now belongs to " + record.Owner, nil

@@ -77,7 +77,7 @@ func (a applyRelease) do(ctx context.Context) error {
 	}
 	changed := slices.DeleteFunc(slices.Clone(s.objects), func(member *step) bool { return !member.Outcome.IsChange() })
 	if outcome == object.Unchanged && len(changed) > 0 {
-		outcome, cause = object.Updated, "its chart is the same, and these differed from it: "+firstFew(namesOf(finding.Entries(changed)))
+		outcome, cause = object.Updated, "its chart is the same, and these differed from it: "+object.FirstFew(namesOf(finding.Entries(changed)))
 	}
 	s.settle(outcome, state.Live())
 	s.Cause = cause

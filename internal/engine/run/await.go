@@ -6,9 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/eksapply/eksapply/internal/engine/apply"
 	"github.com/eksapply/eksapply/internal/engine/health"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
+	"github.com/eksapply/eksapply/internal/kube/parallel"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -22,10 +24,26 @@ func (r *Run) await(ctx context.Context) []error {
 		if r.unready = len(faults) > 0; r.unready {
 			return faults
 		}
+	} else if faults := r.awaitUnchangedReleases(ctx); len(faults) > 0 {
+		r.unready = true
+		return faults
 	} else if r.revision.Revision != nil && r.revision.Phases[r.Phase].Unready {
 		r.lookAgain(ctx)
 	}
 	return r.readOutputs(ctx, until)
+}
+
+// awaitUnchangedReleases holds those that ask for a wait to it, although they had no sequence to go through.
+func (r *Run) awaitUnchangedReleases(ctx context.Context) []error {
+	_ = parallel.Each(r.releases, func(s *releaseStep) error {
+		if spec := s.manifest.Release; (spec.Wait || spec.Atomic) && !s.written && r.engine.Mode == apply.Forward {
+			if err := s.awaitReady(ctx, r.startOf("ready").Add(s.want.Timeout())); err != nil {
+				r.fail(s.step, err)
+			}
+		}
+		return nil
+	})
+	return r.failures()
 }
 
 func (r *Run) checker() health.Checker { return health.Checker{Client: r.Client, Plan: r.desired} }
@@ -104,7 +122,7 @@ func (s *step) noteFailedJob(check *health.Check) {
 }
 
 func (r *Run) readOutputs(ctx context.Context, until time.Time) (faults []error) {
-	r.report.Outputs, faults = r.checker().Read(ctx, r.Outputs, until)
+	r.report.Outputs, faults = r.checker().Read(ctx, r.Outputs, until, r.secretsIn)
 	if len(faults) == 0 && len(r.Outputs) > 0 && r.CheckOutputs != nil {
 		if err := r.CheckOutputs(r.Report()); err != nil {
 			return []error{err}
@@ -112,6 +130,9 @@ func (r *Run) readOutputs(ctx context.Context, until time.Time) (faults []error)
 	}
 	return faults
 }
+
+// ErrOvertaken answers a request that is delivered again after its rollback.
+var ErrOvertaken = object.InvalidInput.Errorf("this request failed before, and the stack has gone on since: nothing was applied")
 
 // answerAgain ends a request that is delivered again as it ended the first time, and writes nothing.
 func (r *Run) answerAgain(ctx context.Context, observeFault error) error {
@@ -121,7 +142,7 @@ func (r *Run) answerAgain(ctx context.Context, observeFault error) error {
 	}
 	switch {
 	case r.delivery == inventory.Overtaken:
-		return object.InvalidInput.Errorf("this request failed before, and the stack has gone on since: nothing was applied")
+		return ErrOvertaken
 	case !r.engine.Record.Exists():
 		r.warn("this request was completed before, and its set has been deleted since: nothing was applied")
 		return nil

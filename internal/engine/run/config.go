@@ -9,11 +9,8 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/fieldset"
-	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/kube/workload"
 	"github.com/eksapply/eksapply/internal/source/bundle"
@@ -51,10 +48,10 @@ func (r *Run) hashConfig(ctx context.Context, s *step) (changed bool) {
 
 // configOf leaves out what a later phase or another release applies: pods that restarted now would read the old content.
 func (r *Run) configOf(s *step) (config []*bundle.Object) {
-	ids := configIDs(s.Namespace, s.target.PodSpec())
+	ids := workload.ConfigOf(s.Namespace, s.target.PodSpec())
 	if s.target.Live != nil && !s.ownership.MayOverwrite() { // a patch does not repeat the volumes
 		spec, _ := workload.PodSpec(s.target.Live.Object()) // the server validated it
-		ids = append(ids, configIDs(s.Namespace, spec)...)
+		ids = append(ids, workload.ConfigOf(s.Namespace, spec)...)
 	}
 	isInPlace := func(o *bundle.Object) bool {
 		return (o.Phase == object.Base || r.Phase == object.PostHelm) && (o.Owner.IsSet() || o.Owner == s.manifest.Owner)
@@ -86,46 +83,4 @@ func (r *Run) uidOf(ctx context.Context, source *step, o *bundle.Object) (string
 		return rand.Text(), err // it has no uid yet, and the hash must not go without a salt
 	}
 	return string(live.UID), nil
-}
-
-// configIDs returns the ConfigMaps and Secrets whose content a pod reads.
-func configIDs(namespace string, spec *corev1.PodSpec) (ids []object.ID) {
-	if spec == nil {
-		return nil
-	}
-	configMap := func(name string) { ids = append(ids, idOf(kinds.ConfigMap, namespace, name)) }
-	secret := func(name string) { ids = append(ids, idOf(kinds.Secret, namespace, name)) }
-	for _, volume := range spec.Volumes {
-		switch {
-		case volume.ConfigMap != nil:
-			configMap(volume.ConfigMap.Name)
-		case volume.Secret != nil:
-			secret(volume.Secret.SecretName)
-		case volume.Projected != nil:
-			for _, source := range volume.Projected.Sources {
-				if source.ConfigMap != nil {
-					configMap(source.ConfigMap.Name)
-				} else if source.Secret != nil {
-					secret(source.Secret.Name)
-				}
-			}
-		}
-	}
-	for _, container := range workload.Containers(spec) {
-		for _, source := range container.EnvFrom {
-			if source.ConfigMapRef != nil {
-				configMap(source.ConfigMapRef.Name)
-			} else if source.SecretRef != nil {
-				secret(source.SecretRef.Name)
-			}
-		}
-		for _, variable := range container.Env {
-			if from := variable.ValueFrom; from != nil && from.ConfigMapKeyRef != nil {
-				configMap(from.ConfigMapKeyRef.Name)
-			} else if from != nil && from.SecretKeyRef != nil {
-				secret(from.SecretKeyRef.Name)
-			}
-		}
-	}
-	return ids
 }

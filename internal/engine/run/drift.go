@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/eksapply/eksapply/internal/engine/apply"
@@ -22,20 +23,44 @@ import (
 // ErrAtWork means that a run is changing the set, which is no drift.
 var ErrAtWork = errors.New("a run is at work on it")
 
+// Comparison is what a drift check has found in one phase.
+type Comparison struct {
+	Drifts []object.Drift
+	// Unchecked names the objects that the set keeps without a manifest.
+	Unchecked []string
+}
+
+// Unchecked names the entries that a plan lacks, and that only a doubt keeps from being pruned.
+func Unchecked(entries []inventory.Entry, doubt string) (messages []string) {
+	var names []string
+	for _, entry := range entries {
+		if !entry.Released {
+			names = append(names, entry.String())
+		}
+	}
+	if doubt == "" || len(names) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s: not checked, since %s: mend that, and apply", object.FirstFew(names), doubt)}
+}
+
 // Drift compares a phase of the revision that is live with the cluster, and writes nothing.
 // Only an object that the record cannot vouch for costs a request of its own.
-func (c Cluster) Drift(ctx context.Context, request Request) ([]object.Drift, error) {
+func (c Cluster) Drift(ctx context.Context, request Request) (found Comparison, _ error) {
 	c.Client.Hide(request.Plan.Masker())
 	r := c.newRun(request)
 	r.DryRun, r.onlyCompares = true, true
 	err := r.observe(ctx)
-	if r.engine != nil && r.engine.Record.Locked() || errors.Is(err, errOvertaken) {
-		return nil, ErrAtWork
+	if r.engine != nil && r.engine.Record.Locked() || errors.Is(err, errSetChanged) {
+		return found, ErrAtWork
 	}
 	if err != nil {
-		return nil, err
+		return found, err
 	}
-	return r.compare(ctx)
+	heldBack := slices.DeleteFunc(r.candidates(), func(entry inventory.Entry) bool { return r.doubtOf(entry) == "" })
+	found.Unchecked = Unchecked(heldBack, r.Plan.Doubt())
+	found.Drifts, err = r.compare(ctx)
+	return found, err
 }
 
 func (r *Run) compare(ctx context.Context) (drifts []object.Drift, _ error) {
@@ -146,12 +171,12 @@ func (c Cluster) DriftByRecord(ctx context.Context, record *inventory.Stored, ph
 		addresses []kube.Address
 	)
 	for _, entry := range record.Entries {
-		if entry.Phase != phase || entry.Released || entry.UID == "" || entry.GroupKind() == kinds.Job {
+		if entry.Phase != phase || entry.Released || entry.UID == "" || entry.GroupKind() == kinds.Job || record.IsTornDown(entry.ID()) {
 			continue
 		}
 		if entry.GroupKind() == kinds.HelmRelease {
 			found, err := c.driftOfRecordedRelease(ctx, record, entry)
-			drifts = append(drifts, found...)
+			drifts = append(drifts, slices.DeleteFunc(found, func(d object.Drift) bool { return d.Deleted && record.IsTornDown(d.ID()) })...)
 			if err != nil {
 				return drifts, err
 			}

@@ -87,12 +87,12 @@ func (r *Run) releasePins() inventory.Pins {
 	return pins
 }
 
-var errOvertaken = object.InvalidInput.Errorf("another run has changed the set meanwhile: look at its history, and run again if this is still wanted")
+var errSetChanged = object.InvalidInput.Errorf("another run has changed the set meanwhile: look at its history, and run again if this is still wanted")
 
 // checkLatest refuses to undo a run that came while the revision was being read.
 func (r *Run) checkLatest(record *inventory.Stored) error {
 	if r.Revision != nil && (record.History.Latest().Number != r.Revision.Latest || !record.Exists()) {
-		return errOvertaken
+		return errSetChanged
 	}
 	return nil
 }

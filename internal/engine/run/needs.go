@@ -211,7 +211,7 @@ func podNeeds(namespace string, spec *corev1.PodSpec) (ids []object.ID) {
 			need(kinds.Claim, volume.PersistentVolumeClaim.ClaimName)
 		}
 	}
-	return append(ids, configIDs(namespace, spec)...)
+	return append(ids, workload.ConfigOf(namespace, spec)...)
 }
 
 // governors returns the objects that must be in place before a workload's pods start.

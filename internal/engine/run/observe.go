@@ -10,12 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksapply/eksapply/internal/engine/apply"
-	"github.com/eksapply/eksapply/internal/engine/prune"
+	"github.com/eksapply/eksapply/internal/engine/drift"
+	"github.com/eksapply/eksapply/internal/engine/ownership"
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/memory"
 	"github.com/eksapply/eksapply/internal/kube/parallel"
 	"github.com/eksapply/eksapply/internal/kube/workload"
+	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -37,7 +39,7 @@ func (r *Run) observe(ctx context.Context) error {
 	}
 	_ = parallel.Do(
 		func() error { r.readLive(ctx, r.objects); return nil },
-		func() error { r.declared = prune.Declared(ctx, r.Client, r.desired, r.Phase); return nil },
+		func() error { r.declared = r.pruneJob().Declared(ctx, r.desired, r.Phase); return nil },
 	)
 	if err := r.followMove(ctx); err != nil {
 		return err
@@ -50,6 +52,7 @@ func (r *Run) observe(ctx context.Context) error {
 	r.lookElsewhere()
 	r.warnOfReleases()
 	r.warnOfMoves()
+	r.warnOfTwoOwners(ctx)
 	r.isObserved = true
 	if r.Phase == object.PostHelm && r.Plan.FromText && len(r.listed) == 0 {
 		r.warn("nothing was applied: only files named post-helm-* are in the post-Helm phase")
@@ -80,10 +83,11 @@ func (r *Run) useRecord(ctx context.Context, record *inventory.Stored) (err erro
 	if err != nil {
 		return err
 	}
-	r.delivery = delivery
+	r.delivery, r.recordedSecrets = delivery, secretKeys(record.Record)
 	r.engine = &apply.Engine{
 		Client: r.Client, Record: record, Others: record.Others(r.Client), Custody: r.custody,
-		Adopt: r.Plan.Settings.Adopt, DryRun: r.DryRun, Previews: r.Previews, MayRollBack: r.Stack.RequestID != "",
+		Desired: func(id object.ID) *bundle.Object { return r.desired.Find(id) },
+		Adopt:   r.Plan.Settings.Adopt, DryRun: r.DryRun, Previews: r.Previews, MayRollBack: r.Stack.RequestID != "",
 	}
 	r.engine.Mode, r.pins = modeOf(r.Request, record.Record)
 	return nil
@@ -144,7 +148,7 @@ func (r *Run) classify(ctx context.Context, steps []*step) {
 }
 
 func (r *Run) classifyObject(ctx context.Context, s *step) {
-	s.target.At.Sensitive = s.target.Sensitive() || s.entry.Secret // a refusal may quote the value that is live
+	s.target.At.Sensitive = s.target.Sensitive() || s.entry.Secret || r.holdsOthersSecret(ctx, s.ID(), s.target.Live) // a refusal may quote the value that is live
 	if s.unread == nil {
 		s.ownership, s.unread = r.engine.Ownership(ctx, s.target)
 	}
@@ -159,6 +163,9 @@ func (r *Run) classifyObject(ctx context.Context, s *step) {
 			s.Warnings = append(s.Warnings, s.String()+": it is still running, and is left to finish")
 		}
 	}
+	if r.engine.Mode == apply.Repair {
+		r.classifyRepair(s)
+	}
 	if s.ownership.LeftTo != "" {
 		r.leave(s, s.ownership.LeftTo)
 	}
@@ -170,6 +177,17 @@ func (r *Run) classifyObject(ctx context.Context, s *step) {
 	}
 	if s.entry.Phase == r.Phase && !s.entry.Released && s.entry.Shared == r.isShared(s) {
 		s.settle(object.Unchanged, s.target.Live)
+	}
+}
+
+func (r *Run) classifyRepair(s *step) {
+	switch live := s.target.Live; {
+	case live == nil || live.Terminating():
+		if r.engine.Record.IsTornDown(s.ID()) {
+			s.spare()
+		}
+	case !r.onlyCompares && s.ownership.Role == ownership.Owner && drift.HasHandEdits(live):
+		s.target.HasStrays = !drift.Strays(live, s.ownership.Manager, s.target.Body().Object).Empty()
 	}
 }
 
@@ -193,7 +211,7 @@ func (r *Run) verifyInForce(ctx context.Context, steps []*step) {
 	})
 	memory.Each(doubtful, (*step).weight, func(s *step) {
 		if !s.target.RunsToAnEnd() { // which cannot change
-			if found, err := r.driftOf(ctx, s); err != nil || slices.ContainsFunc(found, object.Drift.IsMendable) {
+			if found, err := r.driftOf(ctx, s); err != nil || slices.ContainsFunc(found, callsForApply) {
 				return // the write says what is wrong
 			}
 		}
@@ -201,9 +219,14 @@ func (r *Run) verifyInForce(ctx context.Context, steps []*step) {
 		if s.tried.Unmet {
 			s.Warnings = s.tried.Warnings
 		}
-		result := apply.Result{After: s.target.Live, Ownership: s.ownership, Unmet: s.tried.Unmet, Scaled: s.tried.Scaled, WentBack: true}
+		result := apply.Result{After: s.target.Live, Ownership: s.ownership, Unmet: s.tried.Unmet, Scaled: s.tried.Scaled, Yielded: s.tried.Yielded, WentBack: true}
 		s.entry = r.engine.LastApplied(r.intent(ctx, s), s.target.Object, result)
 	})
+}
+
+// callsForApply is false for additions alone, which only a mend removes.
+func callsForApply(found object.Drift) bool {
+	return len(found.Fields) == 0 || slices.ContainsFunc(found.Fields, func(field object.FieldDrift) bool { return field.Change != object.FieldAdded })
 }
 
 // joinPatch writes a release's object whenever the bundle's patch of it is written or leaves, which gives it back the fields that the patch drops.

@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/eksapply/eksapply/internal/engine/ownership"
@@ -18,8 +19,10 @@ type OtherOwner struct {
 }
 
 // OtherOwners returns them in plan order. The run has read their records already.
-func (r *Run) OtherOwners(ctx context.Context) (owners []OtherOwner) {
-	for _, s := range r.listed {
+func (r *Run) OtherOwners(ctx context.Context) []OtherOwner { return r.ownersOf(ctx, r.listed) }
+
+func (r *Run) ownersOf(ctx context.Context, steps []*step) (owners []OtherOwner) {
+	for _, s := range steps {
 		if s.target.Live == nil || s.ownership.Role == ownership.Owner {
 			continue
 		}
@@ -36,6 +39,25 @@ func (r *Run) OtherOwners(ctx context.Context) (owners []OtherOwner) {
 		}
 	}
 	return owners
+}
+
+// What names the first of the objects, and counts the rest.
+func (o OtherOwner) What() string {
+	if more := len(o.Objects) - 1; more > 0 {
+		return fmt.Sprintf("%s and %d more of these objects", o.Objects[0], more)
+	}
+	return o.Objects[0].String()
+}
+
+// warnOfTwoOwners is for whoever applies a stack's folder under another name, or the other way round. A diff has cautions of its own.
+func (r *Run) warnOfTwoOwners(ctx context.Context) {
+	if r.Previews || r.onlyCompares {
+		return
+	}
+	shared := slices.DeleteFunc(slices.Clone(r.listed), func(s *step) bool { return s.ownership.Role != ownership.CoOwner })
+	for _, owner := range r.ownersOf(ctx, shared) {
+		r.warn(ownership.TwoOwners(r.engine.Record.Set.Name, owner.Set, owner.What())...)
+	}
 }
 
 // StartsASet reports whether the run found no record of a named set, neither in its place nor to move there.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/eksapply/eksapply/internal/engine/apply"
 	"github.com/eksapply/eksapply/internal/engine/finding"
@@ -140,15 +139,7 @@ func (r *Run) untriedWarnings() (warnings []string) {
 		names[s.untried] = append(names[s.untried], s.String())
 	}
 	for _, reason := range reasons {
-		warnings = append(warnings, fmt.Sprintf("%s could not be tried, since %s", firstFew(names[reason]), reason))
+		warnings = append(warnings, fmt.Sprintf("%s could not be tried, since %s", object.FirstFew(names[reason]), reason))
 	}
 	return warnings
-}
-
-func firstFew(names []string) string {
-	const most = 10
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
 }

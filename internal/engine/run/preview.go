@@ -1,18 +1,17 @@
 package run
 
 import (
-	"encoding/json"
+	"context"
 	"maps"
 	"slices"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
 	"github.com/eksapply/eksapply/internal/engine/apply"
 	"github.com/eksapply/eksapply/internal/kube/fieldset"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/source/rendering"
+	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -23,11 +22,11 @@ type Preview struct {
 }
 
 // Diff returns the objects that a dry run would change, as YAML with secret values masked. It needs Request.Previews.
-func (r *Run) Diff() (previews []Preview) {
+func (r *Run) Diff(ctx context.Context) (previews []Preview) {
 	for _, listed := range r.listed {
 		for _, s := range r.withObjects(listed) {
 			if s.Outcome.IsChange() {
-				previews = append(previews, r.previewOf(s))
+				previews = append(previews, r.previewOf(ctx, s))
 			}
 		}
 	}
@@ -35,7 +34,7 @@ func (r *Run) Diff() (previews []Preview) {
 }
 
 // previewOf shows a release by its chart's version. Values are never shown.
-func (r *Run) previewOf(s *step) Preview {
+func (r *Run) previewOf(ctx context.Context, s *step) Preview {
 	if want := r.renderingOf(s.ID()); s.manifest.Release != nil {
 		describe := func(chart rendering.ChartName) string {
 			if chart.Version == "" {
@@ -61,12 +60,7 @@ func (r *Run) previewOf(s *step) Preview {
 	for _, body := range []map[string]any{before, after} {
 		hideMarks(body, s.tried.After == nil)
 	}
-	// The live object keeps a value whose token has left the manifest.
-	liveText, _ := json.Marshal(before) // it came from JSON
-	replaced := s.target.HoldsSecretValue || s.target.Recorded.Secret || r.desired.Reveals(string(liveText))
-	if replaced || s.target.Sensitive() {
-		maskSecrets(before, after, !replaced)
-	}
+	r.maskSecrets(ctx, s, before, after)
 	return Preview{Entry: s.Entry, Before: asYAML(before), After: asYAML(after)}
 }
 
@@ -100,64 +94,8 @@ func asYAML(body map[string]any) string {
 	return string(text)
 }
 
-// maskSecrets hides a Secret's data or, where a secret replacement could be anywhere, all text but the object's name.
-func maskSecrets(before, after map[string]any, onlyData bool) {
-	paths := [][]string{{"data"}, {"stringData"}, {"metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"}}
-	if !onlyData {
-		paths = [][]string{{"metadata", "labels"}, {"metadata", "annotations"}}
-		for field := range mergedKeys(before, after) {
-			if field != "apiVersion" && field != "kind" && field != "metadata" {
-				paths = append(paths, []string{field})
-			}
-		}
-	}
-	for _, path := range paths {
-		old, hadOld, _ := unstructured.NestedFieldNoCopy(before, path...)
-		updated, hasUpdated, _ := unstructured.NestedFieldNoCopy(after, path...)
-		if hadOld {
-			_ = unstructured.SetNestedField(before, masked(old, updated, "*** (before)"), path...) // the path exists
-		}
-		if hasUpdated {
-			_ = unstructured.SetNestedField(after, masked(updated, old, "*** (after)"), path...)
-		}
-	}
-}
-
-func mergedKeys(a, b map[string]any) map[string]any {
-	keys := map[string]any{}
-	maps.Copy(keys, a)
-	maps.Copy(keys, b)
-	return keys
-}
-
-// masked returns value without its text, and with ifChanged where its counterpart has other text.
-func masked(value, counterpart any, ifChanged string) any {
-	switch value := value.(type) {
-	case map[string]any:
-		others, _ := counterpart.(map[string]any)
-		fields := map[string]any{}
-		for key := range value {
-			shown := key
-			if strings.ContainsAny(key, ":= ") { // `{password:VALUE}` is a key without a value
-				shown = "***"
-			}
-			fields[shown] = masked(value[key], others[key], ifChanged)
-		}
-		return fields
-	case []any:
-		others, _ := counterpart.([]any)
-		others = append(slices.Clone(others), make([]any, len(value))...)
-		items := make([]any, len(value))
-		for i := range value {
-			items[i] = masked(value[i], others[i], ifChanged)
-		}
-		return items
-	case string:
-		if counterpart == nil || counterpart == value {
-			return "***"
-		}
-		return ifChanged
-	default:
-		return value
-	}
+// HasOtherPhase reports objects of the plan or of its set that the run does not cover.
+func (r *Run) HasOtherPhase() bool {
+	return len(r.Plan.In(r.Phase)) < len(r.Plan.Objects) ||
+		r.engine != nil && slices.ContainsFunc(r.engine.Record.Entries, func(entry inventory.Entry) bool { return entry.Phase != r.Phase })
 }

@@ -1,12 +1,11 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
-
-	"k8s.io/utils/ptr"
 
 	"github.com/eksapply/eksapply/internal/engine/apply"
 	"github.com/eksapply/eksapply/internal/engine/finding"
@@ -15,8 +14,8 @@ import (
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
+	"github.com/eksapply/eksapply/internal/kube/workload"
 	"github.com/eksapply/eksapply/internal/state/inventory"
-	"github.com/eksapply/eksapply/internal/state/release"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -44,12 +43,12 @@ func (r *Run) candidates() []inventory.Entry {
 	return entries
 }
 
-// doubtOf says why the run cannot know that an object has left, or returns "". A file that was skipped holds none of a chart's.
+// doubtOf says why the run cannot know that an object has left, or returns "".
 func (r *Run) doubtOf(candidate inventory.Entry) string {
-	if r.doubt != "" || candidate.IsMember() {
-		return r.doubt
+	if candidate.IsMember() {
+		return cmp.Or(r.doubt, r.manifests.ChartDoubt())
 	}
-	return r.manifests.Doubt()
+	return cmp.Or(r.doubt, r.manifests.Doubt())
 }
 
 func (r *Run) certainCandidates() []inventory.Entry {
@@ -81,7 +80,7 @@ func (r *Run) stillNeeded(candidate inventory.Entry) string {
 
 func (r *Run) userOf(secret object.ID) string {
 	for _, o := range r.desired.Objects {
-		if o.Namespace == secret.Namespace && slices.Contains(podNeeds(o.Namespace, o.PodSpec()), secret) {
+		if o.Namespace == secret.Namespace && workload.Uses(o.PodSpec(), secret) {
 			return o.String() + " still uses it"
 		}
 	}
@@ -119,7 +118,7 @@ func (r *Run) prune(ctx context.Context, runFailed bool) []error {
 func tolerateSlowFinalizers(removals []*prune.Removal) []*prune.Removal {
 	for _, removal := range removals {
 		if removal.Outcome == object.Failed && removal.Class == object.NotReady {
-			removal.Outcome = object.Kept
+			removal.Outcome, removal.Warnings = object.Kept, append(removal.Warnings, removal.String()+" is not pruned yet: "+removal.Cause)
 		}
 	}
 	return removals
@@ -142,53 +141,4 @@ func (r *Run) holdForOtherPhase(ctx context.Context, removals []*prune.Removal) 
 			removal.Warnings = append(removal.Warnings, fmt.Sprintf("%s could not be marked as the set's own, and so will never be pruned: %v", removal.Ref, err))
 		}
 	}
-}
-
-// checkPrunes holds what the run would delete against MaxPrune, and shows it to the caller. so is what a refusal means.
-func (r *Run) checkPrunes(ctx context.Context, so string) error {
-	most, candidates := r.Plan.Settings.MaxPrune, r.certainCandidates()
-	if r.engine.Mode != apply.Forward {
-		// A rollback may take away what the run before it added. All that a stack's takes away is that.
-		candidates = slices.DeleteFunc(candidates, func(entry inventory.Entry) bool { return entry.Unconfirmed || r.Stack.RequestID != "" })
-	}
-	declared := finding.Having(r.declared, object.Planned)
-	count := len(declared) + len(candidates)
-	mayHoldMore := slices.ContainsFunc(candidates, func(entry inventory.Entry) bool { return release.Is(entry.Ref) })
-	if count == 0 || r.ConfirmPrune == nil && (most == nil || count <= ptr.Deref(most, 0) && !mayHoldMore && len(declared) == 0) {
-		return nil
-	}
-	job := r.pruneJob()
-	job.ForeseeDeclared(ctx, declared)
-	foreseen, err := job.Foresee(ctx, candidates)
-	var shown []object.Entry
-	var names []string
-	for _, removal := range slices.Concat(declared, foreseen) {
-		shown = append(shown, removal.Entry)
-		members := removal.Members()
-		for _, member := range members {
-			shown, names = append(shown, member), append(names, member.String()+" of "+removal.String())
-		}
-		if len(members) == 0 {
-			names = append(names, removal.String())
-		}
-	}
-	switch {
-	case err != nil:
-		return err
-	case most != nil && len(names) > *most && r.DryRun: // which goes on, to show them
-		r.excess = tooMany(names, *most, so)
-	case most != nil && len(names) > *most:
-		return tooMany(names, *most, so)
-	case r.ConfirmPrune != nil && len(shown) > 0:
-		return r.ConfirmPrune(shown)
-	}
-	return nil
-}
-
-func tooMany(names []string, most int, so string) error {
-	what := fmt.Sprintf("%d objects (%s)", len(names), firstFew(names))
-	if len(names) == 1 {
-		what = names[0]
-	}
-	return object.InvalidInput.Errorf("the run would prune %s, and MaxPrune is %d%s: check the bundle, or raise MaxPrune", what, most, so)
 }

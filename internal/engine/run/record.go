@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/eksapply/eksapply/internal/engine/finding"
@@ -25,6 +26,7 @@ func (r *Run) lock(ctx context.Context) (locked context.Context, err error) {
 	if !r.needsLock() && !r.engine.Record.History.IsBehind(attempt) {
 		return ctx, nil
 	}
+	r.report.Began = true
 	r.beginCheckpoints(ctx)
 	r.openRevision(attempt)
 	r.claim()
@@ -45,7 +47,7 @@ func (r *Run) needsLock() bool {
 		return s.Outcome == object.Planned || s.entry.Provisional || s.entry.Unconfirmed || isVerified
 	}
 	return r.Stack.RequestID != "" || r.resumed != nil || r.engine.Record.AwaitsOther(r.Invocation) || slices.ContainsFunc(r.all, isDue) ||
-		len(finding.Having(r.declared, object.Planned)) > 0 || len(r.certainCandidates()) > 0
+		len(finding.Having(r.declared, object.Planned)) > 0 || len(r.certainCandidates()) > 0 || r.changeOfSource() != "" && r.isSourceSettled()
 }
 
 // recordIntents lists the steps' objects, and also what the releases drop: once their new revisions are deployed, nothing else does.
@@ -132,6 +134,15 @@ func (r *Run) commit(ctx context.Context, ending inventory.Ending) error {
 	r.closeRevision(ctx, ending)
 	record, succeeded := r.engine.Record, ending == inventory.Succeeded
 	r.noteResults(succeeded)
+	if succeeded && r.isSourceSettled() {
+		sources := map[object.Phase]inventory.Source{}
+		maps.Copy(sources, record.Sources)
+		sources[r.Phase], record.Sources = r.source(), sources
+	}
+	record.TornDown = slices.DeleteFunc(record.TornDown, func(ref object.Ref) bool {
+		s := r.stepOf[ref.ID()]
+		return s != nil && s.written || !slices.ContainsFunc(record.All(), func(entry inventory.Entry) bool { return entry.ID() == ref.ID() })
+	})
 	if succeeded && r.Stack.RequestID != "" {
 		record.Complete(r.Stack.RequestID, r.Stack.Owner)
 		r.checkpoint()
@@ -189,7 +200,5 @@ func (r *Run) recordRefusal(ctx context.Context, refusal error) {
 	r.engine.Record.Begin(r.Stack.RequestID)
 	r.engine.Record.Claim(r.Invocation, r.resumed)
 	r.engine.Record.Leave(false)
-	if lock, _, err := r.engine.Record.Lock(ctx, r.Client); err == nil {
-		_ = lock.Unlock(ctx) // the refusal stands in any case
-	}
+	_ = r.engine.Record.Save(ctx, r.Client) // the refusal stands in any case
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -206,7 +207,6 @@ func (s *releaseStep) marks() release.Marks {
 
 // leaveCRDs gives a shared object that two charts have to the first, and warns of the CRDs that are left to others.
 func (s *releaseStep) leaveCRDs() {
-	var keepers []string
 	names := map[string][]string{}
 	for _, member := range s.objects {
 		if member.manifest.Owner.Claim != marks.Shared {
@@ -218,18 +218,20 @@ func (s *releaseStep) leaveCRDs() {
 		if i := slices.IndexFunc(s.run.objects, isKeeper); member.ownership.LeftTo == "" && s.run.objects[i] != member {
 			s.run.leave(member, s.run.objects[i].manifest.Owner.Release.String())
 		}
-		if keeper := member.ownership.LeftTo; keeper != "" && member.GroupKind() == kinds.CRD {
-			keepers, names[keeper] = append(keepers, keeper), append(names[keeper], member.Name)
+		if keeper := member.ownership.LeftTo; keeper != "" && member.GroupKind() == kinds.CRD && !member.manifest.CreateOnly {
+			remedy := fmt.Sprintf("to have the chart upgrade it, annotate it %s=%s/%s", marks.ChartOf, s.Namespace, s.Name)
+			if live := member.target.Live; live != nil && live.Marks().Owner().Release == s.Ref {
+				remedy = "the chart's copy lacks some of its fields, so apply that yourself if it is the newer"
+			}
+			names[keeper+"; "+remedy] = append(names[keeper+"; "+remedy], member.Name)
 		}
 	}
 	s.Warnings = nil
 	if s.want.Action != rendering.Keep {
 		s.Warnings = slices.Clone(s.want.Warnings)
 	}
-	slices.Sort(keepers)
-	for _, keeper := range slices.Compact(keepers) {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("%s: of its crds/, %s is left to %s; to have the chart upgrade it, annotate it %s=%s/%s",
-			s.Ref, strings.Join(names[keeper], ", "), keeper, marks.ChartOf, s.Namespace, s.Name))
+	for _, keeper := range slices.Sorted(maps.Keys(names)) {
+		s.Warnings = append(s.Warnings, fmt.Sprintf("%s: of its crds/, %s is left to %s", s.Ref, strings.Join(names[keeper], ", "), keeper))
 	}
 }
 

@@ -60,7 +60,7 @@ func (r *Run) requestFor(o *bundle.Object, state *release.State) rendering.Reque
 	// A secret may be in the credentials alone, which no object gets.
 	sensitive.HoldsSecretValue = o.HoldsSecretValue && (o.Release.Password == "" || r.Plan.Reveals(string(o.Release.Values)+string(o.Release.Patches)))
 	sensitive.HoldsSecretValue = sensitive.HoldsSecretValue || slices.ContainsFunc(record.Entries, func(e inventory.Entry) bool { return e.Secret && e.ID() == o.ID() })
-	request := rendering.Request{Object: &sensitive, State: state}
+	request := rendering.Request{Object: &sensitive, State: state, Decoys: r.Plan.DecoyValues(o)}
 	if r.engine.Mode != apply.Forward {
 		request.Pin = new(r.pins.Of(o.Ref))
 	}

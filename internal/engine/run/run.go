@@ -51,6 +51,7 @@ type Request struct {
 	// CheckObserved, if set, sees the record and the objects that exist. Its error ends the run before its first write.
 	CheckObserved func(context.Context, *inventory.Stored, map[object.Ref]*kube.Live) error
 	ConfirmPrune  func([]object.Entry) error
+	ConfirmSlip   func(string, []object.Entry) error
 	CheckOutputs  func(*object.Report) error
 }
 
@@ -84,6 +85,9 @@ type Run struct {
 	elsewhere map[object.ID]func() (*rendering.Rendering, error)
 	// doubt is why the run cannot know what has left the plan.
 	doubt string
+	// recordedSecrets are the entries that held a secret before the run. releaseSecrets has what each release's revisions say of theirs.
+	recordedSecrets []inventory.Key
+	releaseSecrets  sync.Map
 	// isObserved is false if the run failed before it had seen all objects.
 	isObserved bool
 

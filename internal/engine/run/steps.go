@@ -67,7 +67,7 @@ type step struct {
 
 	// unmet means that the object was left different from its manifest.
 	unmet bool
-	// spared means that a Job is not to be started, whatever else the run does.
+	// spared means that the object is not to be made, as a Job that has run, whatever else the run does.
 	spared bool
 	// written means that this invocation has applied the manifest, and made is the change that the run has made by that.
 	written bool
@@ -131,7 +131,7 @@ func (s *step) settle(outcome object.Outcome, live *kube.Live) {
 	}
 }
 
-// spare leaves a Job as it is, or missing, and does not wait for it.
+// spare leaves an object as it is, or missing, and does not wait for it.
 func (s *step) spare() {
 	s.settle(object.Unchanged, s.target.Live)
 	s.spared, s.unmet = true, true

@@ -3,6 +3,7 @@ package fieldset
 import (
 	"bytes"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -97,6 +98,22 @@ func (os Owners) Give(to Manager, fields *fieldpath.Set) Owners {
 	}
 	os[i].Fields = os[i].Fields.Union(fields)
 	return os
+}
+
+// Encode returns fields as text, which is "" for none.
+func Encode(fields *fieldpath.Set) string {
+	if fields.Empty() {
+		return ""
+	}
+	encoded, _ := fields.ToJSON() // writes to memory
+	return string(encoded)
+}
+
+// Decode returns the fields that Encode was given.
+func Decode(text string) *fieldpath.Set {
+	fields := &fieldpath.Set{}
+	_ = fields.FromJSON(strings.NewReader(text)) // "" has none
+	return fields
 }
 
 // Where returns the fields that match.

@@ -54,3 +54,12 @@ func During(ctx context.Context) (context.Context, context.CancelFunc) {
 	}
 	return context.WithTimeout(context.WithoutCancel(ctx), limit)
 }
+
+// Leaving returns a context that leaves this much of ctx's time, or a third of it if that is less, for undoing the work.
+func Leaving(ctx context.Context, most time.Duration) (context.Context, context.CancelFunc) {
+	deadline, limited := ctx.Deadline()
+	if !limited {
+		return context.WithCancel(ctx)
+	}
+	return context.WithDeadline(ctx, deadline.Add(-min(most, time.Until(deadline)/3)))
+}

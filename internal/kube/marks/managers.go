@@ -12,6 +12,8 @@ const (
 	OwnerManager = "eksapply"
 	// Keeper has what must outlive an apply that does not name it, such as a generated password.
 	Keeper = "eksapply-keeper"
+	// PatchManager has what a KubernetesPatch of CDK has set.
+	PatchManager = "eksapply-patch"
 	// TenantManager has a tenant's submission.
 	TenantManager = "eksapply-tenant"
 	// HelmManager is the name that the helm command has too, so that it can carry on with a release.

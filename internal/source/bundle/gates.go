@@ -61,6 +61,14 @@ func (p *Plan) Doubt() string {
 	return p.doubt
 }
 
+// ChartDoubt is Doubt for the objects of charts, which no manifest file holds.
+func (p *Plan) ChartDoubt() string {
+	if p.blankValues == "" {
+		return ""
+	}
+	return p.blankValues + " is empty"
+}
+
 // checkTypos warns of files and keys that found no partner, and fails where a
 // mistyped key would turn a feature off and delete it.
 func (p *Plan) checkTypos(r *replacer) (faults []error) {

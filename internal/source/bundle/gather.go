@@ -2,7 +2,6 @@ package bundle
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"path"
 	"regexp"
@@ -167,9 +166,13 @@ func (g *gatherer) fillIn(in *input, raw []byte) (err error) {
 	} else if !utf8.Valid(raw) {
 		return nil
 	}
-	if open := g.replacer.openTokens(in.text); len(open) > 0 {
-		return &document.Error{Line: lineOfText(in.text, open[0]), Cause: fmt.Sprintf(
-			"no replacement for %s: give it a value; a kustomization's files cannot be gated", strings.Join(open, ", "))}
+	const remedy = "; a kustomization's files cannot be gated"
+	open := g.replacer.openTokens(in.text)
+	if in.use == asData && len(open) > 0 { // which has no comments
+		return unfilledError(open, lineOfText(in.text, open[0]), remedy)
+	}
+	if err := g.replacer.checkFilled(in.text, open, remedy); err != nil {
+		return err
 	}
 	in.text, in.lines, err = g.replacer.replace(in.text)
 	return err

@@ -46,6 +46,18 @@ func (p *Plan) Holds(id object.ID) bool {
 	})
 }
 
+// Holding returns the plan with these objects held like hooks, so that they are neither applied nor pruned.
+func (p *Plan) Holding(refs []object.Ref) *Plan {
+	isHeld := func(o *Object) bool {
+		return slices.ContainsFunc(refs, func(ref object.Ref) bool { return ref.ID() == o.ID() })
+	}
+	rest := *p
+	rest.digests, rest.hooks = new(p.Digests()), slices.Concat(p.hooks, keep(p.Objects, isHeld))
+	rest.Objects = slices.DeleteFunc(slices.Clone(p.Objects), isHeld)
+	rest.relink() // it had no duplicates
+	return &rest
+}
+
 // SkippedHooks returns the identities of the hooks that are not applied.
 func (p *Plan) SkippedHooks() (ids []object.ID) {
 	for _, o := range p.hooks {

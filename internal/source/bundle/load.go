@@ -38,6 +38,7 @@ func (l *loader) loadAll() error {
 	}
 	l.plan.Warnings = blankSettings(l.source.Files)
 	if folder != "" {
+		l.plan.Overlay = folder
 		return l.loadKustomization(folder)
 	}
 	return l.loadFolder()
@@ -120,12 +121,17 @@ func (l *loader) loadFile(written writtenFile) (err error) {
 	if strings.TrimSpace(text) == "" {
 		l.plan.Blank = append(l.plan.Blank, name)
 	}
-	if open := l.replacer.openTokens(text); len(open) > 0 {
-		if l.source.Files == nil {
-			return faultAt(name, lineOfText(text, open[0]), "no replacement for %s: give it a value", strings.Join(open, ", "))
+	open, remedy := l.replacer.openTokens(text), ""
+	if l.source.Files != nil {
+		if gates := l.replacer.closedGates(open); len(gates) > 0 || len(open) > 0 && l.source.Settings.UnfilledTokens == skipFile {
+			l.plan.Skipped = append(l.plan.Skipped, object.SkippedFile{File: name, Phase: phase, Tokens: open})
+			l.noteGated(text, gates)
+			return nil
 		}
-		l.plan.Skipped = append(l.plan.Skipped, object.SkippedFile{File: name, Phase: phase, Tokens: open})
-		return nil
+		remedy = " or, if the file is optional, declare the token as a gate under features in applier.yaml"
+	}
+	if err := l.replacer.checkFilled(text, open, remedy); err != nil {
+		return l.fail(file, object.Ref{}, err)
 	}
 	if file.text, file.lines, err = l.replacer.replace(text); err != nil {
 		return l.fail(file, object.Ref{}, err)

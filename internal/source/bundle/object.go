@@ -36,6 +36,8 @@ type Object struct {
 	SkipValidation bool
 	// Owner is in whose name it is applied.
 	Owner marks.Owner
+	// CreateOnly means that an object which exists is left as it is.
+	CreateOnly bool
 	// InForce means that this very manifest has been applied, so that only drift calls for a write.
 	InForce bool
 	// HasRun means that a Job is neither started nor awaited.

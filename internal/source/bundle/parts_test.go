@@ -25,7 +25,7 @@ func TestEachPartIsReadAsItWouldBeAlone(t *testing.T) {
 		})
 	}
 	plan, err := planParts(
-		textPart("conf/applier.yaml", "name: shop"),
+		textPart("conf/applier.yaml", "{name: shop, unfilledTokens: skip}"),
 		folderPart("x", texts{"a.yaml": configMap("x", ""), "blank.yaml": "", "gated.yaml": configMap("'{{OFF}}'", "")}),
 		folderPart("y", texts{"kustomization.yaml": "{resources: [a.yaml], namePrefix: built-}", "a.yaml": configMap("why", "")}),
 		textPart("late/post-helm-z.yaml", configMap("z", "")),

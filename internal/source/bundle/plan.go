@@ -30,6 +30,9 @@ type Source struct {
 	SecretReferences map[string]string
 	Namespace        string
 	Settings         Settings
+	// Off are the gates that are closed on purpose. With NeedsOff, a missing value alone deletes nothing.
+	Off      []string
+	NeedsOff bool
 	// Unguarded lets a workload pass that would have no API token, for manifests that kubectl has taken until now.
 	Unguarded bool
 }
@@ -39,6 +42,8 @@ type Plan struct {
 	Settings Settings
 	// Namespace is for objects that name none.
 	Namespace string
+	// Overlay is the folder that Kustomize has built, if any.
+	Overlay string
 	// FromText means that the bundle is one text, and no folder.
 	FromText bool
 	// JobsHaveRun means that the plan was applied before, so that its Jobs are neither started nor awaited.
@@ -58,6 +63,11 @@ type Plan struct {
 	held        map[object.ID]*Object
 	definitions map[schema.GroupKind]Definition
 	secrets     *secrets
+	gated       []gatedObject
+	off         []string
+	needsOff    bool
+	// blankValues is a values file among Blank.
+	blankValues string
 	// A plan that a revision held no longer has what these two were made from.
 	doubt   string
 	digests *Digests
@@ -77,10 +87,16 @@ func Load(source Source) (*Plan, error) {
 	l := loader{
 		source:   source,
 		replacer: replacer,
-		plan:     &Plan{Settings: source.Settings, Namespace: cmp.Or(source.Namespace, "default"), FromText: source.Files == nil, secrets: replacer.secrets},
+		plan:     &Plan{Settings: source.Settings, Namespace: cmp.Or(source.Namespace, "default"), FromText: source.Files == nil, secrets: replacer.secrets, needsOff: source.NeedsOff},
 		names:    nameGenerator{set: source.Settings.Name, uses: map[object.ID]int{}},
 		carried:  budget{files: source.Files},
 		charts:   map[string]localChart{},
+	}
+	for _, feature := range source.Settings.Features {
+		replacer.gates = append(replacer.gates, feature.token())
+	}
+	if err := l.plan.closeGates(source.Off, replacer); err != nil {
+		return nil, err
 	}
 	if err := l.loadParts(); err != nil {
 		return nil, err
@@ -120,6 +136,11 @@ func Load(source Source) (*Plan, error) {
 // In returns the objects of one phase.
 func (p *Plan) In(phase object.Phase) []*Object {
 	return slices.DeleteFunc(slices.Clone(p.Objects), func(o *Object) bool { return o.Phase != phase })
+}
+
+// Defaulted returns the objects that are in the default namespace because they name none.
+func (p *Plan) Defaulted() []*Object {
+	return keep(p.Objects, func(o *Object) bool { return o.Namespace != "" && !o.NamesNamespace })
 }
 
 // Find returns the object of either phase that has this identity, or nil.

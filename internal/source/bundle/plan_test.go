@@ -106,12 +106,12 @@ func TestPrunes(t *testing.T) {
 }
 
 func TestTypos(t *testing.T) {
-	plan := mustLoad(t, gated("", texts{"{{UNUSED}}": "a"}))
+	plan := mustLoad(t, gated("unfilledTokens: skip", texts{"{{UNUSED}}": "a"}))
 	wantEqual(t, plan.Warnings, []string{
 		"web.yaml is skipped because {{CACHE_HOSTS}} has no replacement: give it a value, or declare it as a gate in applier.yaml",
 		`no file mentions the replacement key "{{UNUSED}}"`,
 	})
-	wantFault(t, gated("strict: true", texts{"{{UNUSED}}": "a"}), "web.yaml is skipped", "{{UNUSED}}", "strict")
+	wantFault(t, gated("strict: true\nunfilledTokens: skip", texts{"{{UNUSED}}": "a"}), "web.yaml is skipped", "{{UNUSED}}", "strict")
 
 	for _, key := range []string{"QUEUE_URL", "{{queue_url}}", "{QUEUE_URL}", "${QUEUE_URL}", "{{ QUEUE_URL }}", "{{QUEU_URI}}", "{{QUEUE-URL}}"} {
 		wantFault(t, gated("", texts{key: "a"}), "looks like a typo of {{QUEUE_URL}}")

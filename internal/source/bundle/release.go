@@ -34,6 +34,8 @@ type Release struct {
 	ArchiveDigest string
 
 	CreateNamespace, Wait, Atomic, SkipCRDs bool
+	// KeepsCRDs means that those of crds/ are only ever created, as by Helm.
+	KeepsCRDs bool
 	// Timeout is 0 where the manifest has none.
 	Timeout time.Duration
 }

@@ -69,7 +69,7 @@ func TestValuesAreMergedAsHelmMergesThem(t *testing.T) {
 		"values/a.yaml": "inline: 1\ngone: {a: 1}\nlist: [1, 2]\ndeep: {x: 1, y: 1}\nreset: {a: 1}\ndefault: ~\n---\ndeep: {y: 2}\nreset: null",
 		"values/b.yml":  "list: [3]\nreset: {b: 2}\nkind: ThingList\nitems: [a]",
 		".hidden/c.txt": `{"nodeSelector": {"spot": true}, "name": 1, "tpl": "{{ .Release.Name }}"}`,
-		"empty.yaml":    "",
+		"empty.yaml":    "# none",
 	})})
 	wantEqual(t, string(o.Release.Values), `{"deep":{"x":1,"y":2,"z":3},"default":null,"gone":null,"inline":3,"items":["a"],"kind":"ThingList",`+
 		`"list":[3],"name":1,"nodeSelector":{"spot":true},"reset":{"b":2},"tpl":"{{ .Release.Name }}"}`)

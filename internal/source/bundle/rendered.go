@@ -39,6 +39,7 @@ func (r Rendered) Objects() (objects []*Object, warnings []string, err error) {
 		o := &Object{
 			Ref: ref, Phase: r.Of.Phase, File: r.Of.File, Line: r.Of.Line, Owner: marks.Owner{Release: r.Of.Ref, Claim: r.Claim},
 			HoldsSecretValue: r.Of.HoldsSecretValue, SkipValidation: true,
+			CreateOnly: r.Claim == marks.Shared && r.Of.Release != nil && r.Of.Release.KeepsCRDs,
 		}
 		repaired := repairs{lenient: true}
 		if err := o.fillRendered(body, &repaired); err != nil {

@@ -26,6 +26,8 @@ type replacer struct {
 	secrets       *secrets
 	// mentioned says of each key whether a file has had it.
 	mentioned map[string]bool
+	// gates are the tokens that applier.yaml declares.
+	gates []string
 }
 
 func newReplacer(plain map[string]string, secret *secrets) (*replacer, error) {

@@ -59,7 +59,8 @@ func (s *Stored) Plan(settings Settings, values map[string]string) (*Plan, error
 			Name: settings.Name, RecordNamespace: settings.RecordNamespace, History: settings.History,
 			Adopt: head.Adopt, MaxPrune: head.MaxPrune, Restart: head.Restart,
 		},
-		Namespace: head.Namespace, doubt: head.Doubt, digests: &head.Digests, secrets: secretsFrom(head.Secrets, values),
+		Namespace: head.Namespace, Overlay: head.Overlay, doubt: head.Doubt, blankValues: head.BlankValues,
+		digests: &head.Digests, secrets: secretsFrom(head.Secrets, values),
 	}
 	p.secrets.addEncoded(head.Encoded)
 	for _, ref := range head.Hooks {
@@ -131,7 +132,7 @@ func (p *Plan) restoreRelease(o *Object, r storedRelease, charts map[string][]by
 	o.Release = &Release{
 		Chart: r.Chart, Repository: r.Repository, Version: r.Version, Archive: charts[r.ChartDigest], ArchiveDigest: r.ChartDigest,
 		Username: fill(r.Username), Password: fill(r.Password), Values: p.secrets.valuesInJSON(r.Values), Patches: r.Patches,
-		CreateNamespace: r.CreateNamespace, Wait: r.Wait, Atomic: r.Atomic, SkipCRDs: r.SkipCRDs, Timeout: r.Timeout,
+		CreateNamespace: r.CreateNamespace, Wait: r.Wait, Atomic: r.Atomic, SkipCRDs: r.SkipCRDs, KeepsCRDs: r.KeepsCRDs, Timeout: r.Timeout,
 	}
 	o.JSON, err = encode(o.Release.manifest(o.Ref))
 	return err
@@ -145,16 +146,22 @@ func (p *Plan) WithPhaseOf(other *Plan, phase object.Phase) (*Plan, error) {
 	if other != nil {
 		taken := keep(other.In(phase), func(o *Object) bool { return p.held[o.ID()] == nil || p.held[o.ID()].Phase == phase })
 		mixed.Objects, mixed.secrets = slices.Concat(mixed.Objects, taken), p.secrets.joined(other.secrets)
-		mixed.doubt = cmp.Or(p.doubt, other.doubt)
+		mixed.doubt, mixed.blankValues = cmp.Or(p.doubt, other.doubt), cmp.Or(p.blankValues, other.blankValues)
 		// What p moves into this phase has not arrived, and neither phase lists it now. Like a hook, it is held and not applied.
 		mixed.hooks = slices.Concat(p.hooks, keep(p.In(phase), func(o *Object) bool { return other.held[o.ID()] != nil && other.held[o.ID()].Phase != phase }))
 	}
-	mixed.readDefinitions()
-	faults := mixed.index()
-	for i, o := range mixed.Objects { // what an object waits for may have been in the phase that is gone
-		relinked := *o
-		relinked.after = slices.DeleteFunc(slices.Clone(o.after), func(id object.ID) bool { return mixed.Find(id) == nil })
-		mixed.Objects[i], mixed.held[o.ID()] = &relinked, &relinked
-	}
+	faults := mixed.relink()
 	return &mixed, object.Join(faults...)
+}
+
+// relink follows a change of the objects, after which some may wait for one that is gone.
+func (p *Plan) relink() (faults []error) {
+	p.readDefinitions()
+	faults = p.index()
+	for i, o := range p.Objects {
+		relinked := *o
+		relinked.after = slices.DeleteFunc(slices.Clone(o.after), func(id object.ID) bool { return p.Find(id) == nil })
+		p.Objects[i], p.held[o.ID()] = &relinked, &relinked
+	}
+	return faults
 }

@@ -24,6 +24,7 @@ type Settings struct {
 	RecordNamespace string        `json:"recordNamespace"`
 	Adopt           bool          `json:"adopt"`
 	Strict          bool          `json:"strict"`
+	UnfilledTokens  string        `json:"unfilledTokens"`
 	MaxPrune        *int          `json:"maxPrune"`
 	History         *int          `json:"history"`
 	Kustomize       string        `json:"kustomize"`
@@ -34,6 +35,9 @@ type Settings struct {
 	Credentials     Credentials   `json:"credentials"`
 	Policy          policy.Policy `json:"policy"`
 }
+
+// skipFile is the one value of unfilledTokens: a file with any unfilled token is skipped.
+const skipFile = "skip"
 
 // Feature lists what to delete when its gate skips a file of its phase.
 type Feature struct {
@@ -161,6 +165,9 @@ func (s *Settings) check() error {
 		if err := checkNamespace("recordNamespace", s.RecordNamespace); err != nil {
 			return err
 		}
+	}
+	if s.UnfilledTokens != "" && s.UnfilledTokens != skipFile {
+		return badField("unfilledTokens", "must be %s, or left out", skipFile)
 	}
 	if s.MaxPrune != nil && *s.MaxPrune < 0 {
 		return badField("maxPrune", "must be 0 or more")

@@ -1,7 +1,9 @@
 package bundle
 
 import (
+	"bytes"
 	"crypto/rand"
+	"encoding/base64"
 	"fmt"
 	"maps"
 	"slices"
@@ -82,6 +84,23 @@ func (s *secrets) valuesInJSON(text []byte) []byte {
 	return []byte(longestFirst(fillings).Replace(string(text)))
 }
 
+// DecoyValues returns a release's values with decoys in place of its secret replacements, or nil if they have none.
+func (p *Plan) DecoyValues(release *Object) []byte {
+	if release.unfilled == nil {
+		return nil
+	}
+	values := map[string]string{}
+	for standIn, source := range p.secrets.sources {
+		values[source.Key] = mask.Decoy(p.secrets.plain[standIn])
+	}
+	decoys := secretsFrom(p.secrets.sources, values)
+	decoys.addEncoded(p.secrets.encoded)
+	if filled := decoys.valuesInJSON(release.unfilled.values); !bytes.Equal(filled, release.unfilled.values) {
+		return filled
+	}
+	return nil
+}
+
 // joined returns the secrets of two plans as one.
 func (s *secrets) joined(other *secrets) *secrets {
 	sources, values, encoded := map[string]secretSource{}, map[string]string{}, map[string]string{}
@@ -119,7 +138,7 @@ func (s *secrets) maskerWithData(objects []*Object) func(string) string {
 func (s *secrets) occurIn(text string) bool {
 	inText := func(spelling string) bool { return strings.Contains(text, spelling) }
 	for _, value := range s.plain {
-		if value != "" && value == text || len(value) >= mask.Shortest && slices.ContainsFunc(mask.Quotings(value), inText) {
+		if value != "" && value == text || len(value) >= mask.Shortest && slices.ContainsFunc(append(mask.Quotings(value), base64.StdEncoding.EncodeToString([]byte(value))), inText) {
 			return true
 		}
 	}

@@ -27,6 +27,7 @@ type storedHead struct {
 	Format    int    `json:"format"`
 	Objects   int    `json:"objects"`
 	Namespace string `json:"namespace"`
+	Overlay   string `json:"overlay,omitempty"`
 	storedRules
 	// Secrets are the secret replacements that the objects use, by their stand-ins.
 	Secrets map[string]secretSource `json:"secrets,omitempty"`
@@ -40,11 +41,12 @@ type storedHead struct {
 // storedRules decide what a run does with the objects. The deletions that applier.yaml declares are not among
 // them: they were made once, and a name may have come to mean something else since.
 type storedRules struct {
-	Adopt    bool         `json:"adopt,omitempty"`
-	MaxPrune *int         `json:"maxPrune,omitempty"`
-	Restart  []object.Ref `json:"restart,omitempty"`
-	Doubt    string       `json:"doubt,omitempty"`
-	Hooks    []object.Ref `json:"hooks,omitempty"`
+	Adopt       bool         `json:"adopt,omitempty"`
+	MaxPrune    *int         `json:"maxPrune,omitempty"`
+	Restart     []object.Ref `json:"restart,omitempty"`
+	Doubt       string       `json:"doubt,omitempty"`
+	Hooks       []object.Ref `json:"hooks,omitempty"`
+	BlankValues string       `json:"blankValues,omitempty"`
 }
 
 type storedObject struct {
@@ -82,6 +84,7 @@ type storedRelease struct {
 	Wait            bool              `json:"wait,omitempty"`
 	Atomic          bool              `json:"atomic,omitempty"`
 	SkipCRDs        bool              `json:"skipCrds,omitempty"`
+	KeepsCRDs       bool              `json:"keepsCrds,omitempty"`
 	Timeout         time.Duration     `json:"timeout,omitempty"`
 }
 
@@ -95,7 +98,7 @@ func (o *Object) stored() storedObject {
 	case r != nil:
 		s.Release = &storedRelease{
 			Chart: r.Chart, ChartDigest: r.ArchiveDigest, Repository: r.Repository, Version: r.Version, Patches: r.Patches,
-			CreateNamespace: r.CreateNamespace, Wait: r.Wait, Atomic: r.Atomic, SkipCRDs: r.SkipCRDs, Timeout: r.Timeout,
+			CreateNamespace: r.CreateNamespace, Wait: r.Wait, Atomic: r.Atomic, SkipCRDs: r.SkipCRDs, KeepsCRDs: r.KeepsCRDs, Timeout: r.Timeout,
 		}
 		u := unfilled{annotations: o.Annotations, username: r.Username, password: r.Password, values: r.Values}
 		if s.Unfilled {
@@ -111,7 +114,7 @@ func (o *Object) stored() storedObject {
 }
 
 func (p *Plan) rules() storedRules {
-	rules := storedRules{Adopt: p.Settings.Adopt, MaxPrune: p.Settings.MaxPrune, Restart: p.Settings.Restart, Doubt: p.Doubt()}
+	rules := storedRules{Adopt: p.Settings.Adopt, MaxPrune: p.Settings.MaxPrune, Restart: p.Settings.Restart, Doubt: p.Doubt(), BlankValues: p.blankValues}
 	for _, o := range p.hooks {
 		rules.Hooks = append(rules.Hooks, o.Ref)
 	}
@@ -204,7 +207,7 @@ func (p *Plan) write(head storedHead, out io.Writer) error {
 
 func (p *Plan) head() storedHead {
 	head := storedHead{
-		Format: storedFormat, Objects: len(p.Objects), Namespace: p.Namespace, storedRules: p.rules(), Digests: p.Digests(),
+		Format: storedFormat, Objects: len(p.Objects), Namespace: p.Namespace, Overlay: p.Overlay, storedRules: p.rules(), Digests: p.Digests(),
 		Secrets: map[string]secretSource{}, Encoded: p.secrets.encoded, Charts: map[string][]byte{},
 	}
 	texts := slices.Collect(maps.Values(p.secrets.encoded))

@@ -3,6 +3,7 @@ package bundle
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/eksapply/eksapply/internal/source/document"
@@ -51,9 +52,11 @@ func (l *loader) mergeFile(merged map[string]any, file *file, raw []byte, decode
 		return err
 	}
 	// To skip only this file would install the chart without the values that may keep its data.
-	if open := l.replacer.openTokens(text); len(open) > 0 {
-		return &document.Error{Line: lineOfText(text, open[0]), Cause: "no replacement for " + strings.Join(open, ", ") +
-			": give it a value or, to gate the release, put the token in the release's own file too"}
+	if err := l.replacer.checkFilled(text, l.replacer.openTokens(text), " or, to gate the release, put the token in the release's own file too"); err != nil {
+		return err
+	}
+	if strings.TrimSpace(text) == "" && !slices.Contains(l.plan.Blank, file.name) {
+		l.plan.Blank, l.plan.blankValues = append(l.plan.Blank, file.name), file.name
 	}
 	if file.text, file.lines, err = l.replacer.replace(text); err != nil {
 		return err

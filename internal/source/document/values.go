@@ -1,6 +1,11 @@
 package document
 
-import "iter"
+import (
+	"iter"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
 
 // Values yields the documents of a chart's values file. No key has a meaning
 // there, so nothing is expanded as a List or kept as text. It ends after the first error.
@@ -43,4 +48,21 @@ func SplitLeniently(text string) iter.Seq2[Document, error] {
 			}
 		}
 	}
+}
+
+// Scalars returns the keys and values of a text, one to a line, as far as it parses.
+func Scalars(text string) string {
+	var all strings.Builder
+	var add func(nodes []*yaml.Node)
+	add = func(nodes []*yaml.Node) {
+		for _, node := range nodes {
+			all.WriteString(node.Value + "\n")
+			add(node.Content)
+		}
+	}
+	for section := range sections(text, false) {
+		roots, _ := section.parse()
+		add(roots)
+	}
+	return all.String()
 }

@@ -23,13 +23,13 @@ func (p Policy) Check(obj *unstructured.Unstructured) []string {
 		return append(violations, fmt.Sprintf("nesting is deeper than %d levels", p.MaxDepth))
 	}
 	violations = append(violations, checkMetadata(obj.Object)...)
-	return append(violations, p.checkPodsOf(obj, true)...)
+	return slices.Concat(violations, p.Block.checkService(obj), p.checkPodsOf(obj, true))
 }
 
-// CheckResult returns the violations in the pods and claims of an object as the API server would store it.
+// CheckResult returns the violations in the pods, claims and ports of an object as the API server would store it.
 // Unknown fields pass here, since a newer server fills in defaults that this program has not met.
 func (p Policy) CheckResult(obj *unstructured.Unstructured) []string {
-	return p.checkPodsOf(obj, false)
+	return append(p.Block.checkService(obj), p.checkPodsOf(obj, false)...)
 }
 
 func (p Policy) checkIdentity(obj *unstructured.Unstructured) []string {

@@ -44,7 +44,7 @@ type Policy struct {
 	PodDefaults map[string]any `json:"podDefaults"`
 }
 
-// Block says which powers a pod may not ask for.
+// Block says which powers a pod or a Service may not ask for.
 type Block struct {
 	Privileged          bool `json:"privileged"`
 	PrivilegeEscalation bool `json:"privilegeEscalation"`
@@ -54,6 +54,10 @@ type Block struct {
 	HostPath            bool `json:"hostPath"`
 	AddedCapabilities   bool `json:"addedCapabilities"`
 	RunAsRoot           bool `json:"runAsRoot"`
+	HostPort            bool `json:"hostPort"`
+	ExternalIPs         bool `json:"externalIPs"`
+	// PublicServices are those of the types LoadBalancer and NodePort.
+	PublicServices bool `json:"publicServices"`
 }
 
 // Quantity is a Kubernetes quantity, written as a number or a string.
@@ -96,6 +100,9 @@ func Default() Policy {
 			HostIPC:             true,
 			HostPath:            true,
 			AddedCapabilities:   true,
+			HostPort:            true,
+			ExternalIPs:         true,
+			PublicServices:      true,
 		},
 	}
 }

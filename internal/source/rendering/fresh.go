@@ -7,8 +7,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/eksapply/eksapply/internal/kube"
-	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/source/chart"
@@ -20,7 +18,10 @@ import (
 // This file takes a release's objects from its chart.
 
 func (s *Source) render(ctx context.Context, r *Rendering) error {
-	result, failure := s.run(ctx, r)
+	result, failure := s.run(ctx, r, false)
+	if helm.IsChartFault(failure) && (r.Decoys != nil || result.ReadSecrets) {
+		failure = s.withoutSecrets(ctx, r, failure)
+	}
 	r.IsFresh, r.AsksCapabilities, r.Lookups = true, result.AsksCapabilities, result.Lookups
 	crds, err := r.crdsIn(result)
 	r.Kinds = bundle.Definitions(crds)
@@ -50,31 +51,36 @@ func (s *Source) render(ctx context.Context, r *Rendering) error {
 	} else if r.State.WasDeployed() {
 		action = Upgrade
 	}
-	if err := r.read(record.Manifest); err != nil {
+	if err := s.keepPasswords(ctx, r, record); err != nil {
 		return err
 	}
-	for _, o := range r.Objects {
-		if o.GroupKind() == kinds.Secret && slices.ContainsFunc(r.Lookups, kube.Secrets.At(o.Namespace, o.Name).IsReadBy) {
-			carry(record, o)
-		}
+	if err := s.findSecrets(ctx, r, record, result.ReadSecrets); err != nil {
+		return err
+	}
+	if err := r.read(record); err != nil {
+		return err
 	}
 	return r.propose(action, record)
 }
 
-func (s *Source) run(ctx context.Context, r *Rendering) (helm.Result, error) {
+func (s *Source) run(ctx context.Context, r *Rendering, withDecoys bool) (helm.Result, error) {
 	archive, err := s.fetch(ctx, r)
 	if err != nil {
 		return helm.Result{}, err
 	}
+	values := r.Release.Values
+	if withDecoys && r.Decoys != nil {
+		values = r.Decoys
+	}
 	return s.Workers.Render(ctx, helm.Job{
-		Namespace: r.Namespace, Name: r.Name, Chart: archive, Values: r.Release.Values, Patches: r.Release.Patches, SkipCRDs: r.Release.SkipCRDs,
+		Namespace: r.Namespace, Name: r.Name, Chart: archive, Values: values, Decoys: withDecoys, Patches: r.Release.Patches, SkipCRDs: r.Release.SkipCRDs,
 		APIVersions: r.APIVersions, Revision: r.State.Latest().Number + 1, IsUpgrade: r.State.WasDeployed(),
 	})
 }
 
 // addCRDs gives a stored rendering the chart's crds/, which no revision has.
 func (s *Source) addCRDs(ctx context.Context, r *Rendering) error {
-	result, failure := s.run(ctx, r)
+	result, failure := s.run(ctx, r, false)
 	crds, err := r.crdsIn(result)
 	r.addShared(crds)
 	return errors.Join(failure, err)

@@ -16,11 +16,12 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// read gives the rendering the objects of a manifest.
-func (r *Rendering) read(manifest string) (err error) {
+// read gives the rendering the objects of a record.
+func (r *Rendering) read(record *release.Record) (err error) {
 	r.Warnings = nil
-	r.Objects, err = r.parse(bundle.Rendered{Text: manifest, Of: r.Object})
-	r.Kinds = bundle.Definitions(r.Objects)
+	r.Objects, err = r.parse(bundle.Rendered{Text: record.Manifest, Of: r.Object})
+	r.Kinds, r.Secrets = bundle.Definitions(r.Objects), record.Secrets
+	markSecret(r.Objects, record)
 	markEmpty(r.Objects)
 	return err
 }
@@ -99,6 +100,8 @@ func (r *Rendering) KeepsNamespace(o *bundle.Object) bool {
 type Hook struct {
 	*release.Hook
 	Objects []*bundle.Object
+	// HasPassword means that it is a Secret whose generated values are the cluster's, and may be nowhere else.
+	HasPassword bool
 }
 
 // Hooks returns those of one event in the order of running. A generated name follows from the revision, so that a later invocation finds it.
@@ -111,7 +114,8 @@ func Hooks(of *bundle.Object, record *release.Record, event string, revision int
 		if err != nil {
 			return nil, object.InvalidInput.Errorf("in its hook %s, %s", stored.Path, withoutText(of, err))
 		}
-		hooks = append(hooks, &Hook{stored, objects})
+		markSecret(objects, record)
+		hooks = append(hooks, &Hook{stored, objects, slices.ContainsFunc(objects, func(o *bundle.Object) bool { return o.GroupKind() == kinds.Secret && isCarried(record, o) })})
 	}
 	slices.SortStableFunc(hooks, func(a, b *Hook) int { return cmp.Or(cmp.Compare(a.Weight, b.Weight), cmp.Compare(a.Name, b.Name)) })
 	return hooks, nil

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/mask"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/source/chart"
 	"github.com/eksapply/eksapply/internal/source/render/helm"
@@ -35,6 +36,8 @@ type Source struct {
 type Request struct {
 	*bundle.Object
 	State *release.State
+	// Decoys are the values with decoys in place of their secret replacements, if they have any.
+	Decoys []byte
 	// Pin is set on a way back. It is the zero one if nothing more is known of the state to reach.
 	Pin *inventory.Pin
 	// Resumes means that the latest revision is pending, and this run's own.
@@ -68,6 +71,8 @@ type Rendering struct {
 	Record *release.Record
 	// Objects are those of templates/, and then the shared ones: crds/, and a namespace to create.
 	Objects []*bundle.Object
+	// Secrets are what depends on a secret in them.
+	Secrets mask.Fingerprints
 	// Kinds are those that any of the chart's CRDs define.
 	Kinds map[schema.GroupKind]bundle.Definition
 	// PreHooks and PostHooks are those of the action, in order.

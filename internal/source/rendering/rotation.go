@@ -92,7 +92,11 @@ func (r *Rendering) replace(secret *bundle.Object, value, successor string) {
 	for _, other := range r.repeating(secret, value) {
 		other.JSON, other.InForce = bytes.ReplaceAll(other.JSON, quoted(value), quoted(successor)), false
 	}
+	if r.Secrets.Has(value) {
+		r.Secrets = r.Secrets.With(successor)
+	}
 	if r.Record != nil && len(value) >= shortestCopy {
+		r.Record.Secrets = r.Secrets
 		r.Record.Manifest = replaceEncoded(r.Record.Manifest, value, successor)
 		carry(r.Record, secret)
 	}

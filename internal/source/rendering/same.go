@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/eksapply/eksapply/internal/kube/fieldset"
-	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/state/release"
 )
 
@@ -34,11 +33,7 @@ func (r *Rendering) isSameAs(record *release.Record, hasSubcharts bool) bool {
 // outputOf returns a record's objects and hooks without their comments and order, in which Helm 3 and 4 differ.
 // Where Helm made the release, it also leaves out what no second rendering could repeat: an adoption must restart no pod for that.
 func (r *Rendering) outputOf(record *release.Record) map[string]bool {
-	text := record.Manifest
-	for _, hook := range record.Hooks {
-		text += "\n---\n" + hook.Manifest
-	}
-	objects, _, _ := bundle.Rendered{Text: text, Of: r.Object}.Objects() // a fault is reported when the manifest is read
+	objects := r.allOf(record)
 	r.markGenerated(objects, record)
 	output := map[string]bool{}
 	for _, o := range objects {

@@ -37,8 +37,7 @@ func (r *Rendering) markGenerated(objects []*bundle.Object, record *release.Reco
 			continue
 		}
 		o.StartingKeys = keysWhere(o, func(encoded string) bool {
-			decoded, _ := base64.StdEncoding.DecodeString(encoded) // normalizing encoded it
-			value := strings.TrimSpace(string(decoded))
+			value := strings.TrimSpace(decoded(encoded))
 			isFile := strings.Contains(value, "\n") && !strings.HasPrefix(value, "-----BEGIN")
 			return value != "" && !isFile && !isGiven(encoded) && (len(wordsOf(value)) == 0 || !isGiven(value))
 		})
@@ -51,10 +50,18 @@ func (r *Rendering) wordsGiven(record *release.Record) sets.Set[string] {
 	_ = json.Unmarshal(r.Release.Patches, &patches) // there may be none
 	words := sets.New(wordsOf(fmt.Sprintln(r.Namespace, r.Name, chart.Metadata, chart.Values, record.Values(), patches))...)
 	for _, template := range chart.Templates {
-		text, _ := base64.StdEncoding.DecodeString(template.Data) // what is damaged gives no word
-		words.Insert(wordsOf(string(text))...)
+		words.Insert(wordsOf(decoded(template.Data))...)
 	}
 	return words
+}
+
+// decoded returns "" for what is not base64.
+func decoded(encoded string) string {
+	text, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil {
+		return ""
+	}
+	return string(text)
 }
 
 func wordsOf(text string) []string {

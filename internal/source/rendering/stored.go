@@ -113,7 +113,7 @@ func (s *Source) copy(ctx context.Context, r *Rendering, of release.Revision) er
 // resume goes on with the revision that an earlier invocation began.
 func (r *Rendering) resume() error {
 	record := r.latest
-	if err := r.read(record.Manifest); err != nil {
+	if err := r.read(record); err != nil {
 		return err
 	}
 	info, action := record.Info, Action(strings.TrimPrefix(record.Info.Status, "pending-"))
@@ -126,7 +126,7 @@ func (r *Rendering) resume() error {
 }
 
 func (r *Rendering) readStored(record *release.Record) error {
-	err := r.read(record.Manifest)
+	err := r.read(record)
 	r.markGenerated(r.Objects, record)
 	return err
 }
@@ -160,6 +160,6 @@ func Refs(ctx context.Context, client *kube.Client, state *release.State) ([]obj
 // Objects returns those of a stored record.
 func Objects(of *bundle.Object, record *release.Record) ([]*bundle.Object, error) {
 	r := &Rendering{Request: Request{Object: of}}
-	err := r.read(record.Manifest)
+	err := r.read(record)
 	return r.Objects, err
 }

@@ -99,6 +99,15 @@ func (s *Stored) Lock(ctx context.Context, client *kube.Client) (*Lock, context.
 	return l, ctx, nil
 }
 
+// Save writes a record that no run is about to write. It returns ErrChanged if another run came first.
+func (s *Stored) Save(ctx context.Context, client *kube.Client) error {
+	lock, _, err := s.Lock(ctx, client)
+	if err != nil {
+		return err
+	}
+	return lock.Unlock(ctx)
+}
+
 func (l *Lock) renew(ctx context.Context) {
 	const interval = lease / 4
 	for kube.Sleep(ctx, interval) == nil {

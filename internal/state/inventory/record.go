@@ -2,6 +2,7 @@
 package inventory
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/eksapply/eksapply/pkg/object"
@@ -22,6 +23,10 @@ type Record struct {
 	Before    Checkpoint `json:"before,omitzero"`
 	// Retired are the releases that the set has uninstalled, and whose Helm revisions it keeps for a way back.
 	Retired []object.Ref `json:"retired,omitempty"`
+	// Sources are those of each phase's last good run.
+	Sources map[object.Phase]Source `json:"sources,omitempty"`
+	// TornDown are the objects that a teardown has deleted since they were last applied.
+	TornDown []object.Ref `json:"tornDown,omitempty"`
 	// Moves are where the record was before, for as long as objects may bear those keys.
 	Moves []Move `json:"moves,omitempty"`
 	// Revision is the number of the latest revision.
@@ -34,6 +39,12 @@ type Record struct {
 	Entries []Entry `json:"-"`
 	// Members are the objects of the set's releases. Each is stored inside its release's entry.
 	Members []Entry `json:"-"`
+}
+
+// Source is what decides which objects the same files come to. Namespace is "" if each object names its own.
+type Source struct {
+	Overlay   string `json:"overlay,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
 }
 
 // Role is what a set is to an object; see package ownership.
@@ -79,6 +90,8 @@ type Entry struct {
 
 	// After is a release's annotation of that name, which no object carries.
 	After string `json:"after,omitempty"`
+	// Removed are the fields that a stack's patch has taken from the object; see fieldset.Encode.
+	Removed string `json:"removed,omitempty"`
 	// Found is the revision that a release had when the set came to list it.
 	Found int `json:"found,omitempty"`
 
@@ -168,6 +181,7 @@ func (r *Record) Edit(change func(*Entry)) {
 func (r *Record) clone() *Record {
 	copied := *r
 	copied.Entries, copied.Members = slices.Clone(r.Entries), slices.Clone(r.Members)
+	copied.Sources, copied.TornDown = maps.Clone(r.Sources), slices.Clone(r.TornDown)
 	return &copied
 }
 

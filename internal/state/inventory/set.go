@@ -26,6 +26,14 @@ type Set struct {
 	Namespace string
 }
 
+var stackSetName = regexp.MustCompile(`^arn:[^:]+:cloudformation:[^:]*:[^:]*:stack/([^/]+)/[^/]+/([^/]+)$`)
+
+// IsStacks reports whether the set is that of a CloudFormation resource.
+func (s Set) IsStacks() bool { return stackSetName.MatchString(s.Name) }
+
+// ShortName is STACK/LOGICALID for a stack's set, and the name for any other.
+func (s Set) ShortName() string { return stackSetName.ReplaceAllString(s.Name, "$1/$2") }
+
 // Address returns where the record is kept.
 func (s Set) Address() kube.Address {
 	return kube.Secrets.At(cmp.Or(s.Namespace, DefaultNamespace), secretName(s.Name))

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/mask"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -34,6 +35,8 @@ type Record struct {
 	ApplyMethod string          `json:"apply_method,omitempty"`
 	// Carried are the Secrets, as NAMESPACE/NAME, whose generated values the revision has found and not made. Helm ignores it.
 	Carried []string `json:"eksapply_carried,omitempty"`
+	// Secrets are what depends on a secret in the objects and hooks. Helm ignores that too.
+	Secrets mask.Fingerprints `json:"eksapply_secrets,omitzero"`
 }
 
 // Info is how a revision went.

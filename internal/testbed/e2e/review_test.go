@@ -111,7 +111,7 @@ func TestADiffTakesThePhaseAndRecordNamespaceOfAStacksSet(t *testing.T) {
 		"shop/applier.yaml": "recordNamespace: NS", "shop/a.yaml": configMaps("1", "a"), "shop/post-helm-b.yaml": configMaps("1", "b"),
 	})
 	s.stackCreates("1", "Late", event{"PostHelm": "true"})
-	s.says(0, "diff -n NS -f shop --name NS/Late", "post-Helm phase", "No changes: 1 unchanged")
+	s.says(0, "diff -n NS -f shop --name NS/Late", "No changes in the post-Helm phase: 1 unchanged")
 	s.says(0, "diff -n NS -f shop/post-helm-b.yaml --name NS/Late", "No changes: 1 unchanged")
 	s.prints(1, "diff -n NS -f shop --name NS/Late --post-helm=false", "1 to create")
 }

@@ -46,7 +46,7 @@ func TestApplyAsksBeforeItPrunesMoreThanTenObjects(t *testing.T) {
 		"told not to":      {line: "one.yaml --yes"},
 		"within a limit":   {line: "one.yaml --max-prune 11"},
 		"beyond the limit": {line: "one.yaml --max-prune 10", exitCode: 1},
-		"in a pipe":        {line: "one.yaml", inPipe: true},
+		"in a pipe":        {line: "one.yaml", inPipe: true, exitCode: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newShell(t, map[string]string{"twelve.yaml": numbered(12), "two.yaml": numbered(2), "one.yaml": numbered(1)})

@@ -100,11 +100,11 @@ func TestTheToolFromPlanToDelete(t *testing.T) {
 	if shown := s.prints(0, "diff"+before); shown != "" {
 		t.Errorf("a diff of nothing shows %s", shown)
 	}
-	shown := s.prints(1, "diff"+after, `-  tag: "1"`, `+  tag: "2"`, "+  password: '*** (after)'", "# PRUNE: ConfigMap NS/cache")
+	shown := s.prints(1, "diff --off CACHE"+after, `-  tag: "1"`, `+  tag: "2"`, "+  password: '*** (after)'", "# PRUNE: ConfigMap NS/cache")
 	if strings.Contains(shown, "hunter") || strings.Contains(shown, "aHVudGVy") {
 		t.Errorf("the password is in: %s", shown)
 	}
-	s.prints(0, "apply"+after, "2 updated, 1 deleted")
+	s.prints(0, "apply --off CACHE"+after, "2 updated, 1 deleted")
 	s.prints(0, "sets NS", "record in kube-system", "post-helm  ConfigMap NS/route")
 	s.prints(0, "teardown -f shop", "deleted   ConfigMap NS/route")
 

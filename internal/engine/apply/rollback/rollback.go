@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/crd"
 	"github.com/eksapply/eksapply/internal/kube/fieldset"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/source/bundle"
@@ -83,59 +84,18 @@ func keepRetain(manifest, live map[string]any, names ...string) (changed bool) {
 }
 
 func keepDefinition(manifest, live map[string]any) string {
-	wanted, served := schemasOf(manifest), schemasOf(live)
+	wanted, served := crd.Schemas(manifest), crd.Schemas(live)
 	stored, _ := fieldset.Get(live, fieldset.Path("status", "storedVersions")).([]any)
-	if at := slices.IndexFunc(stored, func(version any) bool { return wanted[version] == nil }); at >= 0 {
+	if at := slices.IndexFunc(stored, func(version any) bool { return wanted[fmt.Sprint(version)] == nil }); at >= 0 {
 		manifest["spec"] = live["spec"] // with the conversion that those objects need
 		return fmt.Sprintf("its whole spec, since objects may be stored in %v, which the earlier one lacks", stored[at])
 	}
 	widened := false
 	for version, wantedSchema := range wanted {
-		widened = widen(wantedSchema, served[version]) || widened
+		widened = crd.Widen(wantedSchema, served[version]) || widened
 	}
 	if !widened {
 		return ""
 	}
 	return "the fields that the earlier schema lacks, since the cluster would erase them from every object of its kind"
-}
-
-func schemasOf(crd map[string]any) map[any]map[string]any {
-	schemas := map[any]map[string]any{}
-	versions, _ := fieldset.Get(crd, fieldset.Path("spec", "versions")).([]any)
-	for _, version := range versions {
-		schemas[fieldset.Get(version, fieldset.Path("name"))] = mappingAt(version, "schema", "openAPIV3Schema")
-	}
-	return schemas
-}
-
-const preservesUnknown = "x-kubernetes-preserve-unknown-fields"
-
-// widen adds to a schema whatever the live one lets an object hold, and it would prune.
-func widen(wanted, live map[string]any) (widened bool) {
-	if wanted == nil || live == nil || wanted["type"] != live["type"] {
-		return false
-	}
-	if live[preservesUnknown] == true && wanted[preservesUnknown] != true {
-		wanted[preservesUnknown], widened = true, true
-	}
-	if values := live["additionalProperties"]; values != nil && wanted["additionalProperties"] == nil && wanted["properties"] == nil && wanted[preservesUnknown] != true {
-		wanted["additionalProperties"], widened = values, true
-	}
-	for name, field := range mappingAt(live, "properties") {
-		if known := mappingAt(wanted, "properties", name); known != nil {
-			widened = widen(known, mappingAt(field)) || widened
-		} else if wanted[preservesUnknown] != true && wanted["additionalProperties"] == nil {
-			fieldset.Put(wanted, fieldset.Path("properties", name), field, nil)
-			widened = true
-		}
-	}
-	for _, part := range []string{"items", "additionalProperties"} {
-		widened = widen(mappingAt(wanted, part), mappingAt(live, part)) || widened
-	}
-	return widened
-}
-
-func mappingAt(node any, names ...string) map[string]any {
-	mapping, _ := fieldset.Get(node, fieldset.Path(names...)).(map[string]any)
-	return mapping
 }

@@ -19,6 +19,8 @@ type Job struct {
 	// Revision and IsUpgrade are what the templates see.
 	Revision            int
 	IsUpgrade, SkipCRDs bool
+	// Decoys gives `lookup` other values in place of the data of Secrets.
+	Decoys bool
 }
 
 // Result is a rendered chart. If a template or a patch of one fails, only Release is missing.
@@ -32,4 +34,6 @@ type Result struct {
 	AsksCapabilities bool
 	// Lookups are the sorted URL paths of the objects and collections that `lookup` read, found or not.
 	Lookups []string
+	// ReadSecrets means that `lookup` has found the data of a Secret.
+	ReadSecrets bool
 }

@@ -66,14 +66,22 @@ func (s *session) failure() error {
 	if s.answer.Failure == "" {
 		return nil
 	}
-	class := object.ApplyFailed
+	class, words := object.ApplyFailed, strings.Join(strings.Fields(s.client.Mask(s.answer.Failure)), " ")
 	if i := slices.IndexFunc(s.refusals, func(refusal error) bool { return strings.Contains(s.answer.Failure, refusal.Error()) }); i >= 0 {
 		class = object.ClassOf(s.refusals[i])
 	} else if s.answer.BadChart {
-		class = object.InvalidInput
+		return object.InvalidInput.Errorf("%w", ChartFault(words))
 	}
-	return class.Errorf("%s", strings.Join(strings.Fields(s.client.Mask(s.answer.Failure)), " "))
+	return class.Errorf("%s", words)
 }
+
+// ChartFault is what Helm says of a chart, its values or its patches. It may repeat anything that the templates had.
+type ChartFault string
+
+func (f ChartFault) Error() string { return string(f) }
+
+// IsChartFault reports whether an error is one.
+func IsChartFault(err error) bool { return errors.As(err, new(ChartFault)) }
 
 func stopped(ctx context.Context) error {
 	why := context.Cause(ctx).Error()

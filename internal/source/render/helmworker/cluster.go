@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+
+	"github.com/eksapply/eksapply/internal/source/render/helm"
 )
 
 // cluster is the API server as templates see it: behind the parent, and with the kinds that are about to be made.
@@ -27,10 +29,11 @@ type cluster struct {
 	coming   []string
 	ownKinds map[schema.GroupVersionKind]metav1.APIResource
 	read     map[string]bool
+	secrets  *secretReader
 }
 
-func newCluster(transport http.RoundTripper, coming []string, ownKinds map[schema.GroupVersionKind]metav1.APIResource) (_ *cluster, err error) {
-	c := &cluster{coming: slices.Clone(coming), ownKinds: ownKinds, read: map[string]bool{}}
+func newCluster(transport http.RoundTripper, job helm.Job, ownKinds map[schema.GroupVersionKind]metav1.APIResource) (_ *cluster, err error) {
+	c := &cluster{coming: slices.Clone(job.APIVersions), ownKinds: ownKinds, read: map[string]bool{}, secrets: &secretReader{next: transport, decoys: job.Decoys}}
 	for kind := range ownKinds {
 		c.coming = append(c.coming, kind.GroupVersion().String(), kind.GroupVersion().String()+"/"+kind.Kind)
 	}
@@ -41,7 +44,7 @@ func newCluster(transport http.RoundTripper, coming []string, ownKinds map[schem
 	if c.discovery, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
 		return nil, err
 	}
-	config.Transport = pathRecorder{transport, c.read}
+	config.Transport = pathRecorder{c.secrets, c.read}
 	c.objects, err = dynamic.NewForConfig(config)
 	return c, err
 }

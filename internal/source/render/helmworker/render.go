@@ -46,7 +46,7 @@ func renderJob(job helm.Job, transport http.RoundTripper) (result helm.Result, e
 			return result, badChart{err}
 		}
 	}
-	cluster, err := newCluster(transport, job.APIVersions, kindsIn(result.CRDs))
+	cluster, err := newCluster(transport, job, kindsIn(result.CRDs))
 	if err != nil {
 		return result, err
 	}
@@ -56,7 +56,7 @@ func renderJob(job helm.Job, transport http.RoundTripper) (result helm.Result, e
 	}
 	release := &releasev1.Release{Name: job.Name, Namespace: job.Namespace, Version: job.Revision, Chart: loaded, Config: values, Info: &releasev1.Info{}}
 	files, err := runTemplates(release, job.IsUpgrade, capabilities, cluster)
-	result.Lookups = cluster.lookups()
+	result.Lookups, result.ReadSecrets = cluster.lookups(), cluster.secrets.found
 	if err == nil {
 		result.Release, err = record(release, files, patches)
 	}

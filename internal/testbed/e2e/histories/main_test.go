@@ -1,0 +1,60 @@
+// Package histories_test plays random histories of one deployment against the function, and checks its promises after every step.
+package histories_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/eksapply/eksapply/internal/testbed"
+)
+
+var (
+	count = flag.Uint64("histories", 12, "how many random histories to play; each one's number is its seed")
+	first = flag.Uint64("from", 0, "the first seed")
+)
+
+// A bed is a cluster and an AWS account.
+type bed struct {
+	*testbed.Cluster
+	aws *testbed.AWS
+}
+
+func TestHistories(t *testing.T) {
+	worker, err := testbed.BuildHelmWorker(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PATH", filepath.Dir(worker)+string(os.PathListSeparator)+os.Getenv("PATH"))
+	// What histories keep, claims and CRDs above all, would slow one cluster down.
+	const perCluster = 50
+	for from, end := *first, *first+*count; from < end; from += perCluster {
+		b := startBed(t)
+		t.Run(fmt.Sprint("from ", from), func(t *testing.T) {
+			for seed := from; seed < min(from+perCluster, end); seed++ {
+				t.Run(fmt.Sprint(seed), func(t *testing.T) {
+					t.Parallel()
+					newHistory(t, b, seed).play()
+				})
+			}
+		})
+		b.aws.Close()
+		b.Stop()
+	}
+}
+
+func startBed(t *testing.T) bed {
+	cluster, err := testbed.Start(t.Context(), testbed.Options{Nodes: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(cluster.Stop)
+	aws, err := testbed.NewAWS(cluster)
+	if err != nil {
+		t.Fatal(err)
+	}
+	aws.Setenv(t)
+	return bed{cluster, aws}
+}
