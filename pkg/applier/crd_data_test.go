@@ -123,3 +123,15 @@ func TestANullIsAbsentWhereTheSchemaLacksItsField(t *testing.T) {
 		s.wantDrift()
 	})
 }
+
+func TestAWayBackRestoresTheFieldsThatAnUpdateDroppedFromACRD(t *testing.T) {
+	eachWayBack(t, func(s scene, w wayBack) {
+		bundle := func(fields, more string) []string {
+			return released("web", w.spec, greeting, more, file("crds/widget.yaml", s.widgetsWith("v", fields)))
+		}
+		w.deploy(s, bundle(newerFields, ""))
+		w.update(s, bundle(olderFields, w.faultyHook()), func() { s.wantField(widgetsCRD, "..firewall.type", "") })
+		w.goBack(s, bundle(newerFields, ""))
+		s.wantField(widgetsCRD, "..firewall.type", "string")
+	})
+}

@@ -31,7 +31,7 @@ func (e *Engine) decide(ctx context.Context, t Target, others *inventory.Others)
 	body := sync.OnceValue(func() map[string]any { return t.Body().Object })
 	manifest := ownership.Manifest{
 		Name: t.String(), Body: body, Annotations: t.Annotations, Adopt: e.Adopt, DropsTheRest: t.followsKubectl(),
-		WasListed: t.WasListed, WasInstalled: t.WasInstalled, IsPatched: t.Patch != nil, CreateOnly: t.CreateOnly,
+		WasListed: t.WasListed, WasInstalled: t.WasInstalled, IsPatched: t.Patch != nil, CreateOnly: t.CreateOnly, GoesBack: e.Mode == Rollback,
 	}
 	manifest.MayBeUndone = e.MayRollBack && (t.Recorded.Role == ownership.Patcher ||
 		t.Recorded.Role == ownership.CoOwner && e.Mode == Rollback && t.Recorded.Manifest != e.digest(t.Object))

@@ -68,7 +68,7 @@ func (f Facts) decideForRelease(m Manifest) Ownership {
 		return takes(marks.Adopted, marks.OwnerManager)
 	case f.Custody == Held:
 		return refuses("it belongs to " + holder.Release.String() + ": give it another name in the values, or uninstall that release")
-	case f.Custody == Relinquished, m.WasListed, holder.Release.ID() == f.Owner.Release.ID():
+	case f.Custody == Relinquished, f.Custody == Orphaned && m.GoesBack, m.WasListed, holder.Release.ID() == f.Owner.Release.ID():
 		return takes(releasesOrigin(f.Live))
 	case f.Custody == Orphaned && holder.Claim == marks.Shared, f.Custody == Unclaimed && isHelmsOwn(f.Live):
 		return takes(marks.Adopted)

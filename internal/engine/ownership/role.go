@@ -56,6 +56,8 @@ type Manifest struct {
 	DropsTheRest bool
 	// WasListed means that the object has been its owner's before, as on a way back.
 	WasListed bool
+	// GoesBack means that the manifest is an earlier one, whose object may have passed through other hands since.
+	GoesBack bool
 	// WasInstalled means that the owner, a release, exists.
 	WasInstalled bool
 	// CreateOnly means that a shared object which exists is left as it is.

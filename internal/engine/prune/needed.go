@@ -48,10 +48,13 @@ type leaving map[object.ID]bool
 func leavingAmong(all []*Removal) leaving {
 	going := leaving{}
 	for _, r := range all {
-		going[r.ID()] = r.Outcome == object.Planned || r.Outcome == object.Deleted || r.Outcome == object.Absent
+		going[r.ID()] = going[r.ID()] || r.Outcome == object.Planned || r.Outcome == object.Deleted || r.Outcome == object.Absent
 	}
 	return going
 }
+
+// isOverruled reports an object that one release no longer has, and that goes with another.
+func (r *Removal) isOverruled(going leaving) bool { return r.Outcome == object.Kept && going[r.ID()] }
 
 // takes reports an object that is leaving, or that goes with its namespace or its controller.
 func (going leaving) takes(ctx context.Context, client *kube.Client, live *kube.Live) bool {

@@ -61,6 +61,9 @@ func (j Job) Run(ctx context.Context, entries []inventory.Entry) []*Removal {
 		}
 	}
 	j.settle(ctx, candidates(removals), removals)
+	dropped := j.droppedBy(ctx, finding.Having(releasesAmong(removals), object.Kept))
+	removals = append(removals, dropped...)
+	j.settle(ctx, dropped, removals)
 	j.deleteInOrder(ctx, removals, removals)
 
 	var finished []inventory.Entry
@@ -90,12 +93,13 @@ func (j Job) settle(ctx context.Context, removals, all []*Removal) {
 	j.judge(ctx, removals, all)
 	// The other set may have let go before it could see the mark.
 	j.judge(ctx, j.handOn(ctx, removals), all)
+	going := leavingAmong(withMembers(all))
 	_ = parallel.Each(removals, func(r *Removal) error {
 		// What is saved of a member is its patch's.
 		if isDue := r.Outcome == object.Kept && r.fate.Undo || r.Outcome == object.Absent && r.At.Plural != ""; isDue && !r.recorded.IsMember() && !r.isRelease() {
 			j.undo(ctx, r)
 		}
-		if r.Outcome != object.Planned && !r.isRelease() {
+		if r.Outcome != object.Planned && !r.isRelease() && !r.isOverruled(going) {
 			j.Tell(r.Entry)
 		}
 		return nil

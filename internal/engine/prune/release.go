@@ -92,7 +92,23 @@ func WithKeptMembers(removals []*Removal) (listed []*Removal) {
 			listed = append(listed, finding.Having(r.members, object.Kept)...)
 		}
 	}
-	return listed
+	going := leavingAmong(withMembers(removals))
+	return slices.DeleteFunc(listed, func(r *Removal) bool { return r.isOverruled(going) })
+}
+
+// droppedBy returns what releases that stay have dropped, and no run has pruned yet. Only this set's record knows of it.
+func (j Job) droppedBy(ctx context.Context, releases []*Removal) (dropped []*Removal) {
+	for _, r := range releases {
+		inHelm, err := rendering.Refs(ctx, j.Client, release.Read(ctx, j.Client, r.Ref)[0])
+		if err != nil {
+			r.Fail(err)
+			continue
+		}
+		dropped = append(dropped, removalsOf(slices.DeleteFunc(j.Record.MembersOf(r.Ref), func(member inventory.Entry) bool {
+			return member.Shared || slices.ContainsFunc(inHelm, func(ref object.Ref) bool { return ref.Kind == member.Kind && ref.Name == member.Name })
+		}))...)
+	}
+	return dropped
 }
 
 // judgeMembers foresees what each release would take with it.

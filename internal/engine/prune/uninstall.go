@@ -36,9 +36,10 @@ func (j Job) uninstall(ctx context.Context, r *Removal, all []*Removal) (err err
 		}
 		err = j.takeDown(ctx, r, all)
 	}
+	going := leavingAmong(withMembers(all))
 	for _, member := range finding.Having(r.members, object.Kept) {
 		member.Cause += "; it was part of " + r.String()
-		if err == nil {
+		if err == nil && !member.isOverruled(going) {
 			j.Tell(member.Entry)
 		}
 	}

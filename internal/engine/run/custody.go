@@ -32,8 +32,11 @@ func (r *Run) custody(ctx context.Context, t apply.Target) (ownership.Custody, e
 		return ownership.Relinquished, nil
 	}
 	state := release.Read(ctx, r.Client, holder.Release)[0]
-	if m := state.Marks(); recorded.Role == inventory.Owner && m.Origin == marks.Created && m.Prune != "false" && len(m.Guests) == 0 {
-		return ownership.Relinquished, nil // it leaves the set
+	isOwn := recorded.Role == inventory.Owner || recorded.Role == inventory.CoOwner && !recorded.Inherited
+	if m := state.Marks(); isOwn && m.Origin == marks.Created && m.Prune != "false" {
+		if others, err := r.engine.Others.Named(ctx, id, ownership.SetsOn(state.Live())); err != nil || len(inventory.Held(others)) == 0 {
+			return ownership.Relinquished, err // it leaves the set, which is the last to have it
+		}
 	}
 	listed, err := rendering.Refs(ctx, r.Client, state)
 	if isShared && state.Exists() || slices.ContainsFunc(listed, func(ref object.Ref) bool { return ref.ID() == t.ID() || isSameUnplaced(ref, t.Ref) }) {

@@ -67,6 +67,7 @@ func (r *Run) requestFor(o *bundle.Object, state *release.State) rendering.Reque
 	for _, member := range record.MembersOf(o.Ref) {
 		if member.Shared && member.GroupKind() == kinds.CRD {
 			request.CRDs = append(request.CRDs, member.Ref)
+			request.CRDsInDoubt = request.CRDsInDoubt || member.Role == inventory.Owner && member.UID == ""
 		}
 	}
 	request.APIVersions = rendering.APIVersionsOf(r.Plan.DefinitionsIn(object.Base))

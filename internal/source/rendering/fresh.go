@@ -78,7 +78,7 @@ func (s *Source) run(ctx context.Context, r *Rendering, withDecoys bool) (helm.R
 	})
 }
 
-// addCRDs gives a stored rendering the chart's crds/, which no revision has.
+// addCRDs gives a stored rendering the chart's crds/, of which a revision has only a part.
 func (s *Source) addCRDs(ctx context.Context, r *Rendering) error {
 	result, failure := s.run(ctx, r, false)
 	crds, err := r.crdsIn(result)

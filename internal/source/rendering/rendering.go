@@ -44,6 +44,8 @@ type Request struct {
 	Resumes bool
 	// CRDs are those that the chart's crds/ had.
 	CRDs []object.Ref
+	// CRDsInDoubt means that a run was cut short while it changed one of them.
+	CRDsInDoubt bool
 	// APIVersions are the capabilities that the run adds to the cluster's.
 	APIVersions []string
 }

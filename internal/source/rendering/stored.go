@@ -11,26 +11,32 @@ import (
 	"strings"
 
 	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/crd"
 	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/source/render/helm"
 	"github.com/eksapply/eksapply/internal/state/release"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
 // This file takes a release's objects from a stored revision. That needs no repository, and keeps what the templates made at random.
 
-// keep renders the chart only if the cluster has lost a CRD or a kind that the stored objects need.
+// keep renders the chart only for its CRDs, or if the cluster has lost a kind that the stored objects need.
 func (s *Source) keep(ctx context.Context, r *Rendering) error {
 	if err := r.keepLatest(); err != nil {
 		return err
 	}
-	if lost, err := s.lostCRDs(ctx, r); err != nil || len(lost) == 0 && !s.lacksKind(ctx, r) {
+	lost, err := s.lostCRDs(ctx, r)
+	switch needsChart := err == nil && (len(lost) > 0 || s.lacksKind(ctx, r)); {
+	case err != nil, !needsChart && !r.CRDsInDoubt:
 		return err
-	}
-	if r.Pin != nil { // a way back must not fail for want of the chart
-		_ = s.addCRDs(ctx, r)
+	case r.Pin == nil:
+		return s.render(ctx, r)
+	case needsChart:
+		_ = s.addCRDs(ctx, r) // a way back must not fail for want of the chart
 		return nil
+	default:
+		return s.addNarrowedCRDs(ctx, r, r.State.Latest(), r.latest)
 	}
-	return s.render(ctx, r)
 }
 
 func (r *Rendering) keepLatest() error {
@@ -104,8 +110,41 @@ func (s *Source) copy(ctx context.Context, r *Rendering, of release.Revision) er
 	}
 	if lost, _ := s.lostCRDs(ctx, r); len(lost) > 0 || s.lacksKind(ctx, r) {
 		_ = s.addCRDs(ctx, r) // without them, the run names the kind that is missing
-	} else if len(r.CRDs) > 0 && r.latest != nil && !bytes.Equal(record.Chart, r.latest.Chart) {
-		r.Warnings = append(r.Warnings, r.String()+": it keeps the CRDs of its crds/ as they are, since older ones could erase fields from their objects")
+		return nil
+	}
+	isOtherChart := r.latest != nil && !bytes.Equal(record.Chart, r.latest.Chart)
+	if len(r.CRDs) > 0 && isOtherChart {
+		r.Warnings = append(r.Warnings, r.String()+": it keeps the CRDs of its crds/ with their newer fields, since older ones could erase those from their objects")
+	}
+	if !isOtherChart && !r.CRDsInDoubt {
+		return nil
+	}
+	return s.addNarrowedCRDs(ctx, r, of, record)
+}
+
+// addNarrowedCRDs gives a way back those of a record's crds/ from which an update has since dropped a field or a version.
+func (s *Source) addNarrowedCRDs(ctx context.Context, r *Rendering, of release.Revision, record *release.Record) error {
+	if of.IsPatched() { // a record has the files as they were before any patch
+		return nil
+	}
+	var files []string
+	for _, file := range record.OpenChart().Files {
+		if strings.HasPrefix(file.Name, "crds/") && slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(file.Name)) {
+			files = append(files, decoded(file.Data))
+		}
+	}
+	stored, _ := r.crdsIn(helm.Result{CRDs: strings.Join(files, separator)}) // they have been applied before
+	for _, o := range stored {
+		if !slices.Contains(r.CRDs, o.Ref) {
+			continue
+		}
+		live, err := s.Client.Get(ctx, kube.CRDs.At("", o.Name))
+		if err != nil {
+			return fmt.Errorf("%s: %w", o.Ref, err)
+		}
+		if live != nil && crd.IsBehind(live.Object().Object, o.Body().Object) {
+			r.addShared([]*bundle.Object{o})
+		}
 	}
 	return nil
 }
