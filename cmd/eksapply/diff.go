@@ -77,7 +77,7 @@ func (f *reviewed) review(ctx context.Context, c *applier.Cluster, bundle *bundl
 	}
 	f.set = plan.Set()
 	f.Review, err = c.Review(ctx, plan, f.phase)
-	if f.Review.HasOtherPhase {
+	if f.HasOtherPhase {
 		f.notes = append(f.notes, map[object.Phase]string{
 			object.Base:     "the post-Helm phase was not compared: see it with --post-helm",
 			object.PostHelm: "the base phase was not compared: see it without --post-helm",

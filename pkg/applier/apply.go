@@ -44,6 +44,8 @@ type ApplyOptions struct {
 	// Properties stands for all that a stack's request asks for, and OldProperties for what an Update
 	// says that it had before. By these the set knows an Update that undoes the one before it.
 	Properties, OldProperties string
+	// IsCreate marks a stack's Create. What its set has already, from a resource that was retained, its rollback keeps.
+	IsCreate bool
 	// Origin goes into the set's history.
 	Origin Origin
 	// RollbackOnFailure goes back to the last good revision if the run fails after it has begun to write.
@@ -94,7 +96,7 @@ func (c *Cluster) apply(ctx context.Context, plan *Plan, options ApplyOptions) (
 func (o ApplyOptions) request(plan *bundle.Plan) run.Request {
 	return run.Request{
 		Plan: plan, Phase: cmp.Or(o.Phase, object.Base), DryRun: o.DryRun, Wait: o.Wait, MemorySize: o.MemorySize, MayRollBack: o.RollbackOnFailure,
-		Stack:  run.Stack{RequestID: o.RequestID, Owner: o.Owner, Properties: o.Properties, OldProperties: o.OldProperties},
+		Stack:  run.Stack{RequestID: o.RequestID, Owner: o.Owner, Properties: o.Properties, OldProperties: o.OldProperties, IsCreate: o.IsCreate},
 		Author: inventory.Author(o.Origin), Invocation: o.Invocation.orNone(), ConfirmPrune: o.ConfirmPrune, ConfirmSlip: o.ConfirmSlip, CheckOutputs: o.CheckOutputs,
 	}
 }

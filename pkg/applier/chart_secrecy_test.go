@@ -1,6 +1,11 @@
 package applier_test
 
 import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -114,4 +119,72 @@ func TestAnOutputThatDependsOnASecretIsRefused(t *testing.T) {
 			s.wantText(s.must(read("{..image}")).Outputs["V"], "pause:one")
 		})
 	}
+}
+
+func TestAnOutputOfAnObjectWithUnknownSecretsReadsOnlyWhatTheClusterFilledIn(t *testing.T) {
+	t.Parallel()
+	service := func(login string) string {
+		return manifest("Service/web"+annotated("login: '"+login+"'"), "spec: {ports: [{port: 80}]}")
+	}
+	for name, arrange := range map[string]func(s scene) []string{
+		"the chart refuses decoys": func(s scene) []string {
+			return released("web", "values: {password: '{{PW}}'},", `{{ if not (hasPrefix "Tr0" .Values.password) }}{{ fail "no" }}{{ end }}`, service("{{ sha256sum .Values.password }}"))
+		},
+		"another set has put it there": func(s scene) []string {
+			s.inSet("other").withPassword("another-password").apply(service("{{PW}}"))
+			return []string{configMap("own", "")}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newHelmScene(t).withPassword(livePassword)
+			bundle := arrange(s)
+			s.options.Outputs = map[string]applier.Output{"V": {Kind: "Service", Name: "web", JSONPath: ".metadata.annotations.login"}}
+			_, err := s.try(bundle...)
+			s.wantError(err, object.InvalidInput, "secret")
+			s.options.Outputs = map[string]applier.Output{"V": {Kind: "Service", Name: "web", JSONPath: "{.metadata.name} {.spec.clusterIP}"}}
+			s.wantText(s.apply(bundle...).Outputs["V"], "web 10.")
+		})
+	}
+}
+
+func TestADiffMasksASecretThatNoRecordKnowsOf(t *testing.T) {
+	t.Parallel()
+	for name, arrange := range map[string]func(s scene){
+		"of a bundle with no name": func(s scene) { s.unnamed().apply(configMap("a", "login: '{{PW}}'")) },
+		"of a set that has gone": func(s scene) {
+			s.apply(configMap("a", "login: '{{PW}}'"))
+			s.must(s.delete(applier.DeleteOptions{KeepObjects: true}))
+		},
+		"that Helm has looked up": func(s scene) {
+			s.given("someone", manifest("Secret/source", "stringData: {password: "+livePassword+"}"))
+			s.apply(released("web", "", configMap("a", `login: '{{ (lookup "v1" "Secret" .Release.Namespace "source").data.password | b64dec }}'`))...)
+			s.disown("web")
+			s.asStoredByHelm("web", 1)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newHelmScene(t)
+			arrange(s.withPassword(livePassword))
+			text, _ := s.diffText(configMap("a", "login: dummy"))
+			s.wantText(text, "***")
+			s.wantHidden(text, livePassword)
+		})
+	}
+}
+
+// asStoredByHelm takes from a revision what only eksapply writes.
+func (s scene) asStoredByHelm(name string, number int) {
+	record := s.stored(name, number)
+	delete(record, "eksapply_secrets")
+	var packed bytes.Buffer
+	zipper := gzip.NewWriter(&packed)
+	s.must(nil, errors.Join(json.NewEncoder(zipper).Encode(record), zipper.Close()))
+	s.patch("helm", revision(name, number), fmt.Sprintf(`{"stringData": {"release": %q}}`, base64.StdEncoding.EncodeToString(packed.Bytes())))
+}
+
+func TestDriftNamesNoKeyThatDependsOnASecret(t *testing.T) {
+	s := newHelmScene(t).withPassword(livePassword)
+	s.apply(released("web", "values: {password: '{{PW}}'},", configMap("a", "'{{ lower .Values.password }}': v"))...)
+	s.edit("kubectl-edit", "ConfigMap/a", `{"data": {"`+strings.ToLower(livePassword)+`": "edited"}}`)
+	s.wantDrift("ConfigMap/a changed data.***")
 }

@@ -135,3 +135,13 @@ func TestAWayBackRestoresTheFieldsThatAnUpdateDroppedFromACRD(t *testing.T) {
 		s.wantField(widgetsCRD, "..firewall.type", "string")
 	})
 }
+
+func TestARefusedCRDStopsARunThatAlsoChangesAWebhook(t *testing.T) {
+	s := newScene(t)
+	bundle := func(version string) []string {
+		return []string{strings.Replace(s.widgetCRD(), "name: v1", "name: "+version, 1), manifest("MutatingWebhookConfiguration/NS, labels: {v: " + version + "}")}
+	}
+	s.apply(bundle("v1")...)
+	_, err := s.try(bundle("v2")...)
+	s.wantError(err, object.InvalidInput, "storedVersions", "nothing was changed")
+}

@@ -122,3 +122,14 @@ func TestADiffShowsWhatAnAdoptionRemoves(t *testing.T) {
 		})
 	}
 }
+
+func TestAMendThatIsRefusedLeavesTheDriftInSight(t *testing.T) {
+	eachBundling(t, func(s scene, bundle func(...string) []string) {
+		s.apply(bundle(manifest("Secret/a", "stringData: {k: v}"))...)
+		s.edit("kubectl-patch", "Secret/a", `{"immutable": true, "stringData": {"extra": "x"}}`)
+		if report := s.checkDrift(s.ownSet(), true); len(report.Remaining) != 1 {
+			s.Errorf("the mend reported %+v", report)
+		}
+		s.wantDrift("Secret/a added data.extra", "Secret/a added immutable")
+	})
+}

@@ -168,3 +168,28 @@ func TestAClaimThatWasNeverBoundIsRecreated(t *testing.T) {
 		s.wantField(dataClaim, ".status.phase", "Bound")
 	})
 }
+
+func TestAClaimThatAReleaseOnlyMountsKeepsItsPassword(t *testing.T) {
+	t.Parallel()
+	for name, rest := range map[string][]string{"the release goes": nil, "its chart drops both": released("web", "", greeting)} {
+		t.Run(name, func(t *testing.T) {
+			s := newHelmScene(t)
+			s.apply(with(released("web", "", generated("login", ""), workload("Deployment/db", "", mountsData, "")), claim("data"))...)
+			defer s.keepsUID("Secret/login")()
+			s.apply(with(rest, claim("data"))...)
+		})
+	}
+}
+
+func TestARotatedPasswordIsFollowedInPlainText(t *testing.T) {
+	s := newHelmScene(t)
+	bundle := released("web", "", rolled("login"), configMap("client", "url: 'db://{{ $password }}@db'"))
+	s.apply(bundle...)
+	s.patch("kubectl-patch", "Secret/login", `{"stringData": {"password": "rotated-by-hand"}}`)
+	text, _ := s.diffText(bundle...)
+	s.apply(bundle...)
+	s.wantField("ConfigMap/client", ".data.url", "db://rotated-by-hand@db")
+	s.wantDrift()
+	later, _ := s.diffText(released("web", "", configMap("client", "k: v"))...)
+	s.wantHidden(text+later, "rotated-by-hand")
+}

@@ -114,3 +114,19 @@ func TestWhatASkippedFileHoldsBackIsReportedAsUnchecked(t *testing.T) {
 	s.wantText(fmt.Sprint(s.checkDrift(applier.Set{Namespace: s.ns, Name: s.set}, false).Failures), "ConfigMap NS/b", "not checked", "b.yaml")
 	s.wantText(fmt.Sprint(s.must(s.validate(bundle...)).Warnings), "ConfigMap NS/b", "not checked")
 }
+
+func TestAnotherDefaultNamespaceIsNoticedWithoutAGoodRun(t *testing.T) {
+	s := newScene(t)
+	_, err := s.failing().try(configMap("a", ""))
+	s.wantError(err, object.NotReady)
+	_, err = s.inNamespace(cluster.Namespace(t), configMap("a", ""))
+	s.wantError(err, object.InvalidInput, "default namespace", "ConfigMap NS/a")
+}
+
+func TestAGatedNameThatIsOnlyATokenExcusesNoPrune(t *testing.T) {
+	s := newScene(t)
+	gated := []string{file("applier.yaml", "features: [{gate: CACHE}]"), file("cache.yaml", configMap("'{{CACHE}}'", ""))}
+	s.apply(with(gated, configMaps(12)...)...)
+	_, err := s.try(with(gated, configMaps(1)...)...)
+	s.wantError(err, object.InvalidInput, "most of the set")
+}

@@ -96,3 +96,45 @@ func TestAStackAndATaskThatShareObjectsBothSaySo(t *testing.T) {
 	r.mentions(r.task(apply, holding("a", "b"), event{"SetName": "$NS-copy"})["Warnings"], "$NS/A", "ConfigMap $NS/a", "--keep-objects")
 	r.answers(request("Update", "A", holding("a"), after(holding("a", "b"))), success, "ConfigMap $NS/b", "$NS-copy", "--keep-objects")
 }
+
+func TestUndoingACreateSparesWhatAnEarlierResourceWasRetainedWith(t *testing.T) {
+	t.Parallel()
+	unanswerable := event{"Outputs": event{"V": event{"Kind": "ConfigMap", "Name": "never", "JsonPath": ".data.v"}}}
+	for name, c := range map[string]struct {
+		again  event
+		status string
+	}{
+		"it is refused":           {event{"Manifest": "{"}, failed},
+		"it fails":                {merged(holding("live", "new"), unanswerable), failed},
+		"another resource fails":  {holding("live", "new"), success},
+		"it lacks what was there": {holding("new"), success},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.answers(request("Create", "A", holding("live")), success)
+			id := r.answers(request("Create", "A", c.again), c.status).PhysicalResourceID
+			r.answers(request("Delete", "A", c.again, withID(id)), success)
+			r.hasConfigMaps("live")
+		})
+	}
+}
+
+func TestADeleteWithAMalformedSwitchFailsIfItsSetExists(t *testing.T) {
+	r := newRig(t)
+	id := withID(r.answers(request("Create", "A", holding("a")), success).PhysicalResourceID)
+	r.answers(request("Delete", "A", event{"DeleteData": "yes"}, id), failed, "DeleteData must be")
+	r.hasConfigMaps("a")
+}
+
+func TestAFailedMoveToANewDefaultClusterIsUndone(t *testing.T) {
+	r := newRig(t)
+	r.aws.AddCluster(testbed.Region, r.name+"-new", r.proxy.Config())
+	r.file("applier.yaml", "recordNamespace: $NS")
+	id := withID(r.answers(request("Create", "A", holding("a")), success).PhysicalResourceID)
+
+	r.config.ClusterName = r.name + "-new"
+	r.file("applier.yaml", "recordNamespace: "+cluster.Namespace(t))
+	r.onWrites("configmaps/c", testbed.Fail(http.StatusForbidden))
+	r.answers(request("Update", "A", holding("b", "c"), id, after(holding("a"))), failed)
+	r.hasConfigMaps("a")
+}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-lambda-go/lambdacontext"
@@ -37,7 +38,7 @@ func (call *invocation) serveCloudFormation(ctx context.Context, event fields) (
 		return []byte("null"), nil
 	}
 	call.measureResource(event, at.Began, err)
-	failOnDeleteError := !strings.HasSuffix(answer.PhysicalResourceID, unreachedSuffix) && call.checkStackEvent(event) == nil // no such Create has passed
+	failOnDeleteError := !strings.HasSuffix(answer.PhysicalResourceID, notCreatedSuffix) && call.checkStackEvent(event) == nil // no such Create has passed
 	if failOnDeleteError && properties.has("FailOnDeleteError") {
 		_ = decodeField(properties, "FailOnDeleteError", &failOnDeleteError) // a malformed one has failed the Create
 	}
@@ -49,7 +50,7 @@ func (call *invocation) serveCloudFormation(ctx context.Context, event fields) (
 		if served.PhysicalResourceID != "" {
 			answer.PhysicalResourceID = served.PhysicalResourceID
 		} else if !call.hasPlan.Load() && at.Invocation == 0 { // the work has hung or panicked before it could write
-			answer.PhysicalResourceID += unreachedSuffix
+			answer.PhysicalResourceID += notCreatedSuffix
 		}
 	case requestType != "Delete" || len(call.config.AllowedActions) > 0:
 		answer.Status, answer.Reason = failed, err.Error()
@@ -84,7 +85,7 @@ func (call *invocation) serveResource(ctx context.Context, event fields) (respon
 	case event.text("RequestType") == "Create":
 		return call.createStackResource(ctx, properties, answer)
 	default:
-		return call.applyStackResource(ctx, properties, event.object("OldResourceProperties"), answer)
+		return call.updateStackResource(ctx, properties, event.object("OldResourceProperties"), answer)
 	}
 }
 
@@ -125,7 +126,7 @@ func (f fields) hash() string {
 
 func (r response) setName() string { return r.StackID + "/" + r.LogicalResourceID }
 
-func (call *invocation) applyStackResource(ctx context.Context, properties, old fields, answer response) (response, error) {
+func (call *invocation) applyStackResource(ctx context.Context, properties, old fields, answer response, isCreate bool) (response, error) {
 	r, err := call.parseRequest(properties, (*request).platformTargets)
 	if err != nil {
 		return answer, err
@@ -150,7 +151,7 @@ func (call *invocation) applyStackResource(ctx context.Context, properties, old 
 	report, err := call.withPlan(ctx, r, func(cluster *applier.Cluster, plan *applier.Plan) (*object.Report, error) {
 		return cluster.Apply(ctx, plan, applier.ApplyOptions{
 			Phase: r.phase(), Wait: r.wait, Outputs: r.outputs, RequestID: answer.RequestID, Owner: answer.owner(),
-			Properties: properties.hash(), OldProperties: old.hash(),
+			Properties: properties.hash(), OldProperties: old.hash(), IsCreate: isCreate,
 			CheckOutputs: func(report *object.Report) error { return answer.checkOutputs(report, r.phase()) },
 			MemorySize:   call.config.MemorySize, Origin: applier.Origin{Packaged: r.isForPackage()}, Invocation: call.turn,
 		})
@@ -179,12 +180,12 @@ func withStringsHint(err error) error {
 	return fmt.Errorf("CloudFormation turns the numbers and booleans of an inline object into strings: pass Manifest as YAML or JSON text\n%w", err)
 }
 
-// deleteFields are all that a Delete reads. The rest may be malformed: that can be why its Create failed.
-var deleteFields = []string{"ClusterName", "Region", "RoleArn", "SkipDeletionOnStackDelete", "DeleteAdopted", "DeleteData"}
+// A Delete reads only these. The rest may be malformed: that can be why its Create failed.
+var clusterFields, deleteSwitches = []string{"ClusterName", "Region", "RoleArn"}, []string{"SkipDeletionOnStackDelete", "DeleteAdopted", "DeleteData"}
 
-func (call *invocation) parseDelete(properties fields, answer response) (*request, error) {
+func (call *invocation) parseDelete(properties fields, answer response, switches ...string) (*request, error) {
 	needed := fields{}
-	for _, name := range deleteFields {
+	for _, name := range slices.Concat(clusterFields, switches) {
 		needed[name] = answer.placed(properties)[name]
 	}
 	r, err := call.parseRequest(needed, (*request).platformTargets)
@@ -192,11 +193,14 @@ func (call *invocation) parseDelete(properties fields, answer response) (*reques
 	return r, err
 }
 
-// deleteStackResource also undoes a failed Create, for which nobody has asked.
-func (call *invocation) deleteStackResource(ctx context.Context, properties fields, answer response, undoesCreate bool) (response, error) {
+// deleteStackResource with undoes takes back a failed request, and so spares a set that has completed one.
+func (call *invocation) deleteStackResource(ctx context.Context, properties fields, answer response, undoes bool) (response, error) {
 	answer.Data = map[string]any{"Status": "Deleted"}
-	r, err := call.parseDelete(properties, answer)
+	r, err := call.parseDelete(properties, answer, deleteSwitches...)
 	if err != nil {
+		if hasObjects, _ := call.findSet(ctx, properties, answer); hasObjects { // an Update has brought the fault
+			return answer, err
+		}
 		// No Create has passed with these properties, and to fail again would block its rollback.
 		answer.Reason = "Nothing was deleted: " + err.Error()
 		return answer, nil
@@ -208,7 +212,7 @@ func (call *invocation) deleteStackResource(ctx context.Context, properties fiel
 		RequestID:      answer.RequestID,
 		Owner:          answer.owner(),
 		AnyNamespace:   true,
-		OnlyUnfinished: undoesCreate,
+		OnlyUnfinished: undoes,
 		Invocation:     call.turn,
 	})
 	if err != nil {

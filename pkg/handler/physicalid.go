@@ -11,8 +11,8 @@ import (
 
 // A physical id is all that CloudFormation remembers for the function. It is kubectl-LOGICALID, with these additions.
 
-// unreachedSuffix ends the id of a Create that failed without reaching its record. Its Delete may well fail alike, and has nothing to do.
-const unreachedSuffix = "-not-created"
+// notCreatedSuffix ends the id of a Create that wrote nothing, where its Delete could otherwise fail or do harm.
+const notCreatedSuffix = "-not-created"
 
 // movedID has CloudFormation send a Delete for the old id, which empties the old cluster.
 func (r response) movedID(to cloud.Cluster) string {

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/eksapply/eksapply/internal/engine/drift"
 	"github.com/eksapply/eksapply/internal/engine/ownership"
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/fieldset"
@@ -38,13 +37,6 @@ func (a *attempt) handOver(ctx context.Context, live *kube.Live, body *unstructu
 	}
 	owners, dropped := a.takeDropped(owners, live, body)
 	changed = changed || dropped
-	if a.HasStrays { // the apply removes what is its manager's, and that it does not name
-		strays := drift.Strays(live, a.ownership.Manager, body.Object)
-		taken := owners.Take(func(m fieldset.Manager, path fieldpath.Path) bool {
-			return marks.IsHandTool(m.Name) && strays.Has(path)
-		})
-		owners, changed = owners.Give(fieldset.Manager{Name: a.ownership.Manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: a.APIVersion}, taken), true
-	}
 	if len(a.ownership.Supersedes) > 0 {
 		named := owners.Take(func(m fieldset.Manager, path fieldpath.Path) bool {
 			return slices.Contains(a.ownership.Supersedes, m.Name) && (fieldset.Has(body.Object, path) || fieldset.Under(path, markPaths...))

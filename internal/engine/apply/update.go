@@ -168,7 +168,10 @@ func (a *attempt) apply(ctx context.Context) error {
 	if err := a.endPatch(ctx, patch); err != nil {
 		return err
 	}
-	return a.removeNulled(ctx)
+	if err := a.removeNulled(ctx); err != nil {
+		return err
+	}
+	return a.removeStrays(ctx, body)
 }
 
 // body returns the manifest as it is created.
@@ -206,7 +209,10 @@ func desired(o *bundle.Object) *unstructured.Unstructured {
 
 // addOwnershipMetadata leaves what the body has: an object that is brought back has another set's.
 func (a *attempt) addOwnershipMetadata(body *unstructured.Unstructured) {
-	annotations := maps.Clone(a.ownership.Annotations)
+	annotations := marks.Annotations{}
+	if maps.Copy(annotations, a.ownership.Annotations); a.HoldsSecretValue && a.Owner.IsSet() && a.GroupKind() != kinds.Secret {
+		annotations[marks.HoldsSecret] = "true"
+	}
 	maps.DeleteFunc(annotations, func(_, value string) bool { return value == "" })
 	if len(annotations) > 0 {
 		maps.Copy(annotations, body.GetAnnotations())

@@ -6,12 +6,15 @@ import (
 	"slices"
 	"strings"
 
+	"sigs.k8s.io/structured-merge-diff/v6/value"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/fieldset"
 	"github.com/eksapply/eksapply/internal/kube/marks"
+	"github.com/eksapply/eksapply/internal/kube/mask"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -32,6 +35,8 @@ type Comparison struct {
 	Unfinished bool
 	// Owned means that the object is the set's, so that additions count.
 	Owned bool
+	// Secrets are not spelt out where they are part of a path.
+	Secrets mask.Fingerprints
 	// CountsScale makes a difference of the scale count, whichever controller has set it.
 	CountsScale bool
 }
@@ -55,23 +60,26 @@ func (c Comparison) Fields() []object.FieldDrift {
 	return slices.CompactFunc(fields, func(a, b object.FieldDrift) bool { return a.Path == b.Path })
 }
 
+// secretMark is no field of a manifest, and an earlier release did not write it.
+var secretMark = fieldset.Path("metadata", "annotations", marks.HoldsSecret)
+
 func (c Comparison) differences(owners fieldset.Owners, wanted *fieldpath.Set) (fields []object.FieldDrift) {
 	live, applied, held := c.Live.Object().Object, c.Applied.Object().Object, owners.Named(c.Manager)
 	for path := range wanted.Leaves().All() {
 		is, should := fieldset.Get(live, path), fieldset.Get(applied, path)
 		managers := owners.Of(path)
 		switch {
-		case reflect.DeepEqual(is, should), holds(held, path) && !c.Unfinished:
+		case reflect.DeepEqual(is, should), holds(held, path) && !c.Unfinished, path.Equals(secretMark):
 		case is == nil:
 			gone := outermostItem(path, func(item fieldpath.Path) bool { return !fieldset.Has(live, item) })
-			fields = append(fields, object.FieldDrift{Path: spell(gone), Change: object.FieldRemoved})
+			fields = append(fields, object.FieldDrift{Path: c.spell(gone), Change: object.FieldRemoved})
 		case !slices.ContainsFunc(managers, func(m fieldset.Manager) bool { return c.mayChange(m, should) }):
-			fields = append(fields, object.FieldDrift{Path: spell(path), Change: object.FieldChanged, By: lastOf(managers)})
+			fields = append(fields, object.FieldDrift{Path: c.spell(path), Change: object.FieldChanged, By: lastOf(managers)})
 		}
 	}
 	for _, names := range c.Nulls {
 		if path := fieldset.Path(names...); fieldset.Has(live, path) && !fieldset.Has(applied, path) {
-			fields = append(fields, object.FieldDrift{Path: spell(path), Change: object.FieldAdded, By: lastOf(owners.Of(path))})
+			fields = append(fields, object.FieldDrift{Path: c.spell(path), Change: object.FieldAdded, By: lastOf(owners.Of(path))})
 		}
 	}
 	return fields
@@ -114,16 +122,19 @@ func (c Comparison) additions(owners fieldset.Owners, wanted *fieldpath.Set) (fi
 	for _, owner := range c.strays(owners, wanted) {
 		for path := range owner.Fields.Leaves().All() {
 			added := outermostItem(path, func(item fieldpath.Path) bool { return isOutside(wanted, item) })
-			fields = append(fields, object.FieldDrift{Path: spell(added), Change: object.FieldAdded, By: owner.Name})
+			fields = append(fields, object.FieldDrift{Path: c.spell(added), Change: object.FieldAdded, By: owner.Name})
 		}
 	}
 	return fields
 }
 
-// Strays returns the fields of an object that count as added by hand.
+// Strays returns the fields of an object that count as added by hand, and the mappings and items that hold nothing of a controller's.
 func Strays(live *kube.Live, manager string, manifest map[string]any) *fieldpath.Set {
 	c, owners := Comparison{Live: live, Manifest: func() map[string]any { return manifest }}, fieldset.Parse(live.ManagedFields)
-	return c.strays(owners, owners.Named(manager)).Take(func(fieldset.Manager, fieldpath.Path) bool { return true })
+	strays := c.strays(owners, owners.Named(manager)).Take(func(fieldset.Manager, fieldpath.Path) bool { return true })
+	return strays.Leaves().Union(fieldset.Where(strays, func(path fieldpath.Path) bool {
+		return !slices.ContainsFunc(owners.Of(path), func(m fieldset.Manager) bool { return !marks.IsHandTool(m.Name) })
+	}))
 }
 
 // strays returns people's tools, each with the fields that it has added and the mappings and items above them.
@@ -174,7 +185,21 @@ func outermostItem(path fieldpath.Path, matches func(fieldpath.Path) bool) field
 	return path
 }
 
-func spell(path fieldpath.Path) string { return strings.TrimPrefix(path.String(), ".") }
+func (c Comparison) spell(path fieldpath.Path) string {
+	var text strings.Builder
+	for _, element := range path {
+		switch isKnown := !c.Secrets.IsEverything(); {
+		case isKnown && element.FieldName != nil && c.Secrets.Has(*element.FieldName):
+			text.WriteString(".***")
+		case isKnown && element.Value != nil && c.Secrets.Has((*element.Value).Unstructured()),
+			isKnown && element.Key != nil && slices.ContainsFunc(*element.Key, func(key value.Field) bool { return c.Secrets.Has(key.Value.Unstructured()) }):
+			text.WriteString("[***]")
+		default:
+			text.WriteString(element.String())
+		}
+	}
+	return strings.TrimPrefix(text.String(), ".")
+}
 
 func lastOf(managers []fieldset.Manager) string {
 	if len(managers) == 0 {

@@ -161,10 +161,9 @@ func (h Checker) readOutput(ctx context.Context, o output, secretsIn SecretFinde
 	if err := o.path.Execute(&value, live.Object().Object); err != nil {
 		return at, "", nil
 	}
-	// Where a secret could be anywhere, as in a manifest, only its own text counts: there nothing disguises it.
 	secrets := secretsIn(ctx, at.Ref().ID(), live)
 	parts, _ := o.path.FindResults(live.Object().Object) // it has just been executed
-	depends := func(part reflect.Value) bool { return !secrets.IsEverything() && secrets.In(part.Interface()) }
+	depends := func(part reflect.Value) bool { return secrets.In(part.Interface()) }
 	if h.Plan.Reveals(value.String()) || slices.ContainsFunc(slices.Concat(parts...), depends) {
 		return at, "", object.InvalidInput.Errorf("the value holds a secret replacement or depends on a secret, and results are not kept secret")
 	}

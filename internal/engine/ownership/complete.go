@@ -70,7 +70,7 @@ func isContent(part fieldpath.Path) bool { return fieldset.Names(part)[0] != "me
 func ownMetadata(fields *fieldpath.Set) (parts []fieldpath.Path) {
 	for path := range fields.All() {
 		names := fieldset.Names(path)
-		if len(names) == 3 && !slices.Contains([]string{marks.Origin, marks.Holder, marks.HandedOn, marks.ReleaseName, marks.ReleaseNamespace, marks.ManagedBy}, names[2]) {
+		if len(names) == 3 && !slices.Contains([]string{marks.Origin, marks.Holder, marks.HandedOn, marks.HoldsSecret, marks.ReleaseName, marks.ReleaseNamespace, marks.ManagedBy}, names[2]) {
 			parts = append(parts, path.Copy())
 		}
 	}

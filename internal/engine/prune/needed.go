@@ -14,6 +14,7 @@ import (
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/kube/workload"
+	"github.com/eksapply/eksapply/internal/source/rendering"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -94,30 +95,48 @@ func controllerOf(live *kube.Live) object.ID {
 
 // keepPasswords keeps a release's Secrets while one of its claims stays. No file could make them again, and the data may be useless without them.
 func (j Job) keepPasswords(ctx context.Context, namespace string, secrets []*Removal, going leaving, all []*Removal) {
-	claims := sync.OnceValues(func() ([]*kube.Live, error) {
-		return j.Client.List(ctx, kube.Claims.At(namespace, ""), kube.Query{MetadataOnly: true})
-	})
+	byRelease := map[object.Ref][]*Removal{}
 	for _, r := range secrets {
-		if !r.recorded.IsMember() || r.Live.Marks().On(marks.Prune) {
-			continue
+		if r.recorded.IsMember() && !r.Live.Marks().On(marks.Prune) {
+			byRelease[r.Of()] = append(byRelease[r.Of()], r)
 		}
-		members := j.Record.MembersOf(r.Of())
+	}
+	for release, secrets := range byRelease {
+		members := j.Record.MembersOf(release)
 		for _, other := range all {
-			if other.Of() == r.Of() {
+			if other.Of() == release {
 				members = append(members, other.recorded)
 			}
 		}
-		found, err := claims()
-		if i := slices.IndexFunc(found, func(claim *kube.Live) bool {
-			return isOfRelease(claim, r.Of(), members) && !going.takes(ctx, j.Client, claim)
-		}); i >= 0 {
-			r.keep("the release's claim " + found[i].Name + " stays, and may need it")
-		} else if kube.IsForbidden(err) && slices.ContainsFunc(members, mayHaveClaims) {
-			r.keep("the release may have left a claim that needs it, which eksapply may not look for (" + err.Error() + ")")
-		} else if err != nil && !kube.IsForbidden(err) {
-			r.Fail(err)
+		claim, err := j.stayingClaim(ctx, namespace, release, members, going)
+		for _, r := range secrets {
+			switch {
+			case claim != "":
+				r.keep("the release's claim " + claim + " stays, and may need it")
+			case kube.IsForbidden(err) && slices.ContainsFunc(members, mayHaveClaims):
+				r.keep("the release may have left a claim that needs it, which eksapply may not look for (" + err.Error() + ")")
+			case err != nil && !kube.IsForbidden(err):
+				r.Fail(err)
+			}
 		}
 	}
+}
+
+// stayingClaim names one that a release has made or mounted, or returns "".
+func (j Job) stayingClaim(ctx context.Context, namespace string, release object.Ref, members []inventory.Entry, going leaving) (string, error) {
+	claims, err := j.Client.List(ctx, kube.Claims.At(namespace, ""), kube.Query{MetadataOnly: true})
+	if err != nil || len(claims) == 0 {
+		return "", err
+	}
+	stays := func(claim *kube.Live) bool { return !going.takes(ctx, j.Client, claim) }
+	if i := slices.IndexFunc(claims, func(claim *kube.Live) bool { return isOfRelease(claim, release, members) && stays(claim) }); i >= 0 {
+		return claims[i].Name, nil
+	}
+	mounted, err := rendering.MountedClaims(ctx, j.Client, release)
+	if i := slices.IndexFunc(claims, func(claim *kube.Live) bool { return slices.Contains(mounted, claim.Name) && stays(claim) }); i >= 0 {
+		return claims[i].Name, nil
+	}
+	return "", err
 }
 
 func mayHaveClaims(member inventory.Entry) bool {

@@ -122,7 +122,7 @@ func (s *step) noteFailedJob(check *health.Check) {
 }
 
 func (r *Run) readOutputs(ctx context.Context, until time.Time) (faults []error) {
-	r.report.Outputs, faults = r.checker().Read(ctx, r.Outputs, until, r.secretsIn)
+	r.report.Outputs, faults = r.checker().Read(ctx, r.Outputs, until, r.secretsForOutput)
 	if len(faults) == 0 && len(r.Outputs) > 0 && r.CheckOutputs != nil {
 		if err := r.CheckOutputs(r.Report()); err != nil {
 			return []error{err}

@@ -99,7 +99,7 @@ func (r *Run) liftsFor(s *step, refusal error) func(other object.Ref, created bo
 	switch {
 	case errors.Is(refusal, apply.ErrMissing): // a new namespace gets its account and its CA
 		candidates = []remedy{home}
-	case fault.Obstacle == "" && kube.IsInvalid(refusal): // the server validates an object once admission has added to it
+	case fault.Obstacle == "" && kube.IsInvalid(refusal) && s.GroupKind() != kinds.CRD: // the server validates an object once admission has added to it
 		candidates = []remedy{mutators}
 		if s.GroupKind() == kinds.Pod {
 			candidates = append(candidates, limits)

@@ -143,6 +143,9 @@ func (r *Run) driftOf(ctx context.Context, s *step) ([]object.Drift, error) {
 		Manifest:   sync.OnceValue(func() map[string]any { return s.target.Body().Object }),
 		Unfinished: !s.target.InForce && r.engine.Record.History.Latest().Phases[r.Phase].Ending != inventory.Succeeded,
 	}
+	if want := r.renderingOf(found.Release.ID()); want != nil {
+		comparison.Secrets = want.Secrets
+	}
 	isPlain := len(s.target.Nulls) == 0 || s.ownership.MayOverwrite()
 	if s.Outcome == object.Planned && (!isPlain || !drift.Contains(s.target.Live.Object().Object, s.target.Body().Object)) {
 		switch s.tried = r.try(ctx, s); {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"k8s.io/utils/ptr"
@@ -121,7 +122,7 @@ func (r *Run) guardsAgainstSlips() bool {
 
 // slipIn says why the deletions look like a slip, or returns "". What applier.yaml asks for is none.
 func (r *Run) slipIn(deletions []deletion) string {
-	pruned := slices.DeleteFunc(slices.Clone(deletions), func(d deletion) bool { return d.isDeclared || len(r.Plan.GatesOf(d.listed.ID())) > 0 })
+	pruned := slices.DeleteFunc(slices.Clone(deletions), func(d deletion) bool { return d.isDeclared || r.Plan.IsGated(d.listed.ID()) })
 	if len(pruned) == 0 || !r.guardsAgainstSlips() {
 		return ""
 	}
@@ -152,7 +153,7 @@ func (r *Run) source() inventory.Source {
 func (r *Run) changeOfSource() string {
 	switch was, isKnown := r.engine.Record.Sources[r.Phase]; {
 	case !isKnown:
-		return ""
+		return r.guessChangeOfNamespace()
 	case was.Overlay != r.Plan.Overlay:
 		return fmt.Sprintf("the set has the overlay %s, but the run has %s", cmp.Or(was.Overlay, "none"), cmp.Or(r.Plan.Overlay, "none"))
 	case was.Namespace != "" && was.Namespace != cmp.Or(r.source().Namespace, was.Namespace):
@@ -160,6 +161,27 @@ func (r *Run) changeOfSource() string {
 	default:
 		return ""
 	}
+}
+
+// guessChangeOfNamespace is for a set that an earlier release has made: an object that names no namespace is recorded in another.
+func (r *Run) guessChangeOfNamespace() string {
+	defaulted := map[object.ID]bool{}
+	for _, o := range r.manifests.Defaulted() {
+		defaulted[o.ID()] = true
+	}
+	for _, entry := range r.engine.Record.Entries {
+		if r.manifests.Find(entry.ID()) == nil && defaulted[idOf(entry.GroupKind(), r.Plan.Namespace, entry.Name)] {
+			return fmt.Sprintf("the set has %s, but the run has the default namespace %s", entry.Ref, r.Plan.Namespace)
+		}
+	}
+	return ""
+}
+
+// noteSource makes the run's source that of its phase.
+func (r *Run) noteSource() {
+	sources := map[object.Phase]inventory.Source{}
+	maps.Copy(sources, r.engine.Record.Sources)
+	sources[r.Phase], r.engine.Record.Sources = r.source(), sources
 }
 
 // isSourceSettled is false while objects of an earlier source may be left, which the next run would then prune unasked.

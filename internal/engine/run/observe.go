@@ -83,6 +83,9 @@ func (r *Run) useRecord(ctx context.Context, record *inventory.Stored) (err erro
 	if err != nil {
 		return err
 	}
+	if r.Stack.IsCreate && delivery == inventory.Due {
+		record.Inherit()
+	}
 	r.delivery, r.recordedSecrets = delivery, secretKeys(record.Record)
 	r.engine = &apply.Engine{
 		Client: r.Client, Record: record, Others: record.Others(r.Client), Custody: r.custody,

@@ -79,7 +79,7 @@ func appliedPart(s *step) map[string]any {
 func hideMarks(body map[string]any, originToo bool) {
 	annotations, _ := fieldset.Get(body, fieldset.Path("metadata", "annotations")).(map[string]any)
 	maps.DeleteFunc(annotations, func(key string, _ any) bool {
-		return key == marks.Holder || key == marks.HandedOn || originToo && key == marks.Origin
+		return key == marks.Holder || key == marks.HandedOn || key == marks.HoldsSecret || originToo && key == marks.Origin
 	})
 	if annotations != nil && len(annotations) == 0 {
 		fieldset.Remove(body, fieldset.Path("metadata", "annotations"))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/eksapply/eksapply/internal/engine/finding"
@@ -27,6 +26,9 @@ func (r *Run) lock(ctx context.Context) (locked context.Context, err error) {
 		return ctx, nil
 	}
 	r.report.Began = true
+	if !r.engine.Record.Lists(r.Phase) { // so that the retry of a first run is guarded too
+		r.noteSource()
+	}
 	r.beginCheckpoints(ctx)
 	r.openRevision(attempt)
 	r.claim()
@@ -135,9 +137,7 @@ func (r *Run) commit(ctx context.Context, ending inventory.Ending) error {
 	record, succeeded := r.engine.Record, ending == inventory.Succeeded
 	r.noteResults(succeeded)
 	if succeeded && r.isSourceSettled() {
-		sources := map[object.Phase]inventory.Source{}
-		maps.Copy(sources, record.Sources)
-		sources[r.Phase], record.Sources = r.source(), sources
+		r.noteSource()
 	}
 	record.TornDown = slices.DeleteFunc(record.TornDown, func(ref object.Ref) bool {
 		s := r.stepOf[ref.ID()]

@@ -59,6 +59,8 @@ type Request struct {
 type Stack struct {
 	RequestID, Owner          string
 	Properties, OldProperties string
+	// IsCreate means that whatever the set has completed, an earlier resource of the same logical id has.
+	IsCreate bool
 	// RecordNeverMoves spares the search of other namespaces for the record.
 	RecordNeverMoves bool
 }

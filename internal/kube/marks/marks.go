@@ -30,6 +30,8 @@ const (
 	Holder = "eksapply.io/set"
 	// HandedOn holds an object's own uid, so that no copy of the object inherits it.
 	HandedOn = "eksapply.io/handed-on"
+	// HoldsSecret is "true" on an object other than a Secret whose manifest has a secret replacement. It outlasts any record.
+	HoldsSecret = "eksapply.io/holds-secret"
 	// ConfigHash stands for the ConfigMaps and Secrets that a workload uses.
 	ConfigHash = "eksapply.io/config-hash"
 	// RecordPrefix starts the name of a set's record.

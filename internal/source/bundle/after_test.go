@@ -74,7 +74,7 @@ func TestAfterRefusesABadTargetOnItsLine(t *testing.T) {
 		})}, want, "[Deployment shop/web, a.yaml:5]")
 	}
 	wantFault(t, oneFile(waiter("v1", "PersistentVolume", "a", "Job/migrate")+awaitable), "ambiguous")
-	wantFault(t, Source{Settings: skipping, Files: folder(texts{"a.yaml": waiter("v1", "Pod", "a", "ConfigMap/b"), "b.yaml": configMap("b", "# {{GATE}}")})}, "skipped file such as b.yaml")
+	wantFault(t, Source{Files: folder(texts{"applier.yaml": "features: [{gate: GATE}]", "a.yaml": waiter("v1", "Pod", "a", "ConfigMap/b"), "b.yaml": configMap("b", "# {{GATE}}")})}, "skipped file such as b.yaml")
 
 	secret := oneFile(waiter("v1", "Pod", "a", "Job/{{NAME}}"))
 	secret.Secrets = texts{"{{NAME}}": "hunter2"}

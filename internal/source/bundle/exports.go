@@ -27,7 +27,7 @@ var (
 		"autoscaling.alpha.kubernetes.io/conditions", "autoscaling.alpha.kubernetes.io/current-metrics",
 		"endpoints.kubernetes.io/last-change-trigger-time", "batch.kubernetes.io/job-tracking",
 		"pv.kubernetes.io/bind-completed", "pv.kubernetes.io/bound-by-controller",
-		marks.Origin, marks.Holder, marks.HandedOn, marks.ConfigHash,
+		marks.Origin, marks.Holder, marks.HandedOn, marks.HoldsSecret, marks.ConfigHash,
 	}
 	// A controller adds these when it has something to clean up. Where it does not run, nothing would remove them.
 	serverFinalizers = []string{

@@ -37,10 +37,15 @@ func (l *loader) noteGated(text string, gates []string) {
 	}
 }
 
-// GatesOf returns the closed gates, as tokens, that keep an object out of the plan or have it deleted.
-func (p *Plan) GatesOf(id object.ID) (gates []string) {
+// IsGated reports an object that a closed gate is known to keep out of the plan. A name that is only a token could be any.
+func (p *Plan) IsGated(id object.ID) bool {
+	return len(p.gatesOf(id, slices.DeleteFunc(slices.Clone(p.gated), func(o gatedObject) bool { return o.name == "*" }))) > 0
+}
+
+// gatesOf returns the closed gates, as tokens, that keep an object out of the plan or have it deleted.
+func (p *Plan) gatesOf(id object.ID, among []gatedObject) (gates []string) {
 	matches := func(pattern, text string) bool { return matchesAny([]string{pattern}, text) }
-	for _, o := range p.gated {
+	for _, o := range among {
 		if matches(o.kind, id.Kind) && matches(o.name, id.Name) && (id.Namespace == "" || matches(o.namespace, id.Namespace)) {
 			gates = append(gates, o.gates...)
 		}
@@ -59,7 +64,7 @@ func (p *Plan) GatesOf(id object.ID) (gates []string) {
 
 // ForgottenGate returns the name of a gate that would delete an object only for want of a value, or "".
 func (p *Plan) ForgottenGate(id object.ID) string {
-	gates := p.GatesOf(id)
+	gates := p.gatesOf(id, p.gated)
 	if !p.needsOff || len(gates) == 0 || slices.ContainsFunc(gates, func(gate string) bool { return slices.Contains(p.off, gate) }) {
 		return ""
 	}

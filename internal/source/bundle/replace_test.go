@@ -59,14 +59,12 @@ func TestBadReplacements(t *testing.T) {
 	wantFault(t, source, "both a replacement and a secret")
 }
 
-var skipping = Settings{UnfilledTokens: skipFile}
-
-func TestTheOldRuleSkipsAFileButFailsText(t *testing.T) {
+func TestAnOpenTokenSkipsAFileIfToldToButFailsText(t *testing.T) {
 	text := configMap("a", "data: {k: '{{B}}, {{A}}, {{B}} and {{C}}'}")
-	plan := mustLoad(t, Source{Settings: skipping, Files: folder(texts{"post-helm-a.yaml": text}), Replacements: texts{"{{C}}": "c"}})
+	plan := mustLoad(t, Source{Files: folder(texts{"applier.yaml": "unfilledTokens: skip", "post-helm-a.yaml": text}), Replacements: texts{"{{C}}": "c"}})
 	wantEqual(t, len(plan.Objects), 0)
 	wantEqual(t, plan.Skipped, []object.SkippedFile{{File: "post-helm-a.yaml", Phase: object.PostHelm, Tokens: []string{"{{A}}", "{{B}}"}}})
-	wantFault(t, Source{Settings: skipping, Text: []byte(text)}, "no replacement for {{A}}, {{B}}, {{C}}", "Manifest:4]")
+	wantFault(t, Source{Text: []byte(text)}, "no replacement for {{A}}, {{B}}, {{C}}", "Manifest:4]")
 }
 
 var awkwardSecrets = []string{`it's "quoted"`, "a\nb\r\n", "x\n---\nkind: Pod", "{{OTHER}} {{S}}", "#: [*&!", "0123", "true", `back\slash`, " <é🙂> ", "\x00\x07\x1b\t"}

@@ -2,16 +2,11 @@ package rendering
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
-
-	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/yaml"
 
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
@@ -47,10 +42,10 @@ func (s *Source) keepPasswords(ctx context.Context, r *Rendering, record *releas
 		}
 	}
 	if len(pairs) > 0 {
-		replacer := strings.NewReplacer(pairs...)
-		record.Manifest = replaceIn(record.Manifest, replacer)
+		replace := alsoEncoded(strings.NewReplacer(pairs...))
+		record.Manifest = rewrite(record.Manifest, replace)
 		for _, hook := range record.Hooks {
-			hook.Manifest = replaceIn(hook.Manifest, replacer)
+			hook.Manifest = rewrite(hook.Manifest, replace)
 		}
 	}
 	return nil
@@ -87,10 +82,13 @@ func mayHaveClaims(record *release.Record) bool {
 	})
 }
 
+// A shorter one may be in another place by chance.
+const shortestPassword = 8
+
 // passwordsOf returns pairs of a new password and the live one. A password is what a second rendering makes otherwise from end to end,
 // unlike a URL that contains one, a certificate, or a hash of one of the values.
 func passwordsOf(secret *bundle.Object, live *kube.Live, renderAgain func() ([]*bundle.Object, error)) (pairs []string, _ error) {
-	const shortest, edge = 8, 4 // a shorter one may be in another place by chance
+	const edge = 4
 	for _, key := range secret.StartingKeys {
 		if live == nil || live.Text("data", key) == "" || live.Text("data", key) == dataOf(secret)[key] {
 			continue
@@ -104,51 +102,9 @@ func passwordsOf(secret *bundle.Object, live *kube.Live, renderAgain func() ([]*
 		if made != other && strings.Contains(made, "$2a$") { // a salted hash could not follow its password
 			return nil, nil
 		}
-		if len(made) >= shortest && !strings.HasPrefix(other, made[:edge]) && !strings.HasSuffix(other, made[len(made)-edge:]) {
+		if len(made) >= shortestPassword && !strings.HasPrefix(other, made[:edge]) && !strings.HasSuffix(other, made[len(made)-edge:]) {
 			pairs = append(pairs, made, decoded(live.Text("data", key)))
 		}
 	}
 	return pairs, nil
-}
-
-// replaceIn changes the strings of a record's manifests, also inside base64. Those that it changes are written anew, so that any value stays text.
-func replaceIn(manifests string, replacer *strings.Replacer) string {
-	documents := strings.Split(manifests, separator)
-	for i, text := range documents {
-		var body any
-		if asJSON, err := yaml.YAMLToJSON([]byte(text)); err != nil || utiljson.Unmarshal(asJSON, &body) != nil {
-			continue // reading the manifest reports that
-		}
-		if changed := replaced(body, replacer); !reflect.DeepEqual(changed, body) {
-			written, _ := yaml.Marshal(changed) // it came from JSON
-			documents[i] = sourceComment.FindString(text) + string(written)
-		}
-	}
-	return strings.Join(documents, separator)
-}
-
-var sourceComment = regexp.MustCompile(`\A(---\n)?# Source: .*\n`)
-
-func replaced(node any, replacer *strings.Replacer) any {
-	switch node := node.(type) {
-	case map[string]any:
-		fields := map[string]any{}
-		for key, value := range node {
-			fields[key] = replaced(value, replacer)
-		}
-		return fields
-	case []any:
-		items := make([]any, len(node))
-		for i, item := range node {
-			items[i] = replaced(item, replacer)
-		}
-		return items
-	case string:
-		if plain := decoded(node); replacer.Replace(plain) != plain {
-			return base64.StdEncoding.EncodeToString([]byte(replacer.Replace(plain)))
-		}
-		return replacer.Replace(node)
-	default:
-		return node
-	}
 }

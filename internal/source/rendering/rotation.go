@@ -3,10 +3,12 @@ package rendering
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/eksapply/eksapply/internal/kube"
@@ -28,7 +30,7 @@ func (s *Source) followRotations(ctx context.Context, r *Rendering) error {
 			continue
 		}
 		stored := dataOf(o)
-		if r.Action == Keep && !slices.ContainsFunc(o.StartingKeys, func(key string) bool { return len(r.repeating(o, stored[key])) > 0 }) {
+		if r.Action == Keep && !slices.ContainsFunc(o.StartingKeys, func(key string) bool { return len(r.repeating(o, stored[key])) > 0 || r.Secrets.Has(stored[key]) }) {
 			continue // which spares the request
 		}
 		live, err := s.Client.Get(ctx, kube.Secrets.At(o.Namespace, o.Name))
@@ -92,13 +94,40 @@ func (r *Rendering) replace(secret *bundle.Object, value, successor string) {
 	for _, other := range r.repeating(secret, value) {
 		other.JSON, other.InForce = bytes.ReplaceAll(other.JSON, quoted(value), quoted(successor)), false
 	}
-	if r.Secrets.Has(value) {
+	if r.Secrets.Has(value) && !r.Secrets.IsEverything() {
 		r.Secrets = r.Secrets.With(successor)
+		r.replaceInText(decoded(value), decoded(successor))
 	}
 	if r.Record != nil && len(value) >= shortestCopy {
 		r.Record.Secrets = r.Secrets
 		r.Record.Manifest = replaceEncoded(r.Record.Manifest, value, successor)
 		carry(r.Record, secret)
+	}
+}
+
+// replaceInText follows a password into a text such as a URL. Only one that is known to depend on a secret counts, since a looked-up value may be any word.
+func (r *Rendering) replaceInText(password, successor string) {
+	if len(password) < shortestPassword {
+		return
+	}
+	follow := func(text string) string {
+		if !strings.Contains(text, password) || !r.Secrets.Has(text) {
+			return text
+		}
+		text = strings.ReplaceAll(text, password, successor)
+		r.Secrets = r.Secrets.With(text)
+		return text
+	}
+	for _, o := range r.Objects {
+		if o.HoldsSecretValue && o.GroupKind() != kinds.Secret && !o.RunsToAnEnd() {
+			if body, changed := withTexts(o.JSON, follow); changed {
+				o.JSON, _ = json.Marshal(body) // it came from JSON
+				o.InForce = false
+			}
+		}
+	}
+	if r.Record != nil {
+		r.Record.Manifest = rewrite(r.Record.Manifest, follow)
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/kube/mask"
 	"github.com/eksapply/eksapply/internal/source/bundle"
@@ -23,6 +22,9 @@ import (
 // findSecrets notes that in the record, where any later diff finds it, whoever asks.
 func (s *Source) findSecrets(ctx context.Context, r *Rendering, record *release.Record, readSecrets bool) error {
 	if r.Decoys == nil && !readSecrets && !r.repeatsAPassword(record) {
+		if mayLookUpSecrets(record) { // and has found none, which a record without the field would not say
+			record.Secrets = mask.Fingerprints{}
+		}
 		return nil
 	}
 	decoy, err := s.renderAgain(ctx, r, true)
@@ -108,11 +110,25 @@ func markSecret(objects []*bundle.Object, record *release.Record) {
 }
 
 // SecretsOf returns what depends on a secret in the objects that a release may have in the cluster, and whether each of its revisions says.
-func SecretsOf(ctx context.Context, client *kube.Client, state *release.State) (secrets mask.Fingerprints, areKnown bool, _ error) {
-	records, err := state.InPlay(ctx, client)
+func (s *Source) SecretsOf(ctx context.Context, state *release.State) (secrets mask.Fingerprints, areKnown bool, _ error) {
+	records, err := state.InPlay(ctx, s.Client)
 	areKnown = len(records) > 0
 	for _, record := range records {
-		secrets, areKnown = secrets.And(record.Secrets), areKnown && record.Secrets != nil
+		r := &Rendering{Request: Request{Object: &bundle.Object{Ref: state.Ref, Release: &bundle.Release{}}, State: state}}
+		if len(record.Secrets) > 0 && err == nil { // a copy of a password may have followed its rotation
+			err = errors.Join(r.readStored(record), s.followRotations(ctx, r))
+		}
+		if record.Secrets == nil && mayLookUpSecrets(record) {
+			r.Secrets = mask.Everything
+		}
+		secrets, areKnown = secrets.And(r.Secrets), areKnown && record.Secrets != nil
 	}
 	return secrets, areKnown, errors.Join(state.Err, err)
+}
+
+var secretLookup = regexp.MustCompile(`lookup\s[^}]*"Secret"`)
+
+// mayLookUpSecrets cannot see a subchart's templates, which no record has.
+func mayLookUpSecrets(record *release.Record) bool {
+	return slices.ContainsFunc(record.OpenChart().Templates, func(file struct{ Name, Data string }) bool { return secretLookup.MatchString(decoded(file.Data)) })
 }

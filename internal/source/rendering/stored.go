@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -201,4 +202,21 @@ func Objects(of *bundle.Object, record *release.Record) ([]*bundle.Object, error
 	r := &Rendering{Request: Request{Object: of}}
 	err := r.read(record)
 	return r.Objects, err
+}
+
+var claimName = regexp.MustCompile(`\bclaimName["']?:\s*["']?([\w.-]+)`)
+
+// MountedClaims returns the names of those that any stored revision of a release mounts.
+func MountedClaims(ctx context.Context, client *kube.Client, ref object.Ref) (names []string, _ error) {
+	state := release.Read(ctx, client, ref)[0]
+	for _, revision := range state.Revisions {
+		record, err := revision.Read(ctx, client)
+		if err != nil {
+			return nil, err
+		}
+		for _, match := range claimName.FindAllStringSubmatch(record.Manifest, -1) {
+			names = append(names, match[1])
+		}
+	}
+	return names, state.Err
 }

@@ -46,6 +46,17 @@ func (r *Record) Complete(request, owner string) {
 	r.Owner, r.Requests = owner, remembering(r.Requests, request)
 }
 
+// Inherit hands the set of a resource that was retained to a new one. Its objects were there before that, so its rollback keeps them.
+func (r *Record) Inherit() {
+	if len(r.Requests) == 0 {
+		return
+	}
+	r.Requests, r.Completed, r.Before = nil, Checkpoint{}, Checkpoint{}
+	for i := range r.Entries {
+		r.Entries[i].Inherited, r.Entries[i].Provisional = true, true
+	}
+}
+
 // Checkpoint is a state that a stack may ask for again.
 type Checkpoint struct {
 	// Properties is a hash of the resource's properties.

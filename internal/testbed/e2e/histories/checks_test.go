@@ -19,6 +19,7 @@ import (
 
 func (h *history) broken(promise, format string, args ...any) {
 	h.Helper()
+	isOver.CompareAndSwap(false, promise == *until)
 	h.Fatalf("BROKEN %s: %s", promise, fmt.Sprintf(format, args...))
 }
 
@@ -88,7 +89,7 @@ func (h *history) checkState(promise string, w wish) {
 
 func hasFirewall(now sight) bool { return pick(now[crdName], "{..firewall.type}") != "" }
 
-// checkDrift wants just these objects reported by the sets that are live, and returns how many were mended.
+// checkDrift wants just these objects reported by the sets that are live and, in a mend, all of them mended.
 func (h *history) checkDrift(mend bool, want ...string) {
 	h.Helper()
 	var got []string

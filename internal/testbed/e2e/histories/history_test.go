@@ -159,7 +159,7 @@ func (h *history) fields(w wish, fails bool) event {
 		"Manifest": h.bundle(w), "Namespace": h.ns, "SecretReplacements": event{secretToken: "ssm:/" + h.ns + "/token"},
 		"Adopt": h.adopt, "History": 20, "MaxPrune": anyPrune, "DeploymentToken": fmt.Sprint(h.nudges),
 	}
-	if fails { // with a value that is no secret, an output could only fail after the whole wait
+	if fails { // an output of a secret fails at once, where a missing one would use up the wait
 		fields["Outputs"] = event{"Never": event{"Kind": "ConfigMap", "Name": "login", "JsonPath": ".data.token"}}
 	}
 	return fields

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 
 	"github.com/eksapply/eksapply/internal/testbed"
@@ -14,6 +15,9 @@ import (
 var (
 	count = flag.Uint64("histories", 12, "how many random histories to play; each one's number is its seed")
 	first = flag.Uint64("from", 0, "the first seed")
+	until = flag.String("until", "", "begin no further history once this promise is broken")
+	// isOver means that it has been.
+	isOver atomic.Bool
 )
 
 // A bed is a cluster and an AWS account.
@@ -35,7 +39,9 @@ func TestHistories(t *testing.T) {
 		t.Run(fmt.Sprint("from ", from), func(t *testing.T) {
 			for seed := from; seed < min(from+perCluster, end); seed++ {
 				t.Run(fmt.Sprint(seed), func(t *testing.T) {
-					t.Parallel()
+					if t.Parallel(); isOver.Load() {
+						t.SkipNow()
+					}
 					newHistory(t, b, seed).play()
 				})
 			}

@@ -125,8 +125,7 @@ func (h *history) deployStack(next []resource, how attempt) (failure error) {
 		} else {
 			r.physicalID = old.physicalID
 			failure = h.send("Update", r, old.properties, mayDie)
-			// A rollback first updates what stays, and then deletes what is new.
-			undo = slices.Insert(undo, len(undo), func() error { return h.send("Update", old, r.properties, false) })
+			undo = append(undo, func() error { return h.send("Update", old, r.properties, false) })
 		}
 		if failure != nil {
 			break
