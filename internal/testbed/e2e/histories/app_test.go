@@ -23,10 +23,11 @@ type wish struct {
 	version int
 	// tag is the image's, and the value of several keys. config is the ConfigMap that the pods read.
 	tag, config string
-	database    bool
+	// stuck means that new pods never start, so that the old ones go on.
+	stuck, database bool
 	// hook is "", "ok" or "fail", for a Job that follows each install and upgrade.
 	hook string
-	// moved says where one ConfigMap is: in the "manifests", in the "chart", or nowhere.
+	// moved says where one ConfigMap is: in the "manifests", in the "chart", or nowhere. Under CDK a further resource takes the chart's place.
 	moved string
 	// plain is a manifest's value. files adds a claim and a generated key.
 	plain string
@@ -49,8 +50,8 @@ const (
 	claimSpec = "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"
 )
 
-func podSpec(app, container string) string {
-	return fmt.Sprintf("selector: {matchLabels: {app: %s}}, template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: app, %s}]}}", app, container)
+func podSpec(app, labels, container string) string {
+	return fmt.Sprintf("selector: {matchLabels: {app: %s}}, template: {metadata: {labels: {app: %[1]s, %s}}, spec: {containers: [{name: app, %s}]}}", app, labels, container)
 }
 
 func when(condition string, manifests ...string) string {
@@ -75,13 +76,14 @@ func (a app) chart(namespace string, version int) testbed.Chart {
 	store := manifest("v1", "PersistentVolumeClaim", "data-db-0"+unawaited, "spec: "+claimSpec)
 	if a.claimTemplate {
 		store = manifest("apps/v1", "StatefulSet", "db"+unawaited,
-			"spec: {serviceName: db, "+podSpec("db", "image: pause")+", volumeClaimTemplates: [{metadata: {name: data}, spec: "+claimSpec+"}]}")
+			"spec: {serviceName: db, "+podSpec("db", "", "image: pause")+", volumeClaimTemplates: [{metadata: {name: data}, spec: "+claimSpec+"}]}")
 	}
 	crdFile := map[bool]string{true: "crds/widget.yaml", false: "templates/widget.yaml"}[a.crdFolder]
 	return testbed.NewChart("shop", fmt.Sprint(version, ".0.0"), map[string]string{
 		crdFile: crd(namespace, version),
 		"templates/web.yaml": configMap("settings", "k: {{ .Values.tag }}, token: '{{ b64enc .Values.token }}'") + configMap("'{{ .Values.config }}'", "k: v") +
-			manifest("apps/v1", "Deployment", "web", "spec: {"+podSpec("web", "image: 'pause:{{ .Values.tag }}', envFrom: [{configMapRef: {name: '{{ .Values.config }}'}}]")+"}") +
+			manifest("apps/v1", "Deployment", "web", "spec: {"+podSpec("web", "{{ if .Values.stuck }} testbed/stuck: image-pull {{ end }}",
+				"image: 'pause:{{ .Values.tag }}', envFrom: [{configMapRef: {name: '{{ .Values.config }}'}}]")+"}") +
 			when(".Values.moved", configMap("moved", "k: {{ .Values.tag }}")),
 		"templates/database.yaml": "{{ $password := " + password + " }}\n" + when(".Values.database", store,
 			manifest("v1", "Secret", "password"+metadata, "data: {password: '{{ b64enc $password }}'}"), configMap("client", "url: 'db://{{ $password }}@db'")),
@@ -92,7 +94,7 @@ func (a app) chart(namespace string, version int) testbed.Chart {
 
 // values are the chart's. token is a secret replacement, where the caller has those.
 func (w wish) values(token string) string {
-	return asJSON(event{"tag": w.tag, "config": w.config, "database": w.database, "hook": w.hook, "moved": w.moved == "chart", "token": token})
+	return asJSON(event{"tag": w.tag, "config": w.config, "stuck": w.stuck, "database": w.database, "hook": w.hook, "moved": w.moved == "chart", "token": token})
 }
 
 func (w wish) manifests(token string) string {

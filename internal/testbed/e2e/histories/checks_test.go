@@ -8,6 +8,7 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
@@ -48,8 +49,25 @@ func (h *history) checkAlways() sight {
 	if h.hasWidget && pick(h.Get(h, h.ns+".example.com/v1", "Widget", h.ns, "theirs"), "{.spec.firewall}") == "" {
 		h.broken("data", "the Widget has lost its firewall")
 	}
+	h.checkPods(now)
 	h.checkSecrecy()
 	return now
+}
+
+// checkPods wants the config of each pod that has outlasted a step, as long as its Deployment does.
+func (h *history) checkPods(now sight) {
+	h.Helper()
+	seen := sets.New[types.UID]()
+	for _, pod := range h.List(h, "v1", "Pod", h.ns) {
+		config := pick(&pod, "{..configMapRef.name}")
+		if config == "" || now["Deployment/web"] == nil || pod.GetDeletionTimestamp() != nil {
+			continue
+		}
+		if seen.Insert(pod.GetUID()); h.pods.Has(pod.GetUID()) && now["ConfigMap/"+config] == nil {
+			h.broken("data", "the pod %s has lost %s", pod.GetName(), config)
+		}
+	}
+	h.pods = seen
 }
 
 func (h *history) checkSecrecy() {
@@ -82,8 +100,13 @@ func (h *history) checkState(promise string, w wish) {
 	if diff := gocmp.Diff(want, got); diff != "" {
 		h.broken(promise, "-asked for +live:\n%s", diff)
 	}
-	if w.release != "" && w.version == 2 && (h.caller != cdk || !h.app.crdFolder) && promise == "success" && !hasFirewall(now) {
+	if w.release != "" && w.version == 2 && (h.caller != cdk || !h.app.crdFolder) && !hasFirewall(now) {
 		h.broken(promise, "the CRD lacks the field of version 2")
+	}
+	// After a rotation, the copy is behind until the next run of the release.
+	url, password := pick(now["ConfigMap/client"], "{.data.url}"), decoded(pick(now["Secret/password"], "{.data.password}"))
+	if url != "" && !h.isRotated && url != "db://"+password+"@db" {
+		h.broken(promise, "the client has %s, and the password is %s", url, password)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/eksapply/eksapply/internal/testbed"
@@ -46,8 +47,10 @@ type history struct {
 	delivered []event
 
 	// data is what must not be lost, by object.
-	data      map[string]string
-	hasWidget bool
+	data                 map[string]string
+	hasWidget, isRotated bool
+	// pods are those that the last check saw.
+	pods sets.Set[types.UID]
 	// token is the secret replacement, and secrets has it and every password.
 	token   string
 	secrets sets.Set[string]
@@ -119,9 +122,9 @@ func (h *history) nextWish() wish {
 	vary(&w.plain, "", "one", "two")
 	if h.caller == cdk {
 		vary(&w.patch, "", "+one", "+two")
-	} else {
-		vary(&w.moved, "", "manifests", "chart")
 	}
+	vary(&w.moved, "", "manifests", "chart")
+	w.stuck = !h.app.atomic && h.oneIn(4) // which would wait it out
 	return w
 }
 
@@ -184,7 +187,7 @@ func (h *history) sets() (names []string) {
 		return []string{h.setName()}
 	}
 	for _, r := range h.resources {
-		if !strings.HasSuffix(r.kind, "Patch") {
+		if !strings.HasSuffix(r.kind, "Patch") && !strings.HasSuffix(r.kind, "Value") {
 			names = append(names, h.stackID()+"/"+r.logicalID)
 		}
 	}
@@ -194,6 +197,7 @@ func (h *history) sets() (names []string) {
 // deploy asks for a wish, and reports whether the cluster has been left with it.
 func (h *history) deploy(w wish, how attempt) bool {
 	h.Helper()
+	how.rollsBack = how.rollsBack && !w.stuck && !h.live.stuck // which would wait them out
 	h.Logf("deploy %+v, %+v", w, how)
 	h.nudges++
 	isDoomed := how.failsLate || w.release != "" && w.hook == "fail"

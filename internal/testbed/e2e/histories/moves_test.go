@@ -137,7 +137,7 @@ func (h *history) undoEdit(name string, byMend bool) {
 
 func (h *history) rotate(secret *unstructured.Unstructured) {
 	h.Log("the password is rotated")
-	h.data["Secret/password"] = fmt.Sprint("Rotated", h.random.Uint64())
+	h.data["Secret/password"], h.isRotated = fmt.Sprint("Rotated", h.random.Uint64()), true
 	h.Patch(h, "kubectl-patch", secret, asJSON(event{"stringData": event{"password": h.data["Secret/password"]}}))
 	h.arrive("success", h.live)
 }

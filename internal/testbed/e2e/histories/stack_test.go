@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/eksapply/eksapply/internal/testbed"
 )
@@ -37,19 +38,26 @@ func (h *history) template(w wish, fails bool) (resources []resource) {
 		properties["ClusterName"] = h.ns
 		resources = append(resources, resource{logicalID: logicalID + suffix, kind: "Custom::AWSCDK-EKS-" + kind, properties: properties})
 	}
-	label, objects := "aws.cdk.eks/prune-"+suffix, testbed.Parse(h, w.manifests("none"))
-	for _, o := range objects {
-		o.SetNamespace(h.ns)
-		o.SetLabels(map[string]string{label: ""})
+	addManifests := func(logicalID, text string) {
+		label, objects := "aws.cdk.eks/prune-"+logicalID+suffix, testbed.Parse(h, text)
+		for _, o := range objects {
+			o.SetNamespace(h.ns)
+			o.SetLabels(map[string]string{label: ""})
+		}
+		add(logicalID, "KubernetesResource", event{"Manifest": asJSON(objects), "PruneLabel": label, "ServiceTimeout": fmt.Sprint(900 + h.nudges)})
 	}
-	add("Manifests", "KubernetesResource", event{"Manifest": asJSON(objects), "PruneLabel": label, "ServiceTimeout": fmt.Sprint(900 + h.nudges)})
-	if w.release == "" {
+	if addManifests("Manifests", w.manifests("none")); w.release == "" {
 		return resources
+	}
+	if w.moved == "chart" {
+		addManifests("Moved", configMap("moved", "k: "+w.tag))
+		w.moved = ""
 	}
 	add("Chart", "HelmChart", event{
 		"Release": w.release, "Namespace": h.ns, "Chart": "shop", "Repository": h.repository.URL, "Version": fmt.Sprint(w.version, ".0.0"),
 		"Values": w.values("none"), "Atomic": fmt.Sprint(h.app.atomic), "Timeout": fmt.Sprint(300+h.nudges, "s"),
 	})
+	add("Value", "KubernetesObjectValue", event{"ObjectType": "configmap", "ObjectName": "settings", "ObjectNamespace": h.ns, "JsonPath": ".data.k", "TimeoutSeconds": "1"})
 	if w.patch != "" {
 		add("Patch", "KubernetesPatch", event{
 			"ResourceName": "configmap/settings", "ResourceNamespace": h.ns, "PatchType": "merge",
@@ -104,7 +112,7 @@ func (h *history) send(requestType string, r *resource, old event, mayDie bool) 
 		}
 		deliver()
 	}
-	if err == nil || !isRefusal(err) { // a refusal is not recorded, since it would only be repeated
+	if (err == nil || !isRefusal(err)) && !strings.HasSuffix(r.kind, "Value") { // neither a refusal nor a read is recorded
 		h.delivered = append(h.delivered, e)
 	}
 	return err
