@@ -115,10 +115,13 @@ func hasFirewall(now sight) bool { return pick(now[crdName], "{..firewall.type}"
 // checkDrift wants just these objects reported by the sets that are live and, in a mend, all of them mended.
 func (h *history) checkDrift(mend bool, want ...string) {
 	h.Helper()
-	var got []string
+	var got, details []string
 	for _, set := range h.sets() {
 		var result struct {
-			Drifted   []struct{ Kind, Name string }
+			Drifted []struct {
+				Kind, Name, Reason string
+				Fields             []struct{ Path, Change, By string }
+			}
 			Unchecked []string
 			Checked   int `json:"CheckedCount"`
 			Mended    int `json:"MendedCount"`
@@ -131,11 +134,11 @@ func (h *history) checkDrift(mend bool, want ...string) {
 			h.broken("drift", "the check of %s: %v %+v", set, err, result)
 		}
 		for _, drifted := range result.Drifted {
-			got = append(got, nameOf(drifted.Kind, drifted.Name))
+			got, details = append(got, nameOf(drifted.Kind, drifted.Name)), append(details, fmt.Sprint(drifted))
 		}
 	}
 	if !slices.Equal(got, want) {
-		h.broken("drift", "it reports %q, want %q", got, want)
+		h.broken("drift", "it reports %q, want %q", details, want)
 	}
 }
 
@@ -194,7 +197,7 @@ func (h *history) checkForecast(f *forecast, failure error) {
 	kept := sets.New[string]()
 	for _, removal := range f.Report.Removals {
 		name := nameOf(removal.Kind, removal.Name)
-		if removal.Outcome == object.Kept {
+		if removal.Outcome != object.Deleted {
 			kept.Insert(name)
 		} else if foretold.Insert(name); now[name] != nil && !strings.HasPrefix(removal.Name, "config-") {
 			h.broken("diff", "it said that %s is %s, and the apply left it", name, removal.Outcome)
