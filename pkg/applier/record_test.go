@@ -16,11 +16,7 @@ import (
 func (s scene) record() string { return "Secret/" + inventory.Set{Name: s.set}.Address().Name }
 
 // expireLock stands for the half minute after a run has died.
-func (s scene) expireLock() {
-	if s.find(s.record()) != nil {
-		s.patch("clock", s.record(), `{"metadata": {"annotations": {"eksapply.io/locked-until": "2001-01-01T00:00:00Z"}}}`)
-	}
-}
+func (s scene) expireLock() { cluster.ExpireLock(s, s.ns, inventory.Set{Name: s.set}.Address().Name) }
 
 // A record that cannot be opened stops every set's pruning, so this test runs alone.
 func TestARecordThatCannotBeOpenedIsLeftAlone(t *testing.T) {

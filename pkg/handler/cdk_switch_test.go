@@ -1,9 +1,11 @@
 package handler_test
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 
+	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -154,6 +156,29 @@ func TestCDKRenameLosesNothing(t *testing.T) {
 				r.equal(r.names("apps/v1", "Deployment")+r.names("v1", "ServiceAccount"), "default")
 			})
 		}
+	}
+}
+
+func TestCDKRenameThatDiesAtAnyWriteIsRolledBackWhole(t *testing.T) {
+	for _, isDeliveredAgain := range []bool{false, true} {
+		t.Run(fmt.Sprint("delivered again: ", isDeliveredAgain), func(t *testing.T) {
+			r := newRig(t)
+			old := r.addManifest("Old")
+			old.create(configMap("a", "k: old, goes: v"))
+			before := r.get("ConfigMap", "a")
+			for write, died := 1, true; died; write++ {
+				renamed := r.addManifest(fmt.Sprint("New", write))
+				create := renamed.next("Create", renamed.of(configMap("a", "k: new")))
+				died = r.proxy.Kill(write, testbed.Fault{Cut: true}, func() { r.invoke(create) })
+				record := inventory.Set{Name: r.expand(fmt.Sprint(create["StackId"], "/", renamed.LogicalID)), Namespace: "kube-system"}.Address()
+				if cluster.ExpireLock(t, record.Namespace, record.Name); isDeliveredAgain {
+					renamed.serves(create)
+				}
+				renamed.delete()
+				after := r.get("ConfigMap", "a")
+				r.equal([]any{write, after.GetLabels(), after.Object["data"]}, []any{write, before.GetLabels(), before.Object["data"]})
+			}
+		})
 	}
 }
 

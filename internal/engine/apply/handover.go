@@ -36,7 +36,10 @@ func (a *attempt) handOver(ctx context.Context, live *kube.Live, body *unstructu
 		changed = !owners.Take(p.IsStale).Empty() || changed
 	}
 	owners, dropped := a.takeDropped(owners, live, body)
-	changed = changed || dropped
+	if err := a.saveDropped(ctx, p, dropped); err != nil {
+		return nil, err
+	}
+	changed = changed || !dropped.Empty()
 	if len(a.ownership.Supersedes) > 0 {
 		named := owners.Take(func(m fieldset.Manager, path fieldpath.Path) bool {
 			return slices.Contains(a.ownership.Supersedes, m.Name) && (fieldset.Has(body.Object, path) || fieldset.Under(path, markPaths...))

@@ -22,16 +22,16 @@ func (t Target) followsKubectl() bool {
 
 // takeDropped makes the set the only manager of each field that the object's last applied
 // configuration names and body does not. So the apply removes it, whoever wrote it, as kubectl's would.
-func (a *attempt) takeDropped(owners fieldset.Owners, live *kube.Live, body *unstructured.Unstructured) (_ fieldset.Owners, changed bool) {
+func (a *attempt) takeDropped(owners fieldset.Owners, live *kube.Live, body *unstructured.Unstructured) (_ fieldset.Owners, dropped *fieldpath.Set) {
 	last := &unstructured.Unstructured{}
 	if !a.LikeKubectl || last.UnmarshalJSON([]byte(live.Annotations[corev1.LastAppliedConfigAnnotation])) != nil || bundle.Normalize(last) != nil {
-		return owners, false
+		return owners, &fieldpath.Set{}
 	}
 	applier := fieldset.Manager{Name: a.ownership.Manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: last.GetAPIVersion()}
-	dropped := owners.Take(func(m fieldset.Manager, path fieldpath.Path) bool {
+	dropped = owners.Take(func(m fieldset.Manager, path fieldpath.Path) bool {
 		return m != applier && m.APIVersion == applier.APIVersion && m.Subresource == "" && a.isDropped(path, last.Object, body.Object)
 	})
-	return owners.Give(applier, dropped), !dropped.Empty()
+	return owners.Give(applier, dropped), dropped
 }
 
 // isDropped counts the defaults inside a dropped field too, such as a probe's, but not what others have added to it.

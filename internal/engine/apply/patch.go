@@ -115,12 +115,25 @@ func (a *attempt) send(ctx context.Context, p *patch, live *kube.Live, body *uns
 		}
 		p.Saved = p.Save(undo.Preview{Object: preview.Object().Object, Owners: fieldset.Parse(preview.ManagedFields), Removed: p.removed}, p.returns)
 	}
-	saved := a.Record.Saved(a.ID())
-	saved.Tracked, saved.Fields = !p.Owns, p.Saved
-	if err := a.keep(ctx, saved); err != nil {
+	if err := a.store(ctx, p); err != nil {
 		return nil, err
 	}
 	return write(writer, ctx, a.At, body)
+}
+
+// saveDropped comes before the set takes others' fields to drop them: after that, nothing shows whose they were.
+func (a *attempt) saveDropped(ctx context.Context, p *patch, dropped *fieldpath.Set) error {
+	if p == nil || p.Owns || dropped.Empty() {
+		return nil
+	}
+	p.Saved = p.SaveLost(p.Saved, dropped.Has)
+	return a.store(ctx, p)
+}
+
+func (a *attempt) store(ctx context.Context, p *patch) error {
+	saved := a.Record.Saved(a.ID())
+	saved.Tracked, saved.Fields = !p.Owns, p.Saved
+	return a.keep(ctx, saved)
 }
 
 // keep returns once the record has what is saved.

@@ -63,9 +63,15 @@ func (p Patch) Save(preview Preview, returns Returns) []Field {
 		}
 	}
 	// Replacing an object in place drops whatever its manifest lacks.
+	return p.SaveLost(saved, func(path fieldpath.Path) bool { return !fieldset.Has(preview.Object, path) })
+}
+
+// SaveLost adds to saved the fields of others that a write drops without naming them.
+func (p Patch) SaveLost(saved []Field, drops func(fieldpath.Path) bool) []Field {
+	saved = slices.Clone(saved)
 	for _, owner := range p.Owners {
 		for path := range owner.Fields.Leaves().All() {
-			lost := owner.Name != p.Manager && owner.Subresource == "" && fieldset.Has(p.Live, path) && !fieldset.Has(preview.Object, path)
+			lost := owner.Name != p.Manager && owner.Subresource == "" && fieldset.Has(p.Live, path) && drops(path)
 			if lost && !slices.ContainsFunc(saved, func(f Field) bool { return fieldset.Under(path, f.Path.Path) }) {
 				saved = append(saved, Field{Path: Path{Path: path.Copy()}, Past: p.past(path, fieldset.Get(p.Live, path)), Removed: true, AtEnd: true})
 			}

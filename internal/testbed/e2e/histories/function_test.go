@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing/fstest"
 	"time"
 
@@ -70,21 +68,8 @@ func (h *history) invoke(e event, result any) error {
 
 // killed runs work that dies at one of its first writes, which may or may not have arrived. It reports whether the work came that far.
 func (h *history) killed(work func()) bool {
-	at, last := 1+h.random.Int64N(14), choose(h.random, testbed.Fault{Cut: true}, testbed.Fault{Drop: true})
-	var writes atomic.Int64
-	h.proxy.Intercept(func(r testbed.Request) testbed.Fault {
-		switch {
-		case writes.Load() >= at:
-			return testbed.Fail(http.StatusForbidden)
-		case r.IsWrite() && !r.Query.Has("dryRun") && writes.Add(1) == at:
-			return last
-		default:
-			return testbed.Fault{}
-		}
-	})
-	work()
-	h.proxy.Intercept(nil)
-	if writes.Load() < at {
+	at := 1 + int(h.random.Int64N(14))
+	if !h.proxy.Kill(at, choose(h.random, testbed.Fault{Cut: true}, testbed.Fault{Drop: true}), work) {
 		return false
 	}
 	h.Logf("  it was killed at write %d", at)
@@ -97,8 +82,6 @@ func (h *history) killed(work func()) bool {
 func (h *history) expireLocks() {
 	for _, set := range h.everySet {
 		at := inventory.Set{Name: set, Namespace: map[bool]string{true: "kube-system", false: h.ns}[h.caller == cdk]}.Address()
-		if record := h.Get(h, "v1", "Secret", at.Namespace, at.Name); record != nil && record.GetAnnotations()["eksapply.io/locked-until"] != "" {
-			h.Patch(h, "clock", record, `{"metadata": {"annotations": {"eksapply.io/locked-until": "2001-01-01T00:00:00Z"}}}`)
-		}
+		h.ExpireLock(h, at.Namespace, at.Name)
 	}
 }
