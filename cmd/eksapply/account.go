@@ -10,7 +10,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/eksapply/eksapply/internal/words"
 	"github.com/eksapply/eksapply/pkg/cloud"
+	"github.com/eksapply/eksapply/pkg/object"
 )
 
 var signedIn struct {
@@ -32,7 +34,7 @@ func askMFACode(device string) (string, error) {
 		return "", errors.New("there is no terminal to ask for the code: set the variables that `aws configure export-credentials --format env` prints")
 	}
 	defer keyboard.Close()
-	fmt.Fprintf(os.Stderr, "MFA code for %s: ", printable(device))
+	fmt.Fprintf(os.Stderr, "MFA code for %s: ", words.Printable(device))
 	code, _ := bufio.NewReader(keyboard).ReadString('\n') // STS refuses an empty one
 	return strings.TrimSpace(code), nil
 }
@@ -65,4 +67,17 @@ func (load lazyAccount) RegistryLogin(ctx context.Context, host string) (usernam
 		return "", "", err
 	}
 	return account.RegistryLogin(ctx, host)
+}
+
+// fetchSecrets counts them all as unread if there is no account to ask.
+func fetchSecrets(ctx context.Context, load lazyAccount, references map[string]string) (values, pinned map[string]string, _ error) {
+	account, err := load()
+	if err == nil {
+		return account.Secrets(ctx, references)
+	}
+	unread := object.UnreadSecrets{}
+	for key := range references {
+		unread[key] = err
+	}
+	return nil, nil, unread
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/eksapply/eksapply/internal/words"
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/handler"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -39,7 +40,7 @@ func applyCommand() *cobra.Command {
 				options.ConfirmSlip = func(string, []object.Entry) error { return nil }
 			} else if !limited && !dryRun && isTerminal(os.Stdin) && isTerminal(os.Stdout) && isTerminal(os.Stderr) {
 				options.ConfirmSlip = func(why string, deletions []object.Entry) error {
-					return confirmPrune(command.Context(), cluster.progress, why, deletions)
+					return confirmPrune(command.Context(), &cluster, why, deletions)
 				}
 				options.ConfirmPrune = func(deletions []object.Entry) error { return options.ConfirmSlip("", deletions) }
 			}
@@ -65,16 +66,16 @@ func applyCommand() *cobra.Command {
 }
 
 // confirmPrune asks if the deletions look like a slip, or are many.
-func confirmPrune(ctx context.Context, progress *progress, slip string, deletions []object.Entry) error {
+func confirmPrune(ctx context.Context, cluster *clusterFlags, slip string, deletions []object.Entry) error {
 	const mostUnasked = 10
 	if slip == "" && len(deletions) <= mostUnasked {
 		return nil
 	}
-	defer progress.pause()()
+	defer cluster.progress.pause()()
 	if slip != "" {
 		printWarnings(slip)
 	}
-	if !agrees(ctx, deletions, "Apply the bundle, and prune these "+counted(len(deletions), "object")+"?") {
+	if !agrees(ctx, deletions, "Apply the bundle, and prune these "+words.Counted(len(deletions), "object")+" in "+cluster.String()+"?") {
 		return errors.New("nothing was changed")
 	}
 	return nil

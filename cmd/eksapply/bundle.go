@@ -24,10 +24,18 @@ type bundleFlags struct {
 	values, secrets, off  []string
 	postHelm              bool
 
-	// loaded is what plan has read, since standard input can be read only once.
-	loaded                               applier.Bundle
-	namesRecordNamespace, namesNamespace bool
+	secretsNeeded  secretsNeeded
+	namesNamespace bool
 }
+
+// secretsNeeded is how far a command needs the values of --secret.
+type secretsNeeded int
+
+const (
+	allSecrets secretsNeeded = iota
+	readableSecrets
+	noSecrets
+)
 
 func (b *bundleFlags) addPath(command *cobra.Command) {
 	command.Flags().StringArrayVarP(&b.paths, "filename", "f", nil, "a `SOURCE` of the bundle: a folder, a file, an https:// or s3:// URL, or - for standard input; may be repeated")
@@ -65,12 +73,23 @@ func (b *bundleFlags) phase() object.Phase {
 }
 
 func (b *bundleFlags) plan(command *cobra.Command) (*applier.Plan, error) {
-	bundle, err := b.open(command.Context())
+	bundle, err := b.read(command)
 	if err != nil {
 		return nil, err
 	}
+	return applier.NewPlan(bundle)
+}
+
+func (b *bundleFlags) read(command *cobra.Command) (applier.Bundle, error) {
+	bundle, err := b.open(command.Context())
+	if err != nil {
+		return bundle, err
+	}
 	bundle.Kustomize = filepath.ToSlash(b.kustomize)
-	bundle.Namespace, bundle.SetName, bundle.RecordNamespace = b.namespace, b.name, b.recordNamespace
+	bundle.Namespace, bundle.SetName, b.namesNamespace = b.namespace, b.name, command.Flags().Changed("namespace")
+	if command.Flags().Changed("record-namespace") {
+		bundle.RecordNamespace = b.recordNamespace
+	}
 	if command.Flags().Changed("adopt") {
 		bundle.Adopt = &b.adopt
 	}
@@ -83,7 +102,7 @@ func (b *bundleFlags) plan(command *cobra.Command) (*applier.Plan, error) {
 	bundle.Replacements = map[string]string{}
 	for _, name := range b.valueFiles {
 		if err := readValues(name, bundle.Replacements); err != nil {
-			return nil, fmt.Errorf("--values: %w", err)
+			return bundle, fmt.Errorf("--values: %w", err)
 		}
 	}
 	bundle.Off, bundle.NeedsOff = b.off, true
@@ -91,13 +110,10 @@ func (b *bundleFlags) plan(command *cobra.Command) (*applier.Plan, error) {
 		delete(bundle.Replacements, "{{"+strings.Trim(gate, "{}")+"}}")
 	}
 	if err := splitPairs("--set", b.values, bundle.Replacements); err != nil {
-		return nil, err
+		return bundle, err
 	}
-	if bundle.Secrets, bundle.SecretReferences, err = b.readSecrets(command); err != nil {
-		return nil, err
-	}
-	b.loaded, b.namesRecordNamespace, b.namesNamespace = bundle, command.Flags().Changed("record-namespace"), command.Flags().Changed("namespace")
-	return applier.NewPlan(bundle)
+	err = b.readSecrets(command.Context(), &bundle)
+	return bundle, err
 }
 
 // checkNamespace refuses to choose between the function's default namespace and the one that kubectl would take.
@@ -116,16 +132,20 @@ func (b *bundleFlags) checkNamespace(ctx context.Context, c *applier.Cluster, cl
 	return fmt.Errorf("%s %s names no namespace, and the kubeconfig's context has %s, where the function would take default: give -n %[3]s or -n default", ref.Kind, ref.Name, theirs)
 }
 
-func (b *bundleFlags) readSecrets(command *cobra.Command) (values, pinned map[string]string, _ error) {
+func (b *bundleFlags) readSecrets(ctx context.Context, bundle *applier.Bundle) (err error) {
 	references := map[string]string{}
 	if err := splitPairs("--secret", b.secrets, references); err != nil || len(references) == 0 {
-		return nil, nil, err
+		return err
 	}
-	account, err := loadAccount(command.Context())
-	if err != nil {
-		return nil, nil, err
+	if b.secretsNeeded == noSecrets {
+		bundle.SecretReferences, bundle.UnreadSecrets = references, references
+		return nil
 	}
-	return account.Secrets(command.Context(), references)
+	bundle.Secrets, bundle.SecretReferences, err = fetchSecrets(ctx, newLazyAccount(ctx, nil), references)
+	if b.secretsNeeded == readableSecrets {
+		bundle.UnreadSecrets, err = applier.UnreadSecrets(err)
+	}
+	return err
 }
 
 func (b *bundleFlags) open(ctx context.Context) (applier.Bundle, error) {

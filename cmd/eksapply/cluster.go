@@ -1,16 +1,19 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/eksapply/eksapply/internal/words"
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/cloud"
 )
@@ -19,7 +22,8 @@ import (
 type clusterFlags struct {
 	kubeconfig, context string
 	eks                 cloud.Cluster
-	// progress is that of the work in use.
+	// host and progress are those of the work in use.
+	host     string
 	progress *progress
 }
 
@@ -33,13 +37,26 @@ func (c *clusterFlags) add(command *cobra.Command) {
 	_ = command.RegisterFlagCompletionFunc("context", c.completeContext) // fails only for an unknown flag
 }
 
+func (c *clusterFlags) isGiven() bool {
+	return c.kubeconfig+c.context != "" || c.eks != cloud.Cluster{}
+}
+
+// String names the cluster in a question: the current context is easily not the one that was meant.
+func (c *clusterFlags) String() string {
+	if c.eks.Name != "" {
+		return words.Printable(strings.TrimSuffix("the EKS cluster "+c.eks.Name+" in "+c.eks.Region, " in "))
+	}
+	config, _ := c.loader().RawConfig() // it has just served the connection
+	return words.Printable(fmt.Sprintf("the context %s (%s)", cmp.Or(c.context, config.CurrentContext), c.host))
+}
+
 // use connects, and shows the progress of work until it returns. total is how many objects to expect, or 0.
 func (c *clusterFlags) use(ctx context.Context, total int, work func(*applier.Cluster) error) error {
 	config, err := c.restConfig(ctx)
 	if err != nil {
 		return err
 	}
-	c.progress = startProgress(total)
+	c.host, c.progress = config.Host, startProgress(total)
 	defer c.progress.stop()
 	cluster, err := applier.Connect(ctx, config, applier.Options{OnEntry: c.progress.done, OnWait: c.progress.waiting, Cloud: newLazyAccount(ctx, c.progress)})
 	if err != nil {

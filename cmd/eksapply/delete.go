@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/eksapply/eksapply/internal/words"
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/handler"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -53,7 +54,7 @@ func deleteCommand() *cobra.Command {
 			}
 			if err == nil && !options.DryRun {
 				if !confirmed {
-					if err := confirm(ctx, set.ShortName(), report); err != nil {
+					if err := confirm(ctx, &cluster, set.ShortName(), report); err != nil {
 						return err
 					}
 				}
@@ -75,12 +76,12 @@ func deleteCommand() *cobra.Command {
 	return command
 }
 
-func confirm(ctx context.Context, set string, rehearsal *object.Report) error {
+func confirm(ctx context.Context, cluster *clusterFlags, set string, rehearsal *object.Report) error {
 	if !isTerminal(os.Stdin) {
 		return errors.New("there is no terminal to ask on: give --yes to delete, or --dry-run to look")
 	}
 	candidates := object.Having(rehearsal.Removals, object.Deleted)
-	question := fmt.Sprintf("Delete the record of %s and %d of its %d objects?", printable(set), len(candidates), len(rehearsal.Removals))
+	question := fmt.Sprintf("Delete the record of %s and %d of its %d objects in %s?", words.Printable(set), len(candidates), len(rehearsal.Removals), cluster)
 	if !agrees(ctx, candidates, question) {
 		return errors.New("nothing was deleted")
 	}

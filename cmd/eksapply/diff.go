@@ -1,15 +1,14 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/eksapply/eksapply/internal/caller/diff"
+	"github.com/eksapply/eksapply/internal/words"
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/handler"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -17,7 +16,7 @@ import (
 
 func diffCommand() *cobra.Command {
 	var (
-		bundle  bundleFlags
+		bundle  = bundleFlags{secretsNeeded: readableSecrets}
 		cluster clusterFlags
 		output  diffFlags
 	)
@@ -31,17 +30,21 @@ func diffCommand() *cobra.Command {
 			if output.stat && output.format == formatJSON {
 				return errors.New("give either --stat or -o json")
 			}
-			found := reviewed{Review: applier.Review{Report: &object.Report{}}, phase: bundle.phase()}
+			var phase object.Phase
+			if command.Flags().Changed("post-helm") {
+				phase = bundle.phase()
+			}
+			review := applier.Review{Report: &object.Report{}}
 			plan, err := bundle.plan(command)
 			if err == nil {
-				err = cluster.use(command.Context(), sizeOf(plan, bundle.phase()), func(c *applier.Cluster) error {
-					if err := bundle.checkNamespace(command.Context(), c, &cluster, plan); err != nil {
-						return err
+				err = cluster.use(command.Context(), sizeOf(plan, bundle.phase()), func(c *applier.Cluster) (err error) {
+					if err = bundle.checkNamespace(command.Context(), c, &cluster, plan); err == nil {
+						review, err = c.Review(command.Context(), plan, phase)
 					}
-					return found.review(command.Context(), c, &bundle, plan, command.Flags().Changed("post-helm"))
+					return err
 				})
 			}
-			if err = output.print(found, byObject(err, found.Report)); err == nil && found.alters() {
+			if err = output.print(review, byObject(err, review.Report)); err == nil && review.Alters() {
 				return errChanges
 			}
 			return err
@@ -51,49 +54,6 @@ func diffCommand() *cobra.Command {
 	cluster.add(command)
 	output.add(command)
 	return command
-}
-
-// reviewed is a review, with what it is of.
-type reviewed struct {
-	applier.Review
-	set   applier.Set
-	phase object.Phase
-	notes []string
-}
-
-func (f *reviewed) review(ctx context.Context, c *applier.Cluster, bundle *bundleFlags, plan *applier.Plan, namesPhase bool) error {
-	set, err := bundle.stackSet(ctx, c, plan)
-	if set != nil && set.Set != plan.Set() {
-		plan, err = bundle.planFor(set.Set)
-	}
-	if err != nil {
-		return err
-	}
-	// A stack's resource applies one phase.
-	isBase := func(entry object.Entry) bool { return entry.Phase == object.Base }
-	if set != nil && !namesPhase && len(set.Objects) > 0 && !slices.ContainsFunc(set.Objects, isBase) {
-		f.phase = object.PostHelm
-		f.notes = append(f.notes, "this is the post-Helm phase, since the set holds no other; apply needs --post-helm")
-	}
-	f.set = plan.Set()
-	f.Review, err = c.Review(ctx, plan, f.phase)
-	if f.HasOtherPhase {
-		f.notes = append(f.notes, map[object.Phase]string{
-			object.Base:     "the post-Helm phase was not compared: see it with --post-helm",
-			object.PostHelm: "the base phase was not compared: see it without --post-helm",
-		}[f.phase])
-	}
-	// A restart follows every base pass, so it is no difference.
-	for _, entry := range f.Report.Restarts {
-		f.notes = append(f.notes, "apply also restarts "+entry.String())
-	}
-	return err
-}
-
-func (f *reviewed) alters() bool {
-	return len(f.Changes) > 0 || slices.ContainsFunc(f.Report.Removals, func(removal object.Entry) bool {
-		return removal.Outcome == object.Deleted || removal.Undone
-	})
 }
 
 // diffFlags say how to show a diff.
@@ -106,64 +66,44 @@ func (d *diffFlags) add(command *cobra.Command) {
 	flags := command.Flags()
 	flags.VarP(&d.format, "output", "o", "json prints the result for programs, and markdown a comment for a pull request")
 	flags.BoolVar(&d.stat, "stat", false, "show one line for each object")
-	flags.BoolVar(&d.full, "full", false, "do not shorten long values")
+	flags.BoolVar(&d.full, "full", false, "show long values, CRDs and changes of version labels too")
 	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{formatJSON, formatMarkdown}, cobra.ShellCompDirectiveNoFileComp))
 }
 
 // print passes the run's error on.
-func (d *diffFlags) print(found reviewed, err error) error {
-	warnings := slices.Concat(found.Report.Warnings, found.Cautions)
-	if d.format == formatJSON {
-		printWarnings(warnings...)
-		if err != nil {
-			return err
+func (d *diffFlags) print(review applier.Review, err error) error {
+	view, style := diff.NewView(review.Findings(err), d.full), styleFor(os.Stdout)
+	switch {
+	case d.format != "":
+	case d.stat:
+		fmt.Print(view.Stat(style))
+	default:
+		fmt.Print(view.Unified(style))
+		if view.HasFolded() {
+			view.Notes = append(view.Notes, "--full shows the diffs of CRDs, hooks and version labels too")
 		}
-		return printJSON(handler.ApplyResult(found.Report, found.phase))
-	}
-	view := newDiffView(found.Changes, found.Report, d.full)
-	view.incomplete = err != nil
-	if found.HasOtherPhase {
-		view.scope = map[object.Phase]string{object.Base: " in the base phase", object.PostHelm: " in the post-Helm phase"}[found.phase]
-	}
-	if d.format == formatMarkdown {
-		printWarnings(warnings...)
-		messages := labelled(err, warnings, found.notes)
-		_, unwritten := fmt.Print(comment{view, found.set.ShortName(), messages, d.stat}.markdown())
-		return errors.Join(err, unwritten)
-	}
-
-	style := styleFor(os.Stdout)
-	if d.stat {
-		fmt.Print(view.stat(style))
-	} else {
-		fmt.Print(view.unified(style))
 	}
 	// Above a long diff, these would have scrolled away.
-	printWarnings(warnings...)
-	for _, note := range found.notes {
+	printWarnings(view.Warnings...)
+	printUnchecked(view.Unchecked)
+	switch {
+	case d.format == formatJSON && err != nil:
+		return err
+	case d.format == formatJSON:
+		return printJSON(handler.ApplyResult(review.Report, review.Phase))
+	case d.format == formatMarkdown:
+		_, unwritten := fmt.Print(view.Markdown(diff.MaxComment, d.stat))
+		return errors.Join(err, unwritten)
+	}
+	for _, note := range view.Notes {
 		printNote(note)
 	}
-	if len(view.items) > 0 {
-		fmt.Println(style.paint(bold, view.summary()))
+	if !view.IsEmpty() {
+		fmt.Println(style.Paint(words.Bold, view.Summary()))
 	} else if err == nil { // scripts take an empty output for no change
-		fmt.Fprintln(os.Stderr, styleFor(os.Stderr).paint(bold, view.summary()))
+		fmt.Fprintln(os.Stderr, styleFor(os.Stderr).Paint(words.Bold, view.Summary()))
 	}
 	return err
-}
-
-func labelled(err error, warnings, notes []string) (lines []string) {
-	add := func(label string, messages ...string) {
-		const indent = "    " // no fence closes after it
-		for _, message := range messages {
-			lines = append(lines, strings.Split(label+strings.ReplaceAll(message, "\n", "\n"+indent), "\n")...)
-		}
-	}
-	if err != nil {
-		add("error: ", err.Error())
-	}
-	add("warning: ", warnings...)
-	add("note: ", notes...)
-	return lines
 }
 
 const formatJSON, formatMarkdown = "json", "markdown"

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/eksapply/eksapply/internal/words"
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/handler"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -68,18 +69,19 @@ func printDrift(report *applier.DriftReport, asJSON jsonFlag) error {
 	style := styleFor(os.Stdout)
 	fmt.Print(driftLines(report, style))
 	printWarnings(report.Warnings...)
-	_, err := fmt.Println(style.paint(bold, driftSummary(report)))
+	printUnchecked(report.Unchecked)
+	_, err := fmt.Println(style.Paint(words.Bold, driftSummary(report)))
 	return err
 }
 
-var fieldColours = map[object.FieldChange]colour{object.FieldChanged: cyan, object.FieldRemoved: red, object.FieldAdded: yellow}
+var fieldColours = map[object.FieldChange]words.Colour{object.FieldChanged: words.Cyan, object.FieldRemoved: words.Red, object.FieldAdded: words.Yellow}
 
 // driftLines shows each object as it was found, and what has been mended since.
-func driftLines(report *applier.DriftReport, style style) string {
+func driftLines(report *applier.DriftReport, style words.Style) string {
 	var text strings.Builder
 	put := func(line string, mended bool) {
 		if mended {
-			line += "  " + style.paint(green, "mended")
+			line += "  " + style.Paint(words.Green, "mended")
 		}
 		text.WriteString(line + "\n")
 	}
@@ -88,20 +90,20 @@ func driftLines(report *applier.DriftReport, style style) string {
 		if drift.Release.Name != "" {
 			where += ", release " + drift.Release.Name
 		}
-		put(style.paint(bold, printable(drift.String()))+style.paint(faint, "  ("+printable(where)+")"), false)
+		put(style.Paint(words.Bold, words.Printable(drift.String()))+style.Paint(words.Faint, "  ("+words.Printable(where)+")"), false)
 		left := remainderOf(drift, report)
 		if drift.Deleted {
-			put("  "+style.paint(red, "deleted"), !left.Deleted)
+			put("  "+style.Paint(words.Red, "deleted"), !left.Deleted)
 		}
 		if drift.Cause != "" {
-			put("  "+printable(drift.Cause), left.Cause == "")
+			put("  "+words.Printable(drift.Cause), left.Cause == "")
 		}
 		// Of an object that is gone, or refused, the second look says nothing about the fields.
 		compared := !left.Deleted && left.Cause == ""
 		for _, field := range drift.Fields {
-			line := "  " + style.paint(fieldColours[field.Change], fmt.Sprintf("%-7s", field.Change)) + "  " + printable(field.Path)
+			line := "  " + style.Paint(fieldColours[field.Change], fmt.Sprintf("%-7s", field.Change)) + "  " + words.Printable(field.Path)
 			if field.By != "" {
-				line += style.paint(faint, "  by "+printable(field.By))
+				line += style.Paint(words.Faint, "  by "+words.Printable(field.By))
 			}
 			put(line, compared && !slices.ContainsFunc(left.Fields, func(other object.FieldDrift) bool { return other.Path == field.Path }))
 		}
@@ -120,9 +122,9 @@ func remainderOf(drift object.Drift, report *applier.DriftReport) object.Drift {
 }
 
 func driftSummary(report *applier.DriftReport) string {
-	label, counts := "No drift: ", counted(report.Checked, "set")+" checked"
+	label, counts := "No drift: ", words.Counted(report.Checked, "set")+" checked"
 	if len(report.Drifted) > 0 {
-		label, counts = "Summary: ", counts+", "+counted(len(report.Drifted), "object")+" drifted"
+		label, counts = "Summary: ", counts+", "+words.Counted(len(report.Drifted), "object")+" drifted"
 	}
 	if mended := len(report.Drifted) - len(report.Remaining); mended > 0 {
 		counts += fmt.Sprintf(", %d mended", mended)

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/eksapply/eksapply/internal/words"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -38,9 +39,9 @@ func byObject(err error, report *object.Report) error {
 	// The engine's order has causes before what they held back.
 	slices.SortStableFunc(failed, func(a, b object.Entry) int { return cmp.Compare(place[a.Ref], place[b.Ref]) })
 
-	heading := counted(len(failed), "object") + " failed:"
+	heading := words.Counted(len(failed), "object") + " failed:"
 	if object.ClassOf(err) == object.NotReady && len(object.Having(report.Removals, object.Failed)) == 0 {
-		heading = counted(len(failed), "object") + " are not ready:"
+		heading = words.Counted(len(failed), "object") + " are not ready:"
 		if len(failed) == 1 {
 			heading = "1 object is not ready:"
 		}
@@ -63,11 +64,4 @@ func byObject(err error, report *object.Report) error {
 		}
 	}
 	return errors.New(strings.Join(lines, "\n"))
-}
-
-func counted(count int, noun string) string {
-	if count != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", count, noun)
 }

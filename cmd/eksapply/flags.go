@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/Masterminds/semver/v3"
 	"github.com/spf13/cobra"
 )
 
@@ -83,6 +84,21 @@ func (d *dryRunFlag) Set(text string) error {
 	if !*d && text != "false" && text != "none" {
 		return errors.New("give it no value; without a cluster, use `eksapply plan`")
 	}
+	return nil
+}
+
+// kubeVersionFlag is --kube-version.
+type kubeVersionFlag string
+
+func (k *kubeVersionFlag) String() string { return string(*k) }
+func (k *kubeVersionFlag) Type() string   { return "version" }
+
+func (k *kubeVersionFlag) Set(text string) error {
+	parsed, err := semver.NewVersion(text)
+	if err != nil || parsed.Major() != 1 {
+		return errors.New("it must be a version of Kubernetes, such as 1.34")
+	}
+	*k = kubeVersionFlag("v" + parsed.String())
 	return nil
 }
 

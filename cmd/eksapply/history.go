@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"os/user"
+	"path"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/eksapply/eksapply/internal/words"
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -78,6 +80,7 @@ type listedRevision struct {
 	RollbackTo int                    `json:"rollbackTo,omitempty"`
 	Stored     bool                   `json:"stored"`
 	Packaged   bool                   `json:"packaged,omitempty"`
+	Charts     map[string]string      `json:"charts,omitempty"`
 }
 
 func listedRevisions(revisions []applier.Revision) []listedRevision {
@@ -90,15 +93,38 @@ func listedRevisions(revisions []applier.Revision) []listedRevision {
 
 func printRevisions(revisions []applier.Revision) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "REVISION\tTIME\tOUTCOME\tCHANGES\tCALLER")
+	heading := "REVISION\tTIME\tOUTCOME\tCHANGES\tCALLER"
+	if slices.ContainsFunc(revisions, func(r applier.Revision) bool { return len(r.Charts) > 0 }) {
+		heading += "\tCHARTS"
+	}
+	fmt.Fprintln(table, heading)
+	var before map[string]string
 	for _, r := range revisions {
 		when := "-"
 		if !r.Time.IsZero() {
 			when = r.Time.Local().Format(time.DateTime)
 		}
-		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\n", r.Number, when, oneLine(printable(r.Outcome)), oneLine(printable(changesOf(r))), oneLine(printable(r.Caller)))
+		cells := []string{fmt.Sprint(r.Number), when, r.Outcome, changesOf(r), r.Caller}
+		if strings.HasSuffix(heading, "CHARTS") {
+			cells, before = append(cells, chartsSince(before, r.Charts)), r.Charts
+		}
+		for i, cell := range cells {
+			cells[i] = words.OneLine(words.Printable(cell))
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
 	return table.Flush()
+}
+
+// chartsSince names the versions that differ from the row above.
+func chartsSince(before, now map[string]string) string {
+	var parts []string
+	for _, release := range slices.Sorted(maps.Keys(now)) {
+		if now[release] != before[release] {
+			parts = append(parts, path.Base(release)+" "+object.Entry{Version: now[release], PreviousVersion: before[release]}.Versions())
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "-")
 }
 
 func changesOf(r applier.Revision) string {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/eksapply/eksapply/internal/version"
+	"github.com/eksapply/eksapply/internal/words"
 )
 
 // As with kubectl, diff keeps 1 for "there are changes".
@@ -42,7 +43,7 @@ func main() {
 		fmt.Fprintln(os.Stderr, "interrupted; run again to go on")
 		os.Exit(exitInterrupted)
 	case !command.HasParent(): // cobra spreads its suggestions over several lines
-		err = errors.New(oneLine(err.Error()))
+		err = errors.New(words.OneLine(err.Error()))
 	}
 	printError(err)
 	if command.Name() == "diff" || command.Name() == "drift" {
@@ -67,6 +68,6 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
 	})
 	root.AddCommand(planCommand(), diffCommand(), applyCommand(), validateCommand(), teardownCommand(), setsCommand(),
-		historyCommand(), rollbackCommand(), driftCommand(), deleteCommand(), rbacCommand())
+		historyCommand(), rollbackCommand(), driftCommand(), deleteCommand(), rbacCommand(), templateCommand(), lockCommand(), outdatedCommand())
 	return root
 }

@@ -8,22 +8,30 @@ import (
 
 	"github.com/mitchellh/go-wordwrap"
 	"golang.org/x/term"
+
+	"github.com/eksapply/eksapply/internal/words"
 )
 
-func printError(err error) { printMessage(red, "error:", err.Error()) }
+func printError(err error) { printMessage(words.Red, "error:", err.Error()) }
 
 func printWarnings(warnings ...string) {
 	for _, warning := range warnings {
-		printMessage(yellow, "warning:", warning)
+		printMessage(words.Yellow, "warning:", warning)
 	}
 }
 
-func printNote(text string) { printMessage(faint, "note:", text) }
+func printUnchecked(parts []string) {
+	for _, part := range parts {
+		printMessage(words.Yellow, "not compared:", part)
+	}
+}
 
-func printMessage(c colour, label, text string) {
+func printNote(text string) { printMessage(words.Faint, "note:", text) }
+
+func printMessage(c words.Colour, label, text string) {
 	width, _, _ := term.GetSize(int(os.Stderr.Fd())) // 0 in a pipe
-	message := wrapped(label+" "+printable(text), width)
-	fmt.Fprintln(os.Stderr, styleFor(os.Stderr).paint(c, label)+strings.TrimPrefix(message, label))
+	message := wrapped(label+" "+words.Printable(text), width)
+	fmt.Fprintln(os.Stderr, styleFor(os.Stderr).Paint(c, label)+strings.TrimPrefix(message, label))
 }
 
 var quotedCommand = regexp.MustCompile("`[^`]*`")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/eksapply/eksapply/internal/words"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -54,10 +55,12 @@ type listed struct {
 	Phase  object.Phase `json:"phase"`
 	Source string       `json:"source,omitempty"`
 	Reason string       `json:"reason,omitempty"`
+	// Version is that of a release's chart.
+	Version string `json:"version,omitempty"`
 }
 
 func listedOf(entry object.Entry) listed {
-	return listed{Ref: entry.Ref, Phase: entry.Phase, Source: entry.Location(), Reason: entry.Cause}
+	return listed{Ref: entry.Ref, Phase: entry.Phase, Source: entry.Location(), Reason: entry.Cause, Version: entry.Version}
 }
 
 type skippedFile struct {
@@ -88,19 +91,19 @@ func printPlan(phases []phasePlan) error {
 	style := styleFor(os.Stdout)
 	out := bufio.NewWriter(os.Stdout)
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	row := func(c colour, verb, subject, note string) {
-		fmt.Fprintf(table, "  %s  %s\t%s\n", style.paint(c, verb), printable(subject), style.paint(faint, printable(note)))
+	row := func(c words.Colour, verb, subject, note string) {
+		fmt.Fprintf(table, "  %s  %s\t%s\n", style.Paint(c, verb), words.Printable(subject), style.Paint(words.Faint, words.Printable(note)))
 	}
 	for _, plan := range phases {
-		fmt.Fprintln(table, style.paint(bold, fmt.Sprintf("%s phase: %d to apply", plan.Phase, len(plan.Objects))))
+		fmt.Fprintln(table, style.Paint(words.Bold, fmt.Sprintf("%s phase: %d to apply", plan.Phase, len(plan.Objects))))
 		for _, o := range plan.Objects {
-			row(green, "apply", o.String(), o.Source)
+			row(words.Green, "apply", object.Entry{Ref: o.Ref, Version: o.Version}.Title(), o.Source)
 		}
 		for _, file := range plan.Skipped {
-			row(yellow, "skip ", file.File, "no value for "+strings.Join(file.Tokens, ", "))
+			row(words.Yellow, "skip ", file.File, "no value for "+strings.Join(file.Tokens, ", "))
 		}
 		for _, o := range plan.Prunes {
-			row(red, "prune", o.String(), o.Reason)
+			row(words.Red, "prune", o.String(), o.Reason)
 		}
 	}
 	return errors.Join(table.Flush(), out.Flush())

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/eksapply/eksapply/internal/words"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -47,7 +48,7 @@ var verbs = map[object.Outcome]string{
 }
 
 // entryLines gives a line to each entry that is news, and counts them all.
-func entryLines(entries []object.Entry, dryRun bool, style style) string {
+func entryLines(entries []object.Entry, dryRun bool, style words.Style) string {
 	var (
 		text     strings.Builder
 		outcomes []object.Outcome
@@ -66,9 +67,9 @@ func entryLines(entries []object.Entry, dryRun bool, style style) string {
 		if dryRun {
 			label = fmt.Sprintf("would %-8s", verbs[entry.Outcome])
 		}
-		text.WriteString(style.paint(outcomeColours[entry.Outcome], label) + " " + printable(entry.String()))
+		text.WriteString(style.Paint(words.OutcomeColours[entry.Outcome], label) + " " + words.Printable(entry.Title()))
 		if entry.Cause != "" && entry.Outcome != object.Failed { // the error has those
-			text.WriteString(style.paint(faint, "  ("+printable(entry.Cause)+")"))
+			text.WriteString(style.Paint(words.Faint, "  ("+words.Printable(entry.Cause)+")"))
 		}
 		text.WriteString("\n")
 	}
@@ -89,5 +90,5 @@ func entryLines(entries []object.Entry, dryRun bool, style style) string {
 	if dryRun {
 		summary += " (dry run)"
 	}
-	return text.String() + style.paint(bold, summary) + "\n"
+	return text.String() + style.Paint(words.Bold, summary) + "\n"
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,5 +51,17 @@ func TestAFailureIsListedByObject(t *testing.T) {
 		if got := byObject(c.err, &object.Report{Objects: c.failed}).Error(); got != c.want {
 			t.Errorf("%s: want:\n%s\ngot:\n%s", name, c.want, got)
 		}
+	}
+}
+
+func entryOf(name string, outcome object.Outcome, cause string) object.Entry {
+	return object.Entry{Ref: object.Ref{Kind: "Job", Namespace: "shop", Name: name}, File: "a.yaml", Line: 1, Outcome: outcome, Cause: cause}
+}
+
+func TestHistoryNamesTheChartsThatDifferFromTheRowAbove(t *testing.T) {
+	first, second := map[string]string{"shop/db": "1.0.0", "shop/web": "2.0.0"}, map[string]string{"shop/db": "1.1.0", "shop/web": "2.0.0"}
+	got := []string{chartsSince(nil, first), chartsSince(first, second), chartsSince(second, second)}
+	if want := []string{"db 1.0.0, web 2.0.0", "db 1.0.0 → 1.1.0", "-"}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/eksapply/eksapply/internal/words"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -54,6 +55,9 @@ const clearLine = "\r\x1b[K"
 
 // pause clears the live line, and draws nothing until resume is called.
 func (p *progress) pause() (resume func()) {
+	if p == nil { // no work is under way
+		return func() {}
+	}
 	p.mutex.Lock()
 	if styleFor(os.Stderr) {
 		fmt.Fprint(os.Stderr, clearLine)
@@ -80,7 +84,7 @@ func (p *progress) every(interval time.Duration, draw func(activity string)) {
 			return
 		case <-time.After(interval):
 			p.mutex.Lock()
-			draw(oneLine(printable(p.activity)))
+			draw(words.OneLine(words.Printable(p.activity)))
 			p.mutex.Unlock()
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/eksapply/eksapply/internal/words"
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/handler"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -45,7 +46,7 @@ func rollbackCommand() *cobra.Command {
 			err = cluster.use(ctx, 0, func(c *applier.Cluster) error {
 				set, err := stored.find(ctx, c, args[0])
 				if err == nil && !confirmed && !options.DryRun {
-					err = confirmRollback(ctx, c, set, &options, cluster.progress)
+					err = confirmRollback(ctx, c, set, &options, &cluster)
 				}
 				if err == nil {
 					report, err = c.Rollback(ctx, set, options)
@@ -69,7 +70,7 @@ func rollbackCommand() *cobra.Command {
 }
 
 // confirmRollback shows what would change, and holds the options to what was shown.
-func confirmRollback(ctx context.Context, c *applier.Cluster, set applier.Set, options *applier.RollbackOptions, progress *progress) error {
+func confirmRollback(ctx context.Context, c *applier.Cluster, set applier.Set, options *applier.RollbackOptions, cluster *clusterFlags) error {
 	if !isTerminal(os.Stdin) {
 		return errors.New("there is no terminal to ask on: give --yes to roll back, or --dry-run to look")
 	}
@@ -84,10 +85,10 @@ func confirmRollback(ctx context.Context, c *applier.Cluster, set applier.Set, o
 		return err
 	}
 	options.Revision, options.Live = report.RolledBackTo, revisions[len(revisions)-1].Number
-	defer progress.pause()()
+	defer cluster.progress.pause()()
 	printWarnings(report.Warnings...)
 	fmt.Fprint(os.Stderr, entryLines(slices.Concat(report.Removals, report.Objects, report.Restarts), true, styleFor(os.Stderr)))
-	if !agrees(ctx, nil, fmt.Sprintf("Roll %s back from revision %d to %d?", printable(set.ShortName()), options.Live, options.Revision)) {
+	if !agrees(ctx, nil, fmt.Sprintf("Roll %s back from revision %d to %d in %s?", words.Printable(set.ShortName()), options.Live, options.Revision, cluster)) {
 		return errors.New("nothing was changed")
 	}
 	return nil

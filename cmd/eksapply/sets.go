@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/eksapply/eksapply/internal/words"
 	"github.com/eksapply/eksapply/pkg/applier"
 )
 
@@ -87,9 +88,9 @@ func printSets(sets []applier.SetInfo) {
 		if set.Locked {
 			note += ", a run is writing to it"
 		}
-		fmt.Println(style.paint(bold, printable(set.Name)), style.paint(faint, "("+printable(note)+")"))
+		fmt.Println(style.Paint(words.Bold, words.Printable(set.Name)), style.Paint(words.Faint, "("+words.Printable(note)+")"))
 		for _, entry := range set.Objects {
-			fmt.Printf("  %-9s  %s\n", printable(string(entry.Phase)), printable(entry.String()))
+			fmt.Printf("  %-9s  %s\n", words.Printable(string(entry.Phase)), words.Printable(entry.Title()))
 		}
 	}
 }

@@ -44,13 +44,9 @@ func (s *storedFlags) fetchSecrets(ctx context.Context, load lazyAccount, refere
 			wanted[key] = reference
 		}
 	}
-	account, err := load()
+	values, _, err := fetchSecrets(ctx, load, wanted)
 	if err != nil {
-		return nil, err
+		err = fmt.Errorf("%w; --secret KEY=REF takes one from elsewhere", err)
 	}
-	values, _, err := account.Secrets(ctx, wanted)
-	if err != nil {
-		return nil, fmt.Errorf("%w; --secret KEY=REF takes one from elsewhere", err)
-	}
-	return values, nil
+	return values, err
 }

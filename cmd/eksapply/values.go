@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/eksapply/eksapply/internal/words"
 )
 
 var bareWord = regexp.MustCompile(`^\w+$`)
@@ -50,7 +52,7 @@ func readValues(name string, into map[string]string) error {
 	var values map[string]*string
 	documents := yaml.NewDecoder(file)
 	if err := documents.Decode(&values); err != nil && !errors.Is(err, io.EOF) {
-		return fmt.Errorf("%s must map each key to text: %s", name, oneLine(err.Error()))
+		return fmt.Errorf("%s must map each key to text: %s", name, words.OneLine(err.Error()))
 	}
 	var more any
 	if err := documents.Decode(&more); more != nil || err != nil && !errors.Is(err, io.EOF) {

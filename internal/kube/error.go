@@ -199,5 +199,12 @@ func grantAdvice(user, verb, resource, group, namespace string) string {
 	if namespace != "" {
 		where = "in namespace " + namespace
 	}
-	return fmt.Sprintf("forbidden: grant %q on %q %s to %s", verb, resource, where, user)
+	return fmt.Sprintf("%s%q on %q %s to %s", grantPrefix, verb, resource, where, user)
+}
+
+const grantPrefix = "forbidden: grant "
+
+// NamesMissingRight reports such a refusal anywhere in a run's failures, of which only the words are left.
+func NamesMissingRight(err error) bool {
+	return err != nil && strings.Contains(err.Error(), grantPrefix)
 }

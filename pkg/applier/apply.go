@@ -72,10 +72,15 @@ type Output struct {
 //
 // Near the context's deadline it stops, and records its progress for the next run.
 func (c *Cluster) Apply(ctx context.Context, plan *Plan, options ApplyOptions) (*object.Report, error) {
-	if options.RollbackOnFailure {
-		return c.applyOrRollBack(ctx, plan, options)
+	if len(plan.unread) > 0 {
+		return plan.plan.Report(), object.InvalidInput.Errorf("the plan lacks the values of secret replacements, so nothing was changed")
 	}
-	return c.apply(ctx, plan, options)
+	apply := c.apply
+	if options.RollbackOnFailure {
+		apply = c.applyOrRollBack
+	}
+	report, err := apply(ctx, plan, options)
+	return report, c.withMissingRights(ctx, plan.plan, err)
 }
 
 func (c *Cluster) apply(ctx context.Context, plan *Plan, options ApplyOptions) (*object.Report, error) {

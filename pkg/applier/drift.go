@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/eksapply/eksapply/internal/engine/run"
 	"github.com/eksapply/eksapply/internal/source/revision"
+	"github.com/eksapply/eksapply/internal/source/unread"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/internal/state/release"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -30,7 +32,9 @@ type DriftReport struct {
 	Checked, Partial int
 	// Failures are why sets or objects were not compared, or not mended.
 	Failures []error
-	Warnings []string
+	// Unchecked says what was left out for want of a secret.
+	Unchecked []string
+	Warnings  []string
 }
 
 // IsMended reports whether one of the drifted objects has been put right.
@@ -49,7 +53,7 @@ func (c *Cluster) Drift(ctx context.Context, set Set, options DriftOptions) (*Dr
 		if err != nil {
 			return report, err
 		}
-		return report, driftCheck{c, record, options, true, report}.run(ctx)
+		return report, (&driftCheck{Cluster: c, record: record, options: options, trusted: true, report: report}).run(ctx)
 	}
 	sets, err := inventory.Sets(ctx, c.client, set.Namespace)
 	if len(sets) == 0 {
@@ -63,7 +67,7 @@ func (c *Cluster) Drift(ctx context.Context, set Set, options DriftOptions) (*Dr
 		trusted := each.Namespace == cmp.Or(set.Namespace, inventory.DefaultNamespace)
 		record, err := inventory.Read(ctx, c.client, each)
 		if err == nil && record.Exists() {
-			err = driftCheck{c, record, options, trusted, report}.run(ctx)
+			err = (&driftCheck{Cluster: c, record: record, options: options, trusted: trusted, report: report}).run(ctx)
 		}
 		if err != nil {
 			report.Failures = append(report.Failures, fmt.Errorf("set %s: %w", Set(each).ShortName(), err))
@@ -79,19 +83,25 @@ type driftCheck struct {
 	options DriftOptions
 	trusted bool
 	report  *DriftReport
+	// unread are the secrets that the revision needs, and that may not be read.
+	unread    unread.Secrets
+	unchecked []string
 }
 
 var errUntrusted = errors.New("its record is in another namespace")
 
-func (d driftCheck) warn(format string, args ...any) {
+func (d *driftCheck) warn(format string, args ...any) {
 	d.report.Warnings = append(d.report.Warnings, "set "+Set(d.record.Set).ShortName()+" "+fmt.Sprintf(format, args...))
 }
 
-func (d driftCheck) run(ctx context.Context) error {
+func (d *driftCheck) run(ctx context.Context) error {
 	state, err := d.liveState(ctx)
 	var compared run.Comparison
 	if err == nil {
-		compared, err = d.compare(ctx, state, d.record.History.Latest().Number)
+		compared, err = d.compareReadable(ctx, state)
+	}
+	for _, what := range d.unchecked {
+		d.report.Unchecked = append(d.report.Unchecked, "set "+Set(d.record.Set).ShortName()+": "+what)
 	}
 	found := compared.Drifts
 	if errors.Is(err, run.ErrAtWork) {
@@ -105,7 +115,7 @@ func (d driftCheck) run(ctx context.Context) error {
 		for _, unchecked := range compared.Unchecked {
 			d.report.Failures = append(d.report.Failures, object.InvalidInput.Errorf("set %s: %s", d.record.Set.ShortName(), unchecked))
 		}
-		if slices.ContainsFunc(state.Unknown, d.record.Lists) {
+		if slices.ContainsFunc(state.Unknown, d.record.Lists) || len(d.unchecked) > 0 {
 			d.report.Partial++
 		}
 		if d.options.Mend && len(found) > 0 {
@@ -117,7 +127,7 @@ func (d driftCheck) run(ctx context.Context) error {
 }
 
 // liveState has no plan, and only unknown phases, where the record is all that there is to go by.
-func (d driftCheck) liveState(ctx context.Context) (revision.State, error) {
+func (d *driftCheck) liveState(ctx context.Context) (revision.State, error) {
 	unknown, live := revision.State{Unknown: []object.Phase{object.Base, object.PostHelm}}, d.record.History.Latest()
 	secrets := d.options.Secrets
 	if !d.trusted {
@@ -130,7 +140,7 @@ func (d driftCheck) liveState(ctx context.Context) (revision.State, error) {
 		d.warn("has no stored revision, so only deleted objects and fields set by hand are found: apply it with a History of 1 or more")
 		return unknown, nil
 	}
-	state, err := d.stateOf(ctx, d.record, live, secrets)
+	state, err := d.readState(ctx, secrets)
 	if errors.Is(err, errUntrusted) {
 		d.warn("needs secret values, so only deleted objects and fields set by hand are found: name its record's namespace, %s, to have them fetched", d.record.Set.Namespace)
 		return unknown, nil
@@ -141,7 +151,48 @@ func (d driftCheck) liveState(ctx context.Context) (revision.State, error) {
 	return state, err
 }
 
-func (d driftCheck) compare(ctx context.Context, state revision.State, live int) (all run.Comparison, _ error) {
+// readState takes a secret that it may not read to be as the cluster has it.
+func (d *driftCheck) readState(ctx context.Context, secrets SecretSource) (revision.State, error) {
+	d.unread = unread.Secrets{}
+	var assumed map[string]string
+	lenient := func(ctx context.Context, references map[string]string) (values map[string]string, err error) {
+		if secrets != nil {
+			values, err = secrets(ctx, references)
+		}
+		missing, err := UnreadSecrets(err)
+		maps.Copy(d.unread, missing)
+		values = unread.Secrets(missing).Beside(values)
+		for key := range missing {
+			values[key] = cmp.Or(assumed[key], values[key])
+		}
+		return values, err
+	}
+	state, err := d.stateOf(ctx, d.record, d.record.History.Latest(), lenient)
+	if err != nil || len(d.unread) == 0 {
+		return state, err
+	}
+	d.unchecked, assumed = d.unread.Messages(state.Plan), d.unread.Assume(ctx, d.client, state.Plan)
+	if better, err := d.stateOf(ctx, d.record, d.record.History.Latest(), lenient); err == nil {
+		return better, nil
+	}
+	return state, nil
+}
+
+func (d *driftCheck) compareReadable(ctx context.Context, state revision.State) (run.Comparison, error) {
+	live := d.record.History.Latest().Number
+	compared, err := d.compare(ctx, state, live)
+	if err == nil || state.Plan == nil || errors.Is(err, run.ErrAtWork) {
+		return compared, err
+	}
+	rest, unchecked := d.withoutUnreadable(ctx, state.Plan, d.unread)
+	if rest == nil {
+		return compared, err
+	}
+	state.Plan, d.unchecked = rest, append(d.unchecked, unchecked...)
+	return d.compare(ctx, state, live)
+}
+
+func (d *driftCheck) compare(ctx context.Context, state revision.State, live int) (all run.Comparison, _ error) {
 	var faults []error
 	for _, phase := range slices.Concat(state.Phases, state.Unknown) {
 		var found run.Comparison
@@ -162,12 +213,14 @@ func (d driftCheck) compare(ctx context.Context, state revision.State, live int)
 	return all, object.Join(faults...)
 }
 
-func (d driftCheck) mend(ctx context.Context, state revision.State, found []object.Drift) ([]object.Drift, error) {
+func (d *driftCheck) mend(ctx context.Context, state revision.State, found []object.Drift) ([]object.Drift, error) {
 	live := d.record.History.Latest()
 	switch {
 	case !d.trusted:
 		d.warn("was not mended: name its record's namespace, %s, if you trust it", d.record.Set.Namespace)
 		return found, nil
+	case len(d.unread)+len(d.unchecked) > 0:
+		return found, object.ApplyFailed.Errorf("it was not mended, since that takes the right to read all its secrets")
 	case state.Plan == nil:
 		d.warn("was not mended: apply its files again")
 		return found, nil

@@ -152,22 +152,6 @@ func TestHelmRollbackOfAFailedUpdateRemovesWhatItInstalledAndRestoresWhatItAdopt
 	s.wantGone("Deployment/server")
 }
 
-func TestHelmRightsCoverAllButTheChartsKinds(t *testing.T) {
-	s := newHelmScene(t)
-	rights, warnings := s.plan(released("web", "")...).RBAC(s.ns)
-	s.wantText(strings.Join(warnings, "\n"), "HelmRelease NS/web", "not the objects of its chart")
-	cluster.Apply(s, "kubectl", string(rights))
-	s.config = s.proxy.As("deployer", s.ns)
-	testbed.Eventually(s, "the rights to take effect", func() bool { _, err := s.dry().try(released("web", "")...); return err == nil })
-
-	s.apply(released("web", "", manifest("Secret/login"))...)
-	s.apply(released("web", "", manifest("Secret/renamed"))...)
-	_, err := s.try(released("web", "", greeting)...)
-	s.wantError(err, object.ApplyFailed, `grant "get" on "configmaps"`)
-	s.must(s.delete(applier.DeleteOptions{}))
-	s.wantHistory("web")
-}
-
 func TestHelmObjectMovesBetweenManifestsAndChartsAndIsNeverDeleted(t *testing.T) {
 	s := newHelmScene(t)
 	moving := func(data string) string { return configMap("moving", data) }

@@ -28,6 +28,8 @@ type Revision struct {
 	Stored bool
 	// Packaged means that it is of a function's own bundle.
 	Packaged bool
+	// Charts has the version of each release's chart, by NAMESPACE/NAME.
+	Charts map[string]string
 }
 
 // Origin is what a set's history says of a run.
@@ -53,7 +55,7 @@ func (c *Cluster) History(ctx context.Context, set Set) ([]Revision, error) {
 		revisions[i] = Revision{
 			Number: r.Number, Time: r.Time, Caller: r.Caller, Outcome: string(r.Ending()), Counts: r.Counts,
 			Phases:     slices.DeleteFunc(slices.Sorted(maps.Keys(r.Phases)), func(phase object.Phase) bool { return r.Phases[phase].From != 0 }),
-			RollbackTo: r.RollbackTo, Stored: r.Slot > 0, Packaged: r.Packaged,
+			RollbackTo: r.RollbackTo, Stored: r.Slot > 0, Packaged: r.Packaged, Charts: r.Charts(),
 		}
 	}
 	return revisions, nil

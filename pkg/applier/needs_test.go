@@ -130,6 +130,29 @@ func TestConfigStaysWhileAPodUsesIt(t *testing.T) {
 	}
 }
 
+func TestConfigThatAPodUsesOutlastsItsReleaseOnlyUntilTheRollout(t *testing.T) {
+	s := newHelmScene(t)
+	s.waiting(time.Minute).apply(released("web", "", reading("ConfigMap", "first", "")...)...)
+	s.apply(released("shop", "", reading("ConfigMap", "second", "testbed/stuck: image-pull, ")...)...)
+	s.apply(released("shop", "", reading("ConfigMap", "second", "testbed/stuck: image-pull, ")...)...)
+	s.get("ConfigMap/first")
+
+	s.waiting(time.Minute).apply(released("shop", "", reading("ConfigMap", "second", "")...)...)
+	s.wantGone("ConfigMap/first")
+	s.wantOutcomes(s.apply(released("shop", "", reading("ConfigMap", "second", "")...)...), "unchanged HelmRelease/shop")
+}
+
+func TestADeletionSaysThatNothingWillPruneTheConfigThatItLeaves(t *testing.T) {
+	eachBundling(t, func(s scene, bundle func(...string) []string) {
+		s.waiting(time.Minute).apply(bundle(reading("ConfigMap", "first", "")...)...)
+		stuck := bundle(reading("ConfigMap", "second", "testbed/stuck: image-pull, ")...)
+		s.apply(stuck...)
+		s.inSet("renamed").apply(stuck...)
+		s.wantText(strings.Join(s.must(s.delete(applier.DeleteOptions{})).Warnings, "\n"), "ConfigMap NS/first is left to no set", "Pod NS/web-")
+		s.get("ConfigMap/first")
+	})
+}
+
 func TestADeclaredListSparesWhatAnotherSetLists(t *testing.T) {
 	t.Parallel()
 	const ref = "{apiVersion: v1, kind: ConfigMap, namespace: NS, name: theirs}"

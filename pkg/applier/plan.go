@@ -10,11 +10,13 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/utils/ptr"
 
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/source/rendering"
+	"github.com/eksapply/eksapply/internal/source/unread"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -33,6 +35,8 @@ type Bundle struct {
 	Secrets map[string]string
 	// SecretReferences say where the Secrets of the same keys came from. A revision stores these in their place.
 	SecretReferences map[string]string
+	// UnreadSecrets are the secret replacements whose values are not at hand, each with the reason. Such a plan can be reviewed and rendered, but not applied.
+	UnreadSecrets map[string]string
 	// Off names the gates that are closed on purpose. With NeedsOff, a run is refused if a gate that only lacks its value would delete something.
 	Off      []string
 	NeedsOff bool
@@ -94,6 +98,9 @@ func setOf(settings bundle.Settings) Set {
 type Plan struct {
 	plan    *bundle.Plan
 	secrets knownSecrets
+	unread  unread.Secrets
+	// bundle is kept only where it takes a cluster to finish the plan: for unread secrets, and for what may be a stack's name.
+	bundle *Bundle
 }
 
 // knownSecrets are a bundle's Secrets and SecretReferences.
@@ -123,7 +130,7 @@ func NewPlan(b Bundle) (*Plan, error) {
 	}
 	plan, err := bundle.Load(bundle.Source{
 		Files: b.Files, Text: b.Text, TextName: b.TextName,
-		Replacements: b.Replacements, Secrets: b.Secrets, SecretReferences: b.SecretReferences, Namespace: b.Namespace, Settings: settings,
+		Replacements: b.Replacements, Secrets: unread.Secrets(b.UnreadSecrets).Beside(b.Secrets), SecretReferences: b.SecretReferences, Namespace: b.Namespace, Settings: settings,
 		Off: b.Off, NeedsOff: b.NeedsOff,
 	})
 	if err != nil {
@@ -132,7 +139,11 @@ func NewPlan(b Bundle) (*Plan, error) {
 	if err := rendering.CheckSources(plan); err != nil {
 		return nil, err
 	}
-	return &Plan{plan, knownSecrets{maps.Clone(b.Secrets), maps.Clone(b.SecretReferences)}}, nil
+	p := &Plan{plan: plan, secrets: knownSecrets{maps.Clone(b.Secrets), maps.Clone(b.SecretReferences)}, unread: b.UnreadSecrets}
+	if len(b.UnreadSecrets) > 0 || strings.Contains(b.SetName, "/") && !p.Set().IsStacks() {
+		p.bundle = &b
+	}
+	return p, nil
 }
 
 // BundleFiles lists the files of a folder that NewPlan may read, with any replacements and any

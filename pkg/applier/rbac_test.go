@@ -26,7 +26,8 @@ func TestTheSampleLivesOnExactlyItsRights(t *testing.T) {
 	teardown, err := settings.TeardownList()
 	s.must(nil, err)
 
-	rights, warnings := full.RBAC("deployers")
+	rights, warnings, err := full.RBAC(t.Context(), "deployers", applier.RenderOptions{})
+	s.must(nil, err)
 	for _, warning := range warnings {
 		_, command, isAdvice := strings.Cut(warning, "kubectl create namespace ")
 		if !isAdvice {

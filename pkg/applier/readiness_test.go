@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/eksapply/eksapply/internal/testbed"
+	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -107,7 +108,7 @@ func TestThePrintedRightsShowWhatIsStopped(t *testing.T) {
 	s.given("helm", classThatBinds("WaitForFirstConsumer"), workload("Deployment/d", "replicas: 0,", mountsData, ""))
 	bundle := []string{serviceFor("app: d"), claim("data")}
 	s.apply(bundle...)
-	rights, _ := s.plan(bundle...).RBAC(s.ns)
+	rights, _, _ := s.plan(bundle...).RBAC(t.Context(), s.ns, applier.RenderOptions{})
 	cluster.Apply(s, "kubectl", string(rights))
 	s.config = s.proxy.As("validator", s.ns)
 	testbed.Eventually(s, "a validation that passes", func() bool {

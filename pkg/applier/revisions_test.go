@@ -24,7 +24,7 @@ import (
 func (s scene) ownSet() applier.Set { return applier.Set{Name: s.set, Namespace: s.ns} }
 
 func (s scene) secretSource(context.Context, map[string]string) (map[string]string, error) {
-	return s.secrets, nil
+	return s.secrets, s.unreadSecrets()
 }
 
 // rollBack goes to a revision or, with 0, to the last good one.

@@ -36,6 +36,7 @@ type scene struct {
 	values     map[string]string
 	secrets    map[string]string
 	references map[string]string
+	unread     map[string]string
 	options    applier.ApplyOptions
 	connect    applier.Options
 	// stack is shared by a scene's copies.
@@ -86,6 +87,11 @@ func (s scene) files(manifests []string) fstest.MapFS {
 	files := fstest.MapFS{}
 	for _, text := range manifests {
 		name := "main.yaml"
+		if rest, isVerbatim := strings.CutPrefix(text, "# BYTES "); isVerbatim {
+			name, text, _ = strings.Cut(rest, "\n")
+			files[name] = &fstest.MapFile{Data: []byte(text)}
+			continue
+		}
 		if rest, named := strings.CutPrefix(text, "# FILE "); named {
 			name, text, _ = strings.Cut(rest, "\n")
 		}
@@ -107,7 +113,7 @@ func (s scene) plan(manifests ...string) *applier.Plan {
 	}
 	plan, err := applier.NewPlan(applier.Bundle{
 		Files: files, Namespace: s.ns, SetName: s.set, RecordNamespace: s.ns, Adopt: &s.adopt, Replacements: s.values,
-		Secrets: s.secrets, SecretReferences: s.references,
+		Secrets: s.secrets, SecretReferences: s.references, UnreadSecrets: s.unread,
 	})
 	if err != nil {
 		s.Fatal(err)
@@ -118,6 +124,8 @@ func (s scene) plan(manifests ...string) *applier.Plan {
 func file(name string, manifests ...string) string {
 	return "# FILE " + name + "\n" + strings.Join(manifests, "\n---\n")
 }
+
+func verbatim(name string, content []byte) string { return "# BYTES " + name + "\n" + string(content) }
 
 // run connects anew, as each invocation does.
 func (s scene) run(work func(context.Context, *applier.Cluster) (*object.Report, error)) (*object.Report, error) {

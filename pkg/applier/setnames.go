@@ -3,6 +3,7 @@ package applier
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -126,4 +127,32 @@ func nearMisses(wanted Set, among []SetInfo) (near []Set) {
 	}
 	slices.SortStableFunc(near, func(a, b Set) int { return cmp.Compare(edits[a], edits[b]) })
 	return near[:min(len(near), most)]
+}
+
+// ForStack returns the plan for the stack's set that its SetName stands for, as STACK/LOGICALID does, and that set.
+// Any other name is taken as it is: one bundle may be applied under one name with records in several namespaces.
+func (c *Cluster) ForStack(ctx context.Context, plan *Plan) (*Plan, SetInfo, error) {
+	name := plan.Set().Name
+	if plan.bundle == nil && !plan.Set().IsStacks() || !strings.Contains(name, "/") {
+		return plan, SetInfo{}, nil
+	}
+	for _, namespace := range slices.Compact([]string{plan.plan.Settings.RecordNamespace, ""}) {
+		found, err := c.FindSet(ctx, Set{Name: name, Namespace: namespace})
+		if _, missing := errors.AsType[*NoSetError](err); missing {
+			continue
+		}
+		if several, is := errors.AsType[*AmbiguousSetError](err); is && several.Choices[0].Name == name {
+			break
+		}
+		if err != nil || !found.IsStacks() {
+			return plan, SetInfo{}, err
+		}
+		if plan.bundle != nil && found.Set != plan.Set() { // the names that generateName gives follow from the set's
+			b := *plan.bundle
+			b.SetName, b.RecordNamespace = found.Name, found.Namespace
+			plan, err = NewPlan(b)
+		}
+		return plan, found, err
+	}
+	return plan, SetInfo{}, nil
 }

@@ -37,7 +37,7 @@ func infosOf(records []*inventory.Stored) []SetInfo {
 func infoOf(record *inventory.Stored) SetInfo {
 	set := SetInfo{Set: Set(record.Set), Locked: record.Locked()}
 	for _, entry := range record.Entries {
-		set.Objects = append(set.Objects, object.Entry{Ref: entry.Ref, Phase: entry.Phase, UID: entry.UID})
+		set.Objects = append(set.Objects, object.Entry{Ref: entry.Ref, Phase: entry.Phase, UID: entry.UID, Version: entry.Version})
 	}
 	return set
 }

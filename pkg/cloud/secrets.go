@@ -20,10 +20,12 @@ import (
 // secretsmanager:ID#KEY and ssm:NAME, and returns the values under the same
 // keys. A secret is read once, so its keys come from one version. An ARN is
 // read in its own region. pinned has each reference with an ARN for its name,
-// so that it means the same in any account and region.
+// so that it means the same in any account and region. If some may not be read,
+// the others come with an [object.UnreadSecrets].
 func (a *Account) Secrets(ctx context.Context, references map[string]string) (values, pinned map[string]string, _ error) {
 	values, pinned = map[string]string{}, map[string]string{}
-	fetched := map[string]secret{}
+	fetched, unread := map[string]secret{}, object.UnreadSecrets{}
+	var silence error
 	for _, token := range slices.Sorted(maps.Keys(references)) {
 		source, key, hasKey := strings.Cut(references[token], "#")
 		store, id, _ := strings.Cut(source, ":")
@@ -34,8 +36,17 @@ func (a *Account) Secrets(ctx context.Context, references map[string]string) (va
 		found, known := fetched[source]
 		var err error
 		if !known {
-			if found, err = a.readSecret(ctx, store, id); err != nil {
+			if err = silence; err == nil {
+				found, err = a.readSecret(ctx, store, id)
+			}
+			if class := object.ClassOf(err); class == object.InvalidInput {
 				return nil, nil, err
+			} else if class == object.Unavailable { // so that many secrets take no longer to fail than one
+				silence = err
+			}
+			if err != nil {
+				unread[token] = err
+				continue
 			}
 			fetched[source] = found
 		}
@@ -46,6 +57,9 @@ func (a *Account) Secrets(ctx context.Context, references map[string]string) (va
 			}
 			pinned[token] += "#" + key
 		}
+	}
+	if len(unread) > 0 {
+		return values, pinned, unread
 	}
 	return values, pinned, nil
 }

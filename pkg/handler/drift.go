@@ -41,6 +41,10 @@ func (call *invocation) checkDrift(ctx context.Context, r *request) (ending, err
 		return ending{}, err
 	}
 	report.Warnings = append(report.Warnings, r.warnings...)
+	for _, what := range report.Unchecked { // nobody reads a scheduled check, so the alarm must hear of it
+		report.Failures = append(report.Failures, errors.New("not compared: "+what))
+	}
+	report.Unchecked = nil
 	call.logDrift(report)
 	call.measureDrift(r, report)
 	return ending{DriftResult(report), fmt.Sprintf("drifted=%d checked=%d unchecked=%d", len(report.Drifted), report.Checked, len(report.Failures))}, nil
@@ -104,7 +108,7 @@ func DriftResult(report *applier.DriftReport) json.RawMessage {
 		result := driftResult{
 			DriftedCount: len(report.Drifted), MendedCount: mended, CheckedCount: report.Checked,
 			Drifted:   cut(c, report.Drifted, func(drift object.Drift) driftedResource { return asDrifted(drift, report) }),
-			Unchecked: cut(c, report.Failures, func(err error) string { return clipped(err.Error()) }),
+			Unchecked: append(cut(c, report.Failures, func(err error) string { return clipped(err.Error()) }), cut(c, report.Unchecked, clipped)...),
 			Warnings:  cut(c, report.Warnings, clipped),
 		}
 		result.Truncated = c.truncated

@@ -65,9 +65,11 @@ type request struct {
 	execution               execution
 
 	postHelm, dryRun bool
-	wait             time.Duration
-	outputs          map[string]applier.Output
-	deploymentToken  json.RawMessage
+	// onlyReviews lets a plan do without the secrets that the function may not read.
+	onlyReviews     bool
+	wait            time.Duration
+	outputs         map[string]applier.Output
+	deploymentToken json.RawMessage
 
 	skipDeletion  bool
 	deleteAdopted *bool

@@ -22,15 +22,18 @@ type resource struct {
 	Phase      object.Phase   `json:"phase,omitempty"`
 	Outcome    object.Outcome `json:"outcome,omitempty"`
 	Reason     string         `json:"reason,omitempty"`
+	// These two are those of a release's chart.
+	Version         string `json:"version,omitempty"`
+	PreviousVersion string `json:"previousVersion,omitempty"`
 }
 
 func asPlanned(e object.Entry) resource {
-	return resource{APIVersion: e.APIVersion, Kind: e.Kind, Namespace: cmp.Or(e.Namespace, clusterScope), Name: e.Name, SourceFile: e.File, Phase: e.Phase}
+	return resource{APIVersion: e.APIVersion, Kind: e.Kind, Namespace: cmp.Or(e.Namespace, clusterScope), Name: e.Name, SourceFile: e.File, Phase: e.Phase, Version: e.Version}
 }
 
 func asChange(e object.Entry) resource {
-	change := asPlanned(object.Entry{Ref: e.Ref})
-	change.Outcome, change.Reason = e.Outcome, clipped(e.Cause)
+	change := asPlanned(object.Entry{Ref: e.Ref, Version: e.Version})
+	change.Outcome, change.Reason, change.PreviousVersion = e.Outcome, clipped(e.Cause), e.PreviousVersion
 	return change
 }
 

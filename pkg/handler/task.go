@@ -20,7 +20,7 @@ import (
 // task is one value of Action.
 type task struct {
 	run func(*invocation, context.Context, *request) (ending, error)
-	// statusName and statusWord are the name of its parameter in SSM, and its word for success.
+	// statusName and statusWord are the name of its parameter in SSM, if it has one, and its word for success.
 	statusName, statusWord string
 	forTenants             bool
 	// targets defaults to the fields of an apply.
@@ -35,6 +35,7 @@ type ending struct {
 
 var tasks = map[string]task{
 	"apply_manifests":          {run: (*invocation).apply, statusName: "base-manifests", statusWord: "applied"},
+	"diff_manifests":           {run: (*invocation).diff},
 	"validate_manifests":       {run: (*invocation).validate, statusName: "manifest-validation", statusWord: "validated", targets: (*request).validateTargets},
 	"delete_gateway_resources": {run: (*invocation).teardown, statusName: "gateway-teardown", statusWord: "deleted"},
 	"delete_manifests":         {run: (*invocation).deleteManifests, statusName: "manifest-deletion", statusWord: "deleted"},
@@ -72,7 +73,7 @@ func (call *invocation) serveTask(ctx context.Context, event fields) ([]byte, er
 		call.log.Info("done", "cluster", r.cluster.Name, "summary", end.summary)
 	}
 	// A dry run's status would pass for a deployment's.
-	if !task.forTenants && !r.dryRun {
+	if task.statusName != "" && !r.dryRun {
 		if action == "check_drift" && err != nil { // or the alarm would be blind
 			call.measureDrift(r, &applier.DriftReport{Failures: []error{err}})
 		}

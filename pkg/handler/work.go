@@ -53,6 +53,9 @@ func (call *invocation) logEntry(ctx context.Context, entry object.Entry, dryRun
 	if entry.File != "" {
 		attributes = append(attributes, "file", entry.Location())
 	}
+	if entry.Version != "" {
+		attributes = append(attributes, "version", entry.Versions())
+	}
 	if entry.Cause != "" {
 		attributes = append(attributes, "cause", entry.Cause)
 	}
@@ -119,7 +122,10 @@ func (call *invocation) plan(ctx context.Context, r *request) (*applier.Plan, er
 		if err != nil {
 			return nil, err
 		}
-		if bundle.Secrets, bundle.SecretReferences, err = account.Secrets(ctx, r.secretRefs); err != nil {
+		if bundle.Secrets, bundle.SecretReferences, err = account.Secrets(ctx, r.secretRefs); r.onlyReviews {
+			bundle.UnreadSecrets, err = applier.UnreadSecrets(err)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -3,6 +3,8 @@ package object
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 )
 
@@ -42,6 +44,14 @@ type classedError struct {
 }
 
 func (e *classedError) Unwrap() error { return e.error }
+
+// UnreadSecrets is the error of a reader that was refused some secrets, or got no answer. It says why, by key, and comes with the other values.
+type UnreadSecrets map[string]error
+
+func (u UnreadSecrets) Error() string { return u.Unwrap().Error() }
+
+// Unwrap returns the error of the first key.
+func (u UnreadSecrets) Unwrap() error { return u[slices.Min(slices.Collect(maps.Keys(u)))] }
 
 const (
 	maxListed = 20

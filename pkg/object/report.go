@@ -3,6 +3,7 @@ package object
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Outcome is what a run did to an object or, in a dry run, would do.
@@ -50,6 +51,9 @@ type Entry struct {
 	UID             string
 	ResourceVersion string
 
+	// Version is that of a release's chart. PreviousVersion is set if it had another.
+	Version, PreviousVersion string
+
 	// Undone means that the object was kept, and that the set's changes to it were taken back.
 	Undone bool
 }
@@ -60,6 +64,25 @@ func (e Entry) Location() string {
 		return e.File
 	}
 	return fmt.Sprintf("%s:%d", e.File, e.Line)
+}
+
+// Versions is like "1.0.0 → 1.1.0" or "1.1.0", and "" for what is no release.
+func (e Entry) Versions() string {
+	if e.PreviousVersion == "" {
+		return e.Version
+	}
+	return e.PreviousVersion + " → " + e.Version
+}
+
+// Title names the object and, for a release, its chart's versions.
+func (e Entry) Title() string { return strings.TrimSpace(e.String() + " " + e.Versions()) }
+
+// Change is what an apply would do to one object.
+type Change struct {
+	Entry
+	// Before and After are the object as YAML, with secret values masked. Before is "" for a new object.
+	// For a release they are its chart's version, and the values that change.
+	Before, After string
 }
 
 // SkippedFile is a file that was left out because tokens in it have no value.

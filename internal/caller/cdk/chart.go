@@ -53,7 +53,8 @@ func (c Chart) plan(settings bundle.Settings) (*bundle.Plan, error) {
 	body.SetName(c.Release)
 	plan, err := Objects{body}.load(settings, "HelmChart")
 	if err == nil {
-		plan.Objects[0].Release.KeepsCRDs = true
+		spec := plan.Objects[0].Release
+		spec.KeepsCRDs, spec.FollowsLatest = true, true
 	}
 	return plan, err
 }

@@ -1,7 +1,8 @@
-// Package rbac works out the least RBAC that a plan needs. It uses no network.
+// Package rbac works out the least RBAC that a plan needs, and which of it a caller lacks.
 package rbac
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/workload"
 	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/source/rendering"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -34,9 +36,23 @@ type target struct {
 	namespace, group, resource, name string
 }
 
-// For returns the rights that a plan needs.
-func For(plan *bundle.Plan) *Rights {
-	r := &Rights{plan: plan, verbs: map[target]sets.Set[string]{}, guesses: sets.New[string](), workloads: health.WorkloadsOf(plan)}
+// For returns the rights that a plan needs. If the source has a cluster, they also cover what the set has
+// there now, and its releases' revisions. The error names what they do not cover, and comes with the rest.
+func For(ctx context.Context, plan *bundle.Plan, source *rendering.Source) (*Rights, error) {
+	charts, err := renderCharts(ctx, plan, source)
+	r := &Rights{plan: withCharts(plan, charts), verbs: map[target]sets.Set[string]{}, guesses: sets.New[string]()}
+	r.workloads = health.WorkloadsOf(r.plan)
+	r.grantPlan(plan)
+	for _, c := range charts {
+		r.grantChart(c)
+	}
+	if source.Client != nil && plan.Settings.Name != "" {
+		err = object.Join(err, r.grantRecorded(ctx, source))
+	}
+	return r, err
+}
+
+func (r *Rights) grantPlan(plan *bundle.Plan) {
 	settings := plan.Settings
 	for _, o := range plan.Objects {
 		if o.Release != nil {
@@ -53,6 +69,9 @@ func For(plan *bundle.Plan) *Rights {
 	for _, ref := range declared {
 		if ref.GroupKind() == kinds.HelmRelease {
 			r.grantRevisions(ref)
+			if plan.Find(ref.ID()) == nil {
+				r.guesses.Insert("applier.yaml deletes " + ref.String() + ", whose objects the roles cover only if the set has it and a cluster is named")
+			}
 			continue
 		}
 		r.grant(ref, "get", "watch", "delete")
@@ -73,12 +92,11 @@ func For(plan *bundle.Plan) *Rights {
 		r.grant(inventory.DeletedSets(record.Namespace).Ref(), "create", "patch")
 		r.grant(record.Collection().Ref(), "get", "list") // to see what other sets list
 	}
-	return r
 }
 
 func (r *Rights) grantApply(o *bundle.Object) {
 	ref, kind := o.Ref, o.GroupKind()
-	if _, defined := r.plan.Definition(kind); !defined && !kinds.BuiltIn(kind) && !o.NamesNamespace {
+	if definition, defined := r.plan.Definition(kind); defined && !definition.Namespaced || !defined && !kinds.BuiltIn(kind) && !o.NamesNamespace {
 		ref.Namespace = "" // the kind may be cluster-scoped
 	}
 	r.grant(ref, "get", "watch", "create", "patch", "update", "delete")
@@ -132,7 +150,10 @@ func (r *Rights) grantValidate(o *bundle.Object) {
 }
 
 func (r *Rights) grant(ref object.Ref, verbs ...string) {
-	t := target{namespace: ref.Namespace, group: ref.GroupKind().Group, resource: r.plural(ref.GroupKind()), name: ref.Name}
+	r.add(target{namespace: ref.Namespace, group: ref.GroupKind().Group, resource: r.plural(ref.GroupKind()), name: ref.Name}, verbs...)
+}
+
+func (r *Rights) add(t target, verbs ...string) {
 	r.verbs[t] = r.verbs[t].Union(sets.New(verbs...))
 }
 

@@ -61,14 +61,21 @@ func (j Job) Run(ctx context.Context, entries []inventory.Entry) []*Removal {
 		}
 	}
 	j.settle(ctx, candidates(removals), removals)
-	dropped := j.droppedBy(ctx, finding.Having(releasesAmong(removals), object.Kept))
+	dropped := j.droppedBy(ctx, slices.DeleteFunc(releasesAmong(removals), func(r *Removal) bool {
+		return r.Outcome != object.Kept && (r.Outcome != object.Absent || !r.recorded.Released)
+	}))
 	removals = append(removals, dropped...)
 	j.settle(ctx, dropped, removals)
 	j.deleteInOrder(ctx, removals, removals)
 
 	var finished []inventory.Entry
+	waiting := slices.DeleteFunc(withMembers(removals), func(r *Removal) bool { return !r.postponed })
 	for _, r := range removals {
-		if r.Outcome != object.Failed && !r.postponed {
+		switch {
+		case r.Outcome == object.Failed || r.postponed:
+		case slices.ContainsFunc(waiting, func(member *Removal) bool { return member.Of() == r.Ref }): // only its entry can hold theirs
+			finished = append(finished, j.membersBut(r.Ref, waiting)...)
+		default:
 			finished = append(finished, r.recorded)
 		}
 		if r.state != nil && r.state.IsRetiredBy(j.Record.Keys()) && !slices.Contains(j.Record.Retired, r.Ref) {

@@ -11,6 +11,7 @@ import (
 	"github.com/eksapply/eksapply/internal/engine/finding"
 	"github.com/eksapply/eksapply/internal/engine/order"
 	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/source/rendering"
 	"github.com/eksapply/eksapply/internal/state/inventory"
@@ -96,7 +97,13 @@ func WithKeptMembers(removals []*Removal) (listed []*Removal) {
 	return slices.DeleteFunc(listed, func(r *Removal) bool { return r.isOverruled(going) })
 }
 
-// droppedBy returns what releases that stay have dropped, and no run has pruned yet. Only this set's record knows of it.
+func (j Job) membersBut(of object.Ref, staying []*Removal) []inventory.Entry {
+	return slices.DeleteFunc(j.Record.MembersOf(of), func(member inventory.Entry) bool {
+		return slices.ContainsFunc(staying, func(r *Removal) bool { return r.recorded.Key() == member.Key() })
+	})
+}
+
+// droppedBy returns what releases that stay, or that an earlier run has uninstalled, have dropped, and no run has pruned yet. Only this set's record knows of it.
 func (j Job) droppedBy(ctx context.Context, releases []*Removal) (dropped []*Removal) {
 	for _, r := range releases {
 		inHelm, err := rendering.Refs(ctx, j.Client, release.Read(ctx, j.Client, r.Ref)[0])
@@ -126,7 +133,14 @@ func (j Job) findMembers(ctx context.Context, releases []*Removal) {
 		}
 		of := r.recorded
 		of.Ref = r.Ref // a declared list has no entry
-		r.members = removalsOf(slices.DeleteFunc(Members(j.Record.Record, of, inHelm), func(e inventory.Entry) bool { return e.Shared }))
+		members := Members(j.Record.Record, of, inHelm)
+		r.CRDs = nil
+		for _, member := range members {
+			if member.GroupKind() == kinds.CRD {
+				r.CRDs = append(r.CRDs, member.Name)
+			}
+		}
+		r.members = removalsOf(slices.DeleteFunc(members, func(e inventory.Entry) bool { return e.Shared }))
 		j.judgeEach(ctx, r.members)
 	}
 }

@@ -30,6 +30,8 @@ type Removal struct {
 	// postponed means that it is kept for now, and stays in the record.
 	postponed bool
 
+	// CRDs are the names of those that a release has brought.
+	CRDs []string
 	// state and members are a release's.
 	state   *release.State
 	members []*Removal
@@ -47,7 +49,7 @@ func Removals(entries ...object.Entry) []*Removal {
 
 func removalsOf(entries []inventory.Entry) (removals []*Removal) {
 	for _, entry := range entries {
-		r := Removals(object.Entry{Ref: entry.Ref, Phase: entry.Phase, Cause: "it has left the set"})[0]
+		r := Removals(object.Entry{Ref: entry.Ref, Phase: entry.Phase, Version: entry.Version, Cause: "it has left the set"})[0]
 		if entry.IsMember() {
 			r.Cause = "it has left the chart of " + entry.Of.String()
 		}

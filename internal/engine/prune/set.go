@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -58,6 +59,11 @@ func (d Deletion) Run(ctx context.Context) (*object.Report, error) {
 
 	removals := d.empty(locked, engine)
 	report.Removals, report.Warnings = finding.Entries(removals), finding.Warnings(removals)
+	for _, r := range removals {
+		if r.postponed && !r.isContainer() {
+			report.Warnings = append(report.Warnings, fmt.Sprintf("%s is left to no set, since %s: delete it once that has ended", r.Ref, r.Cause))
+		}
+	}
 	faults := finding.Failures(removals)
 	if d.DryRun {
 		return report, object.Join(faults...)

@@ -10,43 +10,36 @@ import (
 	"github.com/eksapply/eksapply/internal/engine/apply"
 	"github.com/eksapply/eksapply/internal/kube/fieldset"
 	"github.com/eksapply/eksapply/internal/kube/marks"
-	"github.com/eksapply/eksapply/internal/source/rendering"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// Preview is what a dry run found for an object that would change.
+// Preview is what a dry run has found, beside its report. Secret values are masked.
 type Preview struct {
-	object.Entry
-	Before, After string
+	Changes []object.Change
+	// Hooks are those that would run, each beside its manifest in the release's last good revision. Their Cause names their events.
+	Hooks []object.Change
+	// Members would go with the releases that are removed.
+	Members  []object.Entry
+	Cautions []string
 }
 
-// Diff returns the objects that a dry run would change, as YAML with secret values masked. It needs Request.Previews.
-func (r *Run) Diff(ctx context.Context) (previews []Preview) {
+// Preview needs Request.Previews.
+func (r *Run) Preview(ctx context.Context) (p Preview) {
 	for _, listed := range r.listed {
 		for _, s := range r.withObjects(listed) {
-			if s.Outcome.IsChange() {
-				previews = append(previews, r.previewOf(ctx, s))
+			if s.Outcome.IsChange() && s.manifest.Release == nil {
+				p.Changes = append(p.Changes, r.previewOf(ctx, s))
+			} else if s.Outcome.IsChange() {
+				r.previewRelease(ctx, s, &p)
 			}
 		}
 	}
-	return previews
+	r.previewUninstalls(ctx, &p)
+	return p
 }
 
-// previewOf shows a release by its chart's version. Values are never shown.
-func (r *Run) previewOf(ctx context.Context, s *step) Preview {
-	if want := r.renderingOf(s.ID()); s.manifest.Release != nil {
-		describe := func(chart rendering.ChartName) string {
-			if chart.Version == "" {
-				return ""
-			}
-			return "version: " + chart.Version + "\n"
-		}
-		if want == nil {
-			return Preview{Entry: s.Entry}
-		}
-		return Preview{Entry: s.Entry, Before: describe(want.From), After: describe(want.To)}
-	}
+func (r *Run) previewOf(ctx context.Context, s *step) object.Change {
 	var before map[string]any
 	if s.target.Live != nil {
 		before = apply.Content(s.target.Live)
@@ -60,8 +53,8 @@ func (r *Run) previewOf(ctx context.Context, s *step) Preview {
 	for _, body := range []map[string]any{before, after} {
 		hideMarks(body, s.tried.After == nil)
 	}
-	r.maskSecrets(ctx, s, before, after)
-	return Preview{Entry: s.Entry, Before: asYAML(before), After: asYAML(after)}
+	r.maskingOf(s.target.Object, r.secretsIn(ctx, s.ID(), s.target.Live)).maskObject(s.target.Object, before, after)
+	return object.Change{Entry: s.Entry, Before: asYAML(before), After: asYAML(after)}
 }
 
 // appliedPart returns the live object without its defaults and others' fields. That is

@@ -145,6 +145,9 @@ func (s *releaseStep) classify(ctx context.Context) {
 	s.entry = r.engine.Record.Index()[s.ID()]
 	s.target.Recorded = s.entry
 	s.unread = s.decideOwnership(ctx)
+	if s.Version, s.PreviousVersion = s.want.To.Version, ""; s.want.From.Version != s.Version && s.fault == nil {
+		s.PreviousVersion = s.want.From.Version
+	}
 	s.leaveCRDs()
 	s.metadata = release.Metadata{Marks: s.marks(), Digest: s.want.Digest, Patched: s.manifest.Release.Patches != nil, Writer: r.engine.Record.Set.Key()}
 	s.plan()
@@ -159,7 +162,7 @@ func (s *releaseStep) classify(ctx context.Context) {
 
 	entry := s.entry
 	isRecorded := entry.Phase == r.Phase && !entry.Released && entry.UID == state.UID() && entry.Role == s.ownership.Role &&
-		entry.Manifest == s.want.Digest && entry.After == s.manifest.Annotations[marks.After]
+		entry.Manifest == s.want.Digest && entry.Version == s.Version && entry.After == s.manifest.Annotations[marks.After]
 	if s.unread == nil && s.fault == nil && isRecorded && s.want.Action == rendering.Keep && s.isLabelled() && len(r.planned(s.objects)) == 0 {
 		s.settle(object.Unchanged, s.target.Live)
 	}

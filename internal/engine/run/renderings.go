@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -61,6 +62,7 @@ func (r *Run) requestFor(o *bundle.Object, state *release.State) rendering.Reque
 	sensitive.HoldsSecretValue = o.HoldsSecretValue && (o.Release.Password == "" || r.Plan.Reveals(string(o.Release.Values)+string(o.Release.Patches)))
 	sensitive.HoldsSecretValue = sensitive.HoldsSecretValue || slices.ContainsFunc(record.Entries, func(e inventory.Entry) bool { return e.Secret && e.ID() == o.ID() })
 	request := rendering.Request{Object: &sensitive, State: state, Decoys: r.Plan.DecoyValues(o)}
+	request.Last = cmp.Or(record.History.Latest().Phases[o.Phase].Releases.Of(o.Ref), record.Completed.Releases.Of(o.Ref))
 	if r.engine.Mode != apply.Forward {
 		request.Pin = new(r.pins.Of(o.Ref))
 	}

@@ -37,7 +37,7 @@ func (r *Run) attempt() inventory.Attempt {
 	digests := r.Plan.Digests()
 	a.Plan, a.Digests, a.Releases = digests.Whole, digests.Phases, inventory.Pins{}
 	for _, s := range r.releases { // Helm's revisions are known only in the end
-		a.Releases.Set(s.Ref, inventory.Pin{Version: s.want.Resolved.Version, Digest: s.want.Resolved.Digest})
+		a.Releases.Set(s.Ref, inventory.Pin{Version: s.want.Resolved.Version, Digest: s.want.Resolved.Digest, Chart: s.want.To.Version})
 	}
 	if r.Revision != nil {
 		a.RollbackTo = r.Revision.To

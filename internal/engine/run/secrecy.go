@@ -6,14 +6,11 @@ import (
 	"strings"
 	"sync"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/eksapply/eksapply/internal/engine/ownership"
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/fieldset"
-	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/kube/mask"
 	"github.com/eksapply/eksapply/internal/state/inventory"
@@ -96,58 +93,4 @@ func secretKeys(record *inventory.Record) (keys []inventory.Key) {
 		}
 	}
 	return keys
-}
-
-// maskSecrets hides, on both sides of an object's diff, a Secret's data and whatever depends on a secret.
-func (r *Run) maskSecrets(ctx context.Context, s *step, before, after map[string]any) {
-	old, next := r.secretsIn(ctx, s.ID(), s.target.Live), mask.Fingerprints(nil)
-	if want := r.renderingOf(s.manifest.Owner.Release.ID()); want != nil && s.manifest.Owner.Claim == marks.Whole {
-		next = want.Secrets
-	}
-	// Only a chart's revision can say that a value is plain. In any other object, one that a secret has left may stay.
-	if next == nil && (s.target.HoldsSecretValue || old.IsEverything()) {
-		next = mask.Everything
-	}
-	isKnown := func(scalar any) bool {
-		text, isText := scalar.(string)
-		return next.Has(scalar) || !old.IsEverything() && old.Has(scalar) || isText && r.desired.Reveals(text)
-	}
-	plain := map[any]bool{}
-	mask.EachScalar(s.target.Body().Object, func(scalar any) { plain[scalar] = true })
-	hides := func(scalar any) bool { return isKnown(scalar) || old.Has(scalar) && !plain[scalar] }
-
-	// Where a secret may be anywhere, keys still show. But `{password:VALUE}` is a key without a value.
-	hidesKey := func(key string) bool {
-		return r.desired.Reveals(key) || !next.IsEverything() && isKnown(key) || strings.ContainsAny(key, ":= ") && (hides(key) || s.target.Sensitive())
-	}
-
-	for _, path := range maskablePaths(before, after) {
-		from := mask.Side{Value: fieldset.Get(before, path), Hides: hides, HidesKey: hidesKey, HidesOthers: isKnown}
-		if s.GroupKind() == kinds.Secret && slices.Contains([]string{"data", "stringData"}, fieldset.Names(path)[0]) {
-			from.Hides = mask.Everything.Has
-		}
-		to := from
-		to.Value = fieldset.Get(after, path)
-		if from.Value != nil {
-			fieldset.Put(before, path, from.Masked(to, "*** (before)"), nil)
-		}
-		if to.Value != nil {
-			fieldset.Put(after, path, to.Masked(from, "*** (after)"), nil)
-		}
-	}
-	lastApplied := fieldset.Path("metadata", "annotations", corev1.LastAppliedConfigAnnotation) // which repeats the whole object
-	for _, body := range []map[string]any{before, after} {
-		if (s.target.Sensitive() || len(old)+len(next) > 0) && fieldset.Has(body, lastApplied) {
-			fieldset.Put(body, lastApplied, "***", nil)
-		}
-	}
-}
-
-// maskablePaths covers all but an object's identity.
-func maskablePaths(before, after map[string]any) []fieldpath.Path {
-	paths := []fieldpath.Path{fieldset.Path("metadata", "labels"), fieldset.Path("metadata", "annotations")}
-	for field := range sets.KeySet(before).Union(sets.KeySet(after)).Delete("apiVersion", "kind", "metadata") {
-		paths = append(paths, fieldset.Path(field))
-	}
-	return paths
 }

@@ -12,7 +12,7 @@ type Side struct {
 	// Hides reports a value that may depend on a secret, and HidesKey such a key.
 	Hides    func(scalar any) bool
 	HidesKey func(key string) bool
-	// HidesOthers reports a value whose counterpart on the other side must be hidden with it.
+	// HidesOthers reports a value whose Counterpart on the other side must be hidden with it.
 	HidesOthers func(scalar any) bool
 }
 
@@ -38,7 +38,7 @@ func (s Side) Masked(other Side, ifChanged string) any {
 		others, _ := other.Value.([]any)
 		items := make([]any, len(value))
 		for i, item := range value {
-			items[i] = s.at(item).Masked(other.at(counterpart(item, i, others)), ifChanged)
+			items[i] = s.at(item).Masked(other.at(Counterpart(item, i, others)), ifChanged)
 		}
 		return items
 	}
@@ -52,8 +52,8 @@ func (s Side) Masked(other Side, ifChanged string) any {
 	}
 }
 
-// counterpart finds an item on the other side by its name, if it has one, and else by its place.
-func counterpart(item any, place int, others []any) any {
+// Counterpart finds an item on the other side by its name, if it has one, and else by its place.
+func Counterpart(item any, place int, others []any) any {
 	nameOf := func(item any) string {
 		fields, _ := item.(map[string]any)
 		name, _ := fields["name"].(string)

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
 	"helm.sh/helm/v4/pkg/ignore"
 )
 
@@ -31,17 +32,32 @@ var (
 type localChart struct {
 	archive []byte
 	// digest covers the names and the content of its files, and not how or when they were packed.
-	digest string
+	digest  string
+	version string
 }
 
-type fileSums map[string][sha256.Size]byte
+// chartFiles sums a chart up, file by file.
+type chartFiles struct {
+	sums    map[string][sha256.Size]byte
+	version string
+}
 
-func (s fileSums) digest() string {
-	sum := sha256.New()
-	for _, name := range slices.Sorted(maps.Keys(s)) {
-		fmt.Fprintf(sum, "%q %x\n", name, s[name])
+func newChartFiles() *chartFiles { return &chartFiles{sums: map[string][sha256.Size]byte{}} }
+
+func (f *chartFiles) add(name string, content []byte) {
+	if f.sums[name] = sha256.Sum256(content); name == chartFile {
+		var about struct{ Version string }
+		_ = yaml.Unmarshal(content, &about) // Helm says what is wrong with it
+		f.version = about.Version
 	}
-	return fmt.Sprintf("sha256:%x", sum.Sum(nil))
+}
+
+func (f *chartFiles) chart(archive []byte) localChart {
+	sum := sha256.New()
+	for _, name := range slices.Sorted(maps.Keys(f.sums)) {
+		fmt.Fprintf(sum, "%q %x\n", name, f.sums[name])
+	}
+	return localChart{archive, fmt.Sprintf("sha256:%x", sum.Sum(nil)), f.version}
 }
 
 func (l *loader) readChart(o *Object, written string) (chart localChart, err error) {
@@ -72,21 +88,21 @@ func packChart(files fs.FS, folder string, carried *budget) (localChart, error) 
 	}
 	var archive bytes.Buffer
 	zipped, _ := gzip.NewWriterLevel(&archive, gzip.BestSpeed) // the level is valid
-	packed, sums := tar.NewWriter(zipped), fileSums{}
+	packed, summed := tar.NewWriter(zipped), newChartFiles()
 	for _, member := range members {
 		name := strings.TrimPrefix(member.name, folder+"/")
 		content, err := carried.readFrom(files, member)
 		if err != nil {
 			return localChart{}, inMember(name, err)
 		}
-		sums[name] = sha256.Sum256(content)
+		summed.add(name, content)
 		if err := packed.WriteHeader(&tar.Header{Name: "chart/" + name, Mode: 0o644, Size: int64(len(content))}); err != nil {
 			return localChart{}, inMember(name, fmt.Errorf("cannot be packed: %w", err))
 		}
 		_, _ = packed.Write(content) // Close repeats the error
 	}
 	err = errors.Join(packed.Close(), zipped.Close())
-	return localChart{archive.Bytes(), sums.digest()}, err
+	return summed.chart(archive.Bytes()), err
 }
 
 func inMember(name string, err error) error { return fmt.Errorf("holds %s, which %w", name, err) }
@@ -159,42 +175,41 @@ func readPackedChart(found located, carried *budget) (localChart, error) {
 	case strings.HasSuffix(name, ".zip"):
 		return repackZip(content, carried)
 	case strings.HasSuffix(name, ".tgz"), strings.HasSuffix(name, ".tar.gz"):
-		digest, err := tgzDigest(content, carried)
-		return localChart{content, digest}, err
+		return readTgz(content, carried)
 	}
 	return localChart{}, errors.New("is not a chart's folder, a .tgz or a .zip")
 }
 
-func tgzDigest(content []byte, carried *budget) (string, error) {
+func readTgz(content []byte, carried *budget) (localChart, error) {
 	unzipped, err := gzip.NewReader(bytes.NewReader(content))
 	if err != nil {
-		return "", fmt.Errorf("is not a .tgz: %w", err)
+		return localChart{}, fmt.Errorf("is not a .tgz: %w", err)
 	}
 	// Headers can be as large as files, and are not counted with them.
-	packed, sums := tar.NewReader(io.LimitReader(unzipped, 2*maxBundleBytes)), fileSums{}
+	packed, summed := tar.NewReader(io.LimitReader(unzipped, 2*maxBundleBytes)), newChartFiles()
 	for range maxChartFiles {
 		header, err := packed.Next()
 		if errors.Is(err, io.EOF) {
-			if _, found := sums[chartFile]; !found {
-				return "", fmt.Errorf("%w in its top folder; `helm package` makes one", errNoChart)
+			if _, found := summed.sums[chartFile]; !found {
+				return localChart{}, fmt.Errorf("%w in its top folder; `helm package` makes one", errNoChart)
 			}
-			return sums.digest(), nil
+			return summed.chart(content), nil
 		}
 		if err != nil {
-			return "", fmt.Errorf("is not a whole .tgz: %w", err)
+			return localChart{}, fmt.Errorf("is not a whole .tgz: %w", err)
 		}
 		if header.FileInfo().IsDir() || header.Typeflag == tar.TypeXGlobalHeader {
 			continue
 		}
 		_, name, _ := strings.Cut(slashed(header.Name), "/")
 		if err := carried.spend(header.Size); err != nil {
-			return "", inMember(header.Name, err)
+			return localChart{}, inMember(header.Name, err)
 		}
-		sum := sha256.New()
-		if _, err := io.CopyN(sum, packed, header.Size); err != nil {
-			return "", fmt.Errorf("is not a whole .tgz: %w", err)
+		member := make([]byte, header.Size)
+		if _, err := io.ReadFull(packed, member); err != nil {
+			return localChart{}, fmt.Errorf("is not a whole .tgz: %w", err)
 		}
-		sums[path.Clean(name)] = [sha256.Size]byte(sum.Sum(nil))
+		summed.add(path.Clean(name), member)
 	}
-	return "", errTooManyFiles
+	return localChart{}, errTooManyFiles
 }

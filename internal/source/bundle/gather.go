@@ -37,6 +37,11 @@ type gatherer struct {
 	bytes   int
 }
 
+func (l *loader) newGatherer() *gatherer {
+	l.carried.files = l.source.Files
+	return &gatherer{loader: l, inputs: map[string]*input{}, visited: map[[2]string]bool{}}
+}
+
 // folder reads a kustomization and all that it names. pluginHome is set while
 // it holds the configuration of another's plugins, and is that one's folder.
 func (g *gatherer) folder(folder, pluginHome string) (*input, error) {
@@ -165,6 +170,11 @@ func (g *gatherer) fillIn(in *input, raw []byte) (err error) {
 		}
 	} else if !utf8.Valid(raw) {
 		return nil
+	}
+	if g.skims {
+		in.text, in.lines, err = g.replacer.replace(in.text)
+		in.text = withoutTokens(in.text)
+		return err
 	}
 	const remedy = "; a kustomization's files cannot be gated"
 	open := g.replacer.openTokens(in.text)

@@ -41,17 +41,12 @@ func (l *loader) chosenKustomization() (string, error) {
 
 var isComponent = regexp.MustCompile(`(?m)^kind: *["']?Component\b`)
 
-// kustomizeChoices lists the folders that can be built.
-func kustomizeChoices(files fs.FS) string {
-	const most = 20
-	var folders []string
-	_ = fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error { // the list only helps
+// kustomizationFolders returns those that can be built.
+func kustomizationFolders(files fs.FS) (folders []string) {
+	_ = fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error { // planning reports what cannot be read
 		switch {
 		case err != nil || entry.IsDir() && name != "." && strings.HasPrefix(entry.Name(), "."):
 			return fs.SkipDir
-		case len(folders) == most:
-			folders = append(folders, "...")
-			return fs.SkipAll
 		case slices.Contains(kustomizationFiles, entry.Name()):
 			if raw, err := readFile(files, name); err == nil && !isComponent.Match(raw) {
 				folders = append(folders, path.Dir(name))
@@ -59,12 +54,21 @@ func kustomizeChoices(files fs.FS) string {
 		}
 		return nil
 	})
+	return folders
+}
+
+func kustomizeChoices(files fs.FS) string {
+	const most = 20
+	folders := kustomizationFolders(files)
+	if len(folders) > most {
+		folders = append(folders[:most], "...")
+	}
 	return cmp.Or(strings.Join(folders, ", "), "none")
 }
 
 // loadKustomization plans the output of a build.
 func (l *loader) loadKustomization(folder string) error {
-	g := gatherer{loader: l, inputs: map[string]*input{}, visited: map[[2]string]bool{}}
+	g := l.newGatherer()
 	top, err := g.folder(folder, "")
 	if err != nil {
 		return err
@@ -110,6 +114,9 @@ func (l *loader) loadBuilt(made kustomize.Object, origins origins, top *input) e
 		from := origin{in: top, line: top.kustomization.Line()}
 		if err == nil {
 			from = cmp.Or(origins.of(doc, made.File), from)
+		}
+		if err == nil && l.skims {
+			return l.skim(doc, &from.in.file, from.line)
 		}
 		o := &Object{Phase: phaseOf(from.in.name), File: from.in.name, Line: from.in.line(from.line), file: &from.in.file, bookmark: from.bookmark}
 		if err == nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path"
 	"strings"
+	"sync"
 
 	"github.com/eksapply/eksapply/internal/source/document"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -18,13 +19,39 @@ type loader struct {
 	faults   []error
 
 	expandedBytes int
-	// carried counts the charts and values files. charts holds the former by their real paths.
+	// carried counts the charts and values files. charts holds the former by their real paths or, if they are vendored, their digests.
 	carried budget
 	charts  map[string]localChart
+	lock    func() (Lock, error)
+	// skims is for Releases.
+	skims bool
+}
+
+func newLoader(source Source) (*loader, error) {
+	replacer, err := newReplacer(source.Replacements, newSecrets(source.Secrets, source.SecretReferences))
+	if err != nil {
+		return nil, err
+	}
+	if source.Namespace != "" {
+		if err := checkNamespace("the default namespace", source.Namespace); err != nil {
+			return nil, object.InvalidInput.Errorf("%w", err)
+		}
+	}
+	for _, feature := range source.Settings.Features {
+		replacer.gates = append(replacer.gates, feature.token())
+	}
+	return &loader{
+		source:   source,
+		replacer: replacer,
+		plan:     &Plan{Settings: source.Settings, Namespace: cmp.Or(source.Namespace, "default"), FromText: source.Files == nil, secrets: replacer.secrets, needsOff: source.NeedsOff},
+		names:    nameGenerator{set: source.Settings.Name, uses: map[object.ID]int{}},
+	}, nil
 }
 
 // loadAll gathers faults in l.faults. It returns one only where going on is pointless.
 func (l *loader) loadAll() error {
+	l.carried.files, l.charts = l.source.Files, map[string]localChart{}
+	l.lock = sync.OnceValues(func() (Lock, error) { return ReadLock(l.source.Files) })
 	folder, err := l.chosenKustomization()
 	if err != nil {
 		return err
@@ -117,6 +144,9 @@ func (l *loader) loadFile(written writtenFile) (err error) {
 	file := &file{name: name}
 	if written.notText != nil {
 		return l.fail(file, object.Ref{}, written.notText)
+	}
+	if l.skims {
+		return l.skimFile(file, text)
 	}
 	if strings.TrimSpace(text) == "" {
 		l.plan.Blank = append(l.plan.Blank, name)

@@ -13,14 +13,35 @@ import (
 )
 
 // Needs lists the files that planning may read, whatever the replacements and
-// whichever kustomization is chosen: the manifests, and what their releases and
-// kustomizations name. A file that is named but missing is left for planning to report.
+// whichever kustomization is chosen: the manifests, the lock, and what releases,
+// kustomizations and the lock name. A file that is named but missing is left for planning to report.
 func Needs(files fs.FS) ([]string, error) {
 	n := needs{files: files, names: map[string]bool{}, scanned: map[[2]string]bool{}}
 	if err := n.walk("."); err != nil {
 		return nil, err
 	}
+	if err := n.addLock(); err != nil {
+		return nil, err
+	}
 	return slices.Sorted(maps.Keys(n.names)), nil
+}
+
+// addLock refuses a damaged lock or vendored chart here, where the command that mends it is at hand.
+func (n *needs) addLock() error {
+	lock, err := ReadLock(n.files)
+	if lock != nil {
+		n.names[LockFile] = true
+	}
+	for _, locked := range lock {
+		if locked.File == "" {
+			continue
+		}
+		if _, err := locked.Vendored(n.files); err != nil {
+			return fmt.Errorf("%s: %w", locked.Request(), err)
+		}
+		n.names[locked.File] = true
+	}
+	return err
 }
 
 // anyFile is a path that is only a token. It would take in every key and backup that lies there.

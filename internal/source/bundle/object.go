@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"cmp"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -56,12 +57,14 @@ type Object struct {
 	// installs, and so has no credentials, labels or annotations.
 	Release *Release
 
-	after     []object.ID
-	unfilled  *unfilled
-	lostPorts map[string]any
-	warnings  []document.Error
-	file      *file
-	bookmark  document.Bookmark
+	// chartVersion is that of a chart in the bundle.
+	chartVersion string
+	after        []object.ID
+	unfilled     *unfilled
+	lostPorts    map[string]any
+	warnings     []document.Error
+	file         *file
+	bookmark     document.Bookmark
 }
 
 // Body returns a fresh copy of the manifest.
@@ -82,7 +85,11 @@ func (o *Object) RunsToAnEnd() bool { return o.GroupKind() == kinds.Job || o.Gro
 
 // Entry returns the object's line in a report.
 func (o *Object) Entry(outcome object.Outcome) object.Entry {
-	return object.Entry{Ref: o.Ref, Phase: o.Phase, File: o.File, Line: o.Line, Outcome: outcome}
+	entry := object.Entry{Ref: o.Ref, Phase: o.Phase, File: o.File, Line: o.Line, Outcome: outcome}
+	if o.Release != nil {
+		entry.Version = cmp.Or(o.chartVersion, o.Release.LockedVersion, o.Release.Version) // which may be a range
+	}
+	return entry
 }
 
 // LineOf returns the line of a field, given its path as the API server spells it.

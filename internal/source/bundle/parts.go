@@ -99,7 +99,6 @@ func (l *loader) loadParts() error {
 
 func (l *loader) loadPart(part Part) error {
 	l.source.Files, l.source.Text, l.source.TextName = part.Files, part.Text, part.Name
-	l.carried.files, l.charts = part.Files, map[string]localChart{}
 	plan := l.plan
 	objects, skipped, blank, deferred, faults := len(plan.Objects), len(plan.Skipped), len(plan.Blank), len(plan.Deferred), len(l.faults)
 	warnings := plan.Warnings
@@ -109,7 +108,7 @@ func (l *loader) loadPart(part Part) error {
 	}
 	plan.Warnings = append(warnings, plan.Warnings...)
 	// A generator that has failed prints nothing, and what it printed last time would be pruned.
-	if len(plan.Objects)+len(plan.Skipped)+len(l.faults) == objects+skipped+faults && !part.hasSettings() {
+	if len(plan.Objects)+len(plan.Skipped)+len(l.faults) == objects+skipped+faults && !part.hasSettings() && !l.skims {
 		return object.InvalidInput.Errorf("%s holds no manifest: give it at least one object, or leave it out", part.Name)
 	}
 	if part.Files == nil {

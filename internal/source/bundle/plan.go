@@ -75,26 +75,11 @@ type Plan struct {
 
 // Load plans both phases, and reports all the faults that it finds together.
 func Load(source Source) (*Plan, error) {
-	replacer, err := newReplacer(source.Replacements, newSecrets(source.Secrets, source.SecretReferences))
+	l, err := newLoader(source)
 	if err != nil {
 		return nil, err
 	}
-	if source.Namespace != "" {
-		if err := checkNamespace("the default namespace", source.Namespace); err != nil {
-			return nil, object.InvalidInput.Errorf("%w", err)
-		}
-	}
-	l := loader{
-		source:   source,
-		replacer: replacer,
-		plan:     &Plan{Settings: source.Settings, Namespace: cmp.Or(source.Namespace, "default"), FromText: source.Files == nil, secrets: replacer.secrets, needsOff: source.NeedsOff},
-		names:    nameGenerator{set: source.Settings.Name, uses: map[object.ID]int{}},
-		carried:  budget{files: source.Files},
-		charts:   map[string]localChart{},
-	}
-	for _, feature := range source.Settings.Features {
-		replacer.gates = append(replacer.gates, feature.token())
-	}
+	replacer := l.replacer
 	if err := l.plan.closeGates(source.Off, replacer); err != nil {
 		return nil, err
 	}

@@ -28,10 +28,15 @@ type Release struct {
 	Values []byte
 	// Patches is a JSON list of Kustomize's patches, or nil. It holds no secret replacement.
 	Patches []byte
-	// Archive is a chart of the bundle as a .tgz, or nil. Releases may share it.
-	// A stored plan that had no room for it has only ArchiveDigest.
+	// Archive is a chart of the bundle, or a vendored one, as a .tgz. Releases may share it.
+	// It is nil in a stored plan that had no room for it. ArchiveDigest is set for a chart of the bundle.
 	Archive       []byte
 	ArchiveDigest string
+	// LockedVersion and LockedDigest are those of applier.lock, if there is one.
+	LockedVersion, LockedDigest string
+	IsVendored                  bool
+	// FollowsLatest means that without a Version it moves to each new one, as under CDK's handler.
+	FollowsLatest bool
 
 	CreateNamespace, Wait, Atomic, SkipCRDs bool
 	// KeepsCRDs means that those of crds/ are only ever created, as by Helm.
@@ -82,7 +87,9 @@ func (l *loader) planRelease(o *Object, body *unstructured.Unstructured, repaire
 		if release.Version != "" {
 			repaired.warn("spec.version", "has no effect on a chart in the bundle")
 		}
-		release.Archive, release.ArchiveDigest, release.Version = chart.archive, chart.digest, ""
+		release.Archive, release.ArchiveDigest, release.Version, o.chartVersion = chart.archive, chart.digest, "", chart.version
+	} else if err := l.lockChart(release); err != nil {
+		return err
 	}
 	o.Release, repaired.nulls = release, nil
 	body.Object = release.manifest(o.Ref)
@@ -141,6 +148,9 @@ func (l *loader) refuseSecretSource(doc document.Document) error {
 	return l.refuseSecretPatches(doc)
 }
 
+// IsLocal reports a chart that is named by its path in the bundle.
+func (r *Release) IsLocal() bool { return isPath(r.Chart) }
+
 // isPath reports whether spec.chart names a file or a folder.
 func isPath(chart string) bool { return strings.HasPrefix(chart, ".") || strings.HasPrefix(chart, "/") }
 
@@ -178,4 +188,25 @@ func (r *Release) checkSource() error {
 		return badField("spec.credentials", "have no use with S3, which is read with the AWS role: remove them")
 	}
 	return nil
+}
+
+// LogsInWith reports a text in the credentials of a release whose chart has to be fetched.
+func (p *Plan) LogsInWith(text string) bool {
+	return slices.ContainsFunc(p.Objects, func(o *Object) bool {
+		return o.Release != nil && o.Release.Archive == nil && strings.Contains(o.Release.Username+o.Release.Password, text)
+	})
+}
+
+// WithLogins returns the plan with the credentials of its releases rewritten.
+func (p *Plan) WithLogins(rewrite func(string) string) *Plan {
+	changed := *p
+	changed.Objects = slices.Clone(p.Objects)
+	for i, o := range p.Objects {
+		if o.Release != nil {
+			release, spec := *o, *o.Release
+			spec.Username, spec.Password = rewrite(spec.Username), rewrite(spec.Password)
+			release.Release, changed.Objects[i] = &spec, &release
+		}
+	}
+	return &changed
 }

@@ -41,6 +41,7 @@ func (r Rendered) Objects() (objects []*Object, warnings []string, err error) {
 			HoldsSecretValue: r.Of.HoldsSecretValue, SkipValidation: true,
 			CreateOnly: r.Claim == marks.Shared && r.Of.Release != nil && r.Of.Release.KeepsCRDs,
 		}
+		o.NamesNamespace = body.GetNamespace() != ""
 		repaired := repairs{lenient: true}
 		if err := o.fillRendered(body, &repaired); err != nil {
 			return fmt.Errorf("%s: %w", ref, err)

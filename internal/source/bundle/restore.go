@@ -130,7 +130,8 @@ func (p *Plan) restoreRelease(o *Object, r storedRelease, charts map[string][]by
 		o.Annotations[key] = fill(value)
 	}
 	o.Release = &Release{
-		Chart: r.Chart, Repository: r.Repository, Version: r.Version, Archive: charts[r.ChartDigest], ArchiveDigest: r.ChartDigest,
+		Chart: r.Chart, Repository: r.Repository, Version: r.Version, ArchiveDigest: r.ChartDigest,
+		Archive: charts[cmp.Or(r.ChartDigest, r.LockedDigest)], LockedDigest: r.LockedDigest, IsVendored: r.IsVendored,
 		Username: fill(r.Username), Password: fill(r.Password), Values: p.secrets.valuesInJSON(r.Values), Patches: r.Patches,
 		CreateNamespace: r.CreateNamespace, Wait: r.Wait, Atomic: r.Atomic, SkipCRDs: r.SkipCRDs, KeepsCRDs: r.KeepsCRDs, Timeout: r.Timeout,
 	}

@@ -2,6 +2,7 @@ package bundle
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"crypto/sha256"
 	"encoding/json"
@@ -33,7 +34,7 @@ type storedHead struct {
 	Secrets map[string]secretSource `json:"secrets,omitempty"`
 	// Encoded are stand-ins for the base64 of a text that has further stand-ins.
 	Encoded map[string]string `json:"encoded,omitempty"`
-	// Charts are the archives of the bundle's own charts, by their digests, if there was room for them.
+	// Charts are the archives of the bundle's own and vendored charts, by their digests, if there was room for them.
 	Charts  map[string][]byte `json:"charts,omitempty"`
 	Digests Digests           `json:"digests"`
 }
@@ -76,6 +77,8 @@ type storedRelease struct {
 	ChartDigest     string            `json:"chartDigest,omitempty"`
 	Repository      string            `json:"repository,omitempty"`
 	Version         string            `json:"version,omitempty"`
+	LockedDigest    string            `json:"lockedDigest,omitempty"`
+	IsVendored      bool              `json:"vendored,omitempty"`
 	Username        string            `json:"username,omitempty"`
 	Password        string            `json:"password,omitempty"`
 	Values          json.RawMessage   `json:"values"`
@@ -98,6 +101,7 @@ func (o *Object) stored() storedObject {
 	case r != nil:
 		s.Release = &storedRelease{
 			Chart: r.Chart, ChartDigest: r.ArchiveDigest, Repository: r.Repository, Version: r.Version, Patches: r.Patches,
+			LockedDigest: r.LockedDigest, IsVendored: r.IsVendored,
 			CreateNamespace: r.CreateNamespace, Wait: r.Wait, Atomic: r.Atomic, SkipCRDs: r.SkipCRDs, KeepsCRDs: r.KeepsCRDs, Timeout: r.Timeout,
 		}
 		u := unfilled{annotations: o.Annotations, username: r.Username, password: r.Password, values: r.Values}
@@ -213,7 +217,7 @@ func (p *Plan) head() storedHead {
 	texts := slices.Collect(maps.Values(p.secrets.encoded))
 	for _, o := range p.Objects {
 		if o.Release != nil && o.Release.Archive != nil {
-			head.Charts[o.Release.ArchiveDigest] = o.Release.Archive
+			head.Charts[cmp.Or(o.Release.ArchiveDigest, o.Release.LockedDigest)] = o.Release.Archive
 		}
 		if o.HoldsSecretValue {
 			line, _ := json.Marshal(o.stored()) // it holds only strings and JSON

@@ -199,7 +199,7 @@ func advise(err error, loggedIn bool, ifMissing string) error {
 		// Many servers do not tell a stranger what is missing from what is private.
 		return fmt.Errorf("%w; give credentials if the chart is private, or else %s", err, ifMissing)
 	case status == 0 && object.ClassOf(err) == object.Unavailable:
-		return fmt.Errorf("%w; check the network path, which from a VPC needs a NAT gateway or an endpoint", err)
+		return fmt.Errorf("%w; check the network path, which from a VPC needs a NAT gateway or an endpoint, or run `eksapply lock --vendor` where there is one, which stores a bundle's charts in it", err)
 	default:
 		return err
 	}

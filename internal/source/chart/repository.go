@@ -61,28 +61,39 @@ func (l listing) locate(ctx context.Context, f *Fetcher) (location, error) {
 }
 
 func (l listing) choose(ctx context.Context, f *Fetcher) (entry, error) {
-	address := l.resolve(&url.URL{Path: "index.yaml"})
-	index, err := f.indexes.get(address.String(), func() (*index, error) { return f.downloadIndex(ctx, address) })
+	entries, err := l.entries(ctx, f)
 	if err != nil {
 		return entry{}, err
 	}
-	found, err := index.search(l.name)
-	if err != nil {
-		return entry{}, object.InvalidInput.Errorf("cannot read %s as the index of a chart repository: %w", download.Shown(address), err)
-	}
-	if !slices.Contains(found.names, l.name) {
-		return entry{}, noSuchChart(download.Shown(l.repository), l.name, found.names)
-	}
-	entries := slices.DeleteFunc(found.entries, func(e entry) bool { return len(e.URLs) == 0 })
-	var versions []string
-	for _, entry := range entries {
-		versions = append(versions, entry.Version)
-	}
+	versions := versionsOf(entries)
 	version, ok := pick(versions, l.version)
 	if !ok {
 		return entry{}, noSuchVersion(l.String(), l.version, versions)
 	}
 	return entries[slices.Index(versions, version)], nil
+}
+
+func (l listing) entries(ctx context.Context, f *Fetcher) ([]entry, error) {
+	address := l.resolve(&url.URL{Path: "index.yaml"})
+	index, err := f.indexes.get(address.String(), func() (*index, error) { return f.downloadIndex(ctx, address) })
+	if err != nil {
+		return nil, err
+	}
+	found, err := index.search(l.name)
+	if err != nil {
+		return nil, object.InvalidInput.Errorf("cannot read %s as the index of a chart repository: %w", download.Shown(address), err)
+	}
+	if !slices.Contains(found.names, l.name) {
+		return nil, noSuchChart(download.Shown(l.repository), l.name, found.names)
+	}
+	return slices.DeleteFunc(found.entries, func(e entry) bool { return len(e.URLs) == 0 }), nil
+}
+
+func versionsOf(entries []entry) (versions []string) {
+	for _, entry := range entries {
+		versions = append(versions, entry.Version)
+	}
+	return versions
 }
 
 // resolve follows a link from the repository. As in Helm, a relative one keeps

@@ -4,6 +4,7 @@ package chart
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/url"
@@ -50,6 +51,8 @@ func (s Source) String() string {
 type place interface {
 	fmt.Stringer
 	isExact() bool
+	// offers returns the versions that it has, and the one or the range that is wanted.
+	offers(context.Context, *Fetcher) (versions []string, wanted string, _ error)
 	locator
 }
 

@@ -4,15 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/source/bundle"
-	"github.com/eksapply/eksapply/internal/source/chart"
 	"github.com/eksapply/eksapply/internal/source/render/helm"
 	"github.com/eksapply/eksapply/internal/state/release"
-	"github.com/eksapply/eksapply/pkg/object"
 )
 
 // This file takes a release's objects from its chart.
@@ -60,7 +59,14 @@ func (s *Source) render(ctx context.Context, r *Rendering) error {
 	if err := r.read(record); err != nil {
 		return err
 	}
+	r.warnOfUnknownValues(result.UnknownValues)
 	return r.propose(action, record)
+}
+
+func (r *Rendering) warnOfUnknownValues(keys []string) {
+	for _, key := range keys {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("%s: its chart neither defines nor mentions the value %q: check its spelling and indentation", r.Ref, key))
+	}
 }
 
 func (s *Source) run(ctx context.Context, r *Rendering, withDecoys bool) (helm.Result, error) {
@@ -74,7 +80,7 @@ func (s *Source) run(ctx context.Context, r *Rendering, withDecoys bool) (helm.R
 	}
 	return s.Workers.Render(ctx, helm.Job{
 		Namespace: r.Namespace, Name: r.Name, Chart: archive, Values: values, Decoys: withDecoys, Patches: r.Release.Patches, SkipCRDs: r.Release.SkipCRDs,
-		APIVersions: r.APIVersions, Revision: r.State.Latest().Number + 1, IsUpgrade: r.State.WasDeployed(),
+		KubeVersion: s.KubeVersion, APIVersions: r.APIVersions, Revision: r.State.Latest().Number + 1, IsUpgrade: r.State.WasDeployed(),
 	})
 }
 
@@ -98,51 +104,4 @@ func (r *Rendering) addShared(objects []*bundle.Object) {
 	})
 	r.Objects = append(r.Objects, objects...)
 	maps.Copy(r.Kinds, bundle.Definitions(objects))
-}
-
-func sourceOf(spec *bundle.Release) chart.Source {
-	return chart.Source{Chart: spec.Chart, Repository: spec.Repository, Version: spec.Version, Username: spec.Username, Password: spec.Password}
-}
-
-// fetch returns the archive of the resolved version, which on a way back may no longer be the one that its source resolves to.
-func (s *Source) fetch(ctx context.Context, r *Rendering) ([]byte, error) {
-	switch {
-	case r.Release.Archive != nil:
-		return r.Release.Archive, nil
-	case r.Release.ArchiveDigest != "" || r.Release.Chart == "":
-		return nil, object.InvalidInput.Errorf("Helm no longer has that revision of the release, and the chart was too large to store with the set's: apply its files again")
-	}
-	source := sourceOf(r.Release)
-	fetched, err := s.Charts.Fetch(ctx, source)
-	if err != nil || r.Pin == nil || r.Resolved == (chart.ResolvedVersion{}) || fetched.ResolvedVersion == r.Resolved {
-		return fetched.Data, err
-	}
-	source.Version = r.Resolved.Version
-	if fetched, err = s.Charts.Fetch(ctx, source); err != nil || fetched.ResolvedVersion != r.Resolved {
-		return nil, object.InvalidInput.Errorf("neither Helm's history nor %s still has version %s of the chart as it was applied: publish it again, or choose another revision",
-			sourceOf(r.Release), r.Resolved.Version)
-	}
-	return fetched.Data, nil
-}
-
-// CheckSources refuses each release whose chart has a malformed address or version. It uses no network.
-func CheckSources(plan *bundle.Plan) error {
-	var faults []error
-	for _, o := range plan.Objects {
-		if o.Release == nil || o.Release.ArchiveDigest != "" {
-			continue
-		}
-		err := sourceOf(o.Release).Check()
-		if err == nil {
-			continue
-		}
-		field := "spec.chart"
-		if errors.Is(err, chart.ErrBadVersion) {
-			field = "spec.version"
-		}
-		entry := o.Entry(object.Failed)
-		entry.Line, entry.Cause = o.LineOf(field), err.Error()
-		faults = append(faults, entry.Err(object.InvalidInput))
-	}
-	return object.Join(faults...)
 }

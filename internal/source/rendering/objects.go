@@ -52,7 +52,7 @@ func (r *Rendering) propose(action Action, record *release.Record) (err error) {
 	record.Info.Status, record.Info.LastDeployed = "pending-"+string(action), release.Now()
 	record.Info.FirstDeployed = record.Info.LastDeployed
 	if r.latest != nil {
-		r.From = nameOf(r.latest)
+		r.From = nameOf(r.deployed())
 		if action != Install {
 			record.Info.FirstDeployed = r.latest.Info.FirstDeployed
 		}
@@ -63,11 +63,7 @@ func (r *Rendering) propose(action Action, record *release.Record) (err error) {
 	for _, o := range r.Objects {
 		o.InForce, o.HasRun = false, action == Rollback
 	}
-	if r.Release.CreateNamespace && !r.State.Exists() {
-		namespace := fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %q, labels: {name: %[1]q}}}", r.Namespace)
-		objects, _ := r.parse(bundle.Rendered{Text: "---\n" + namespace, Of: r.Object, Claim: marks.Shared}) // planning has checked the name
-		r.addShared(objects)
-	}
+	r.addNamespace()
 	number := r.State.Latest().Number + 1
 	if r.Resumes {
 		number--
@@ -82,6 +78,14 @@ func (r *Rendering) propose(action Action, record *release.Record) (err error) {
 		maps.Copy(r.Kinds, bundle.Definitions(hook.Objects))
 	}
 	return nil
+}
+
+func (r *Rendering) addNamespace() {
+	if r.Release.CreateNamespace && !r.State.Exists() {
+		namespace := fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %q, labels: {name: %[1]q}}}", r.Namespace)
+		objects, _ := r.parse(bundle.Rendered{Text: "---\n" + namespace, Of: r.Object, Claim: marks.Shared}) // planning has checked the name
+		r.addShared(objects)
+	}
 }
 
 // Defines reports whether the rendering has an object. One that was listed before its kind was known may have a namespace too many.
@@ -104,10 +108,10 @@ type Hook struct {
 	HasPassword bool
 }
 
-// Hooks returns those of one event in the order of running. A generated name follows from the revision, so that a later invocation finds it.
+// Hooks returns those of one event, or with "" of any, in the order of running. A generated name follows from the revision, so that a later invocation finds it.
 func Hooks(of *bundle.Object, record *release.Record, event string, revision int) (hooks []*Hook, _ error) {
 	for i, stored := range record.Hooks {
-		if !slices.Contains(stored.Events, event) {
+		if event != "" && !slices.Contains(stored.Events, event) {
 			continue
 		}
 		objects, _, err := bundle.Rendered{Text: stored.Manifest, Of: of, Claim: marks.Passing, NameSeed: fmt.Sprint(event, revision, "/", i)}.Objects()

@@ -5,9 +5,7 @@ package rendering
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"fmt"
-	"slices"
+	"encoding/json"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -25,11 +23,13 @@ import (
 // DefaultTimeout is that of the helm command.
 const DefaultTimeout = 5 * time.Minute
 
-// Source serves the releases of one connection.
+// Source serves the releases of one connection. Only Templates works without a Client.
 type Source struct {
 	Client  *kube.Client
 	Workers *helm.Workers
 	Charts  *chart.Fetcher
+	// KubeVersion, if set, is what charts see in place of the cluster's.
+	KubeVersion string
 }
 
 // Request is a HelmRelease, and what is known of it.
@@ -40,6 +40,8 @@ type Request struct {
 	Decoys []byte
 	// Pin is set on a way back. It is the zero one if nothing more is known of the state to reach.
 	Pin *inventory.Pin
+	// Last is the state in which the set last left it, if that is known.
+	Last inventory.Pin
 	// Resumes means that the latest revision is pending, and this run's own.
 	Resumes bool
 	// CRDs are those that the chart's crds/ had.
@@ -81,7 +83,7 @@ type Rendering struct {
 	PreHooks, PostHooks []*Hook
 	// Previous are the objects that the release may have in the cluster.
 	Previous []object.Ref
-	// From and To are the chart in the release, and in Record.
+	// From and To are the chart that the release has, and the one that it is to have.
 	From, To ChartName
 	Warnings []string
 	// LostCRDs are those of crds/ that the cluster lacks. Only Stored looks for them.
@@ -103,8 +105,9 @@ type Rendering struct {
 type ChartName struct{ Name, Version string }
 
 func nameOf(record *release.Record) ChartName {
-	metadata := record.OpenChart().Metadata
-	return ChartName{metadata.Name, metadata.Version}
+	var chart struct{ Metadata ChartName }
+	_ = json.Unmarshal(record.Chart, &chart) // what is damaged is empty
+	return chart.Metadata
 }
 
 // Timeout is how long each hook, and the wait, may take.
@@ -173,6 +176,14 @@ func (r *Rendering) IsCurrent() bool {
 	return r.State.IsIntact() && r.State.Latest().Digest() == r.Digest
 }
 
+// deployed returns the last record that has worked or, if none has, the first attempt's.
+func (r *Rendering) deployed() *release.Record {
+	if len(r.earlier) > 0 {
+		return r.earlier[len(r.earlier)-1]
+	}
+	return r.latest
+}
+
 func (s *Source) begin(ctx context.Context, request Request) (*Rendering, error) {
 	r := &Rendering{Request: request}
 	if request.State.Err != nil {
@@ -185,22 +196,4 @@ func (s *Source) begin(ctx context.Context, request Request) (*Rendering, error)
 	r.latest = records[0]
 	r.earlier = records[1:]
 	return r, nil
-}
-
-// identify gives a rendering its digest. Only a chart without an exact version takes a request.
-func (s *Source) identify(ctx context.Context, r *Rendering) (err error) {
-	if r.Pin != nil {
-		r.Resolved = chart.ResolvedVersion{Version: r.Pin.Version, Digest: r.Pin.Digest}
-	}
-	if source := sourceOf(r.Release); r.Release.Chart != "" && r.Release.ArchiveDigest == "" && !source.IsExact() && r.Resolved == (chart.ResolvedVersion{}) {
-		r.Resolved, err = s.Charts.Resolve(ctx, source)
-	}
-	sum := sha256.Sum256(fmt.Append(slices.Clip(r.JSON), r.Resolved.Version, r.Resolved.Digest))
-	r.Digest = fmt.Sprintf("%x", sum[:16])
-	return err
-}
-
-// Pinned returns the state that the release has once the rendering is applied.
-func (r *Rendering) Pinned() inventory.Pin {
-	return inventory.Pin{Version: r.Resolved.Version, Digest: r.Resolved.Digest, Revision: r.State.Latest().Number}
 }

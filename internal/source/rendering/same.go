@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/eksapply/eksapply/internal/kube/fieldset"
+	"github.com/eksapply/eksapply/internal/source/chart"
 	"github.com/eksapply/eksapply/internal/state/release"
 )
 
@@ -23,7 +24,7 @@ func (r *Rendering) isSameAs(record *release.Record, hasSubcharts bool) bool {
 		return false
 	}
 	// A revision keeps neither subcharts nor patches. The subcharts of a published version cannot have changed.
-	published := r.Release.ArchiveDigest == "" && sourceOf(r.Release).IsExact() && r.State.Latest().Digest() == ""
+	published := r.Release.ArchiveDigest == "" && SourceOf(r.Release).IsExact() && r.State.Latest().Digest() == ""
 	if (!hasSubcharts || published) && r.Release.Patches == nil && !r.State.Latest().IsPatched() {
 		return true
 	}
@@ -31,14 +32,14 @@ func (r *Rendering) isSameAs(record *release.Record, hasSubcharts bool) bool {
 }
 
 // outputOf returns a record's objects and hooks without their comments and order, in which Helm 3 and 4 differ.
-// Where Helm made the release, it also leaves out what no second rendering could repeat: an adoption must restart no pod for that.
+// Where Helm made the release, or only a lock is new, it also leaves out what no second rendering could repeat: neither must restart a pod for that.
 func (r *Rendering) outputOf(record *release.Record) map[string]bool {
 	objects := r.allOf(record)
 	r.markGenerated(objects, record)
 	output := map[string]bool{}
 	for _, o := range objects {
 		body := o.Body()
-		if r.State.Latest().Digest() == "" {
+		if digest := r.State.Latest().Digest(); digest == "" || digest == r.digestWith(chart.ResolvedVersion{}) {
 			dropUnrepeatable(body, o.StartingKeys)
 		}
 		encoded, _ := body.MarshalJSON() // it came from JSON
@@ -64,11 +65,11 @@ type input struct {
 }
 
 func inputOf(record *release.Record) input {
-	chart, files := record.OpenChart(), map[string]string{}
-	for _, file := range slices.Concat(chart.Templates, chart.Files) {
+	stored, files := record.OpenChart(), map[string]string{}
+	for _, file := range slices.Concat(stored.Templates, stored.Files) {
 		files[file.Name] = file.Data
 	}
-	return input{chart.Metadata.Name, chart.Metadata.Version, chart.Metadata.AppVersion, files, orNil(chart.Values), orNil(record.Values())}
+	return input{stored.Metadata.Name, stored.Metadata.Version, stored.Metadata.AppVersion, files, orNil(stored.Values), orNil(record.Values())}
 }
 
 func orNil(values map[string]any) map[string]any {

@@ -35,6 +35,9 @@ func (s *Source) findSecrets(ctx context.Context, r *Rendering, record *release.
 		return err
 	default:
 		record.Secrets = mask.Differing(bodiesOf(r.allOf(record)), bodiesOf(decoy))
+		if r.Decoys != nil { // a diff shows the values too
+			record.Secrets = record.Secrets.And(mask.Differing([]map[string]any{record.Values()}, []map[string]any{(&release.Record{Config: r.Decoys}).Values()}))
+		}
 	}
 	return nil
 }

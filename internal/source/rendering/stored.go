@@ -44,7 +44,8 @@ func (r *Rendering) keepLatest() error {
 	if err := r.readStored(r.latest); err != nil {
 		return err
 	}
-	r.Action, r.Record, r.Previous = Keep, nil, nil
+	r.Action, r.Record, r.Previous, r.From = Keep, nil, nil, nameOf(r.latest)
+	r.To = r.From
 	for _, o := range r.Objects {
 		o.InForce, r.Previous = true, append(r.Previous, o.Ref)
 	}

@@ -1,12 +1,18 @@
 package inventory
 
-import "github.com/eksapply/eksapply/pkg/object"
+import (
+	"cmp"
+
+	"github.com/eksapply/eksapply/pkg/object"
+)
 
 // Pin is one state of a release.
 type Pin struct {
-	// Version and Digest are what a chart without an exact version resolved to.
+	// Version and Digest are what a locked chart, or one without an exact version, resolved to.
 	Version string `json:"version,omitempty"`
 	Digest  string `json:"digest,omitempty"`
+	// Chart is the version that the chart itself states. It is only shown.
+	Chart string `json:"chart,omitempty"`
 	// Revision is Helm's, in which the rendering is stored.
 	Revision int `json:"revision,omitempty"`
 }
@@ -29,6 +35,21 @@ func (p Pins) haveVersionsOf(others Pins) bool {
 		}
 	}
 	return true
+}
+
+// Charts returns the version of each release's chart, where that is known, by the keys of Pins.
+func (r Revision) Charts() (versions map[string]string) {
+	for _, state := range r.Phases {
+		for key, pin := range state.Releases {
+			if version := cmp.Or(pin.Chart, pin.Version); version != "" {
+				if versions == nil {
+					versions = map[string]string{}
+				}
+				versions[key] = version
+			}
+		}
+	}
+	return versions
 }
 
 // Pin notes which Helm revisions a phase of the latest revision consists of.

@@ -53,7 +53,7 @@ func TestApplyAsksBeforeItPrunesMoreThanTenObjects(t *testing.T) {
 			s.run(0, apply+"twelve.yaml")
 			if c.inPipe {
 				s.run(c.exitCode, apply+c.line)
-			} else if shown := s.inTerminal(c.exitCode, apply+c.line, c.answer); strings.Contains(shown, "prune these 11 objects?") != c.asks {
+			} else if shown := s.inTerminal(c.exitCode, apply+c.line, c.answer); strings.Contains(shown, "prune these 11 objects in the context ") != c.asks {
 				t.Errorf("it shows:\n%s", shown)
 			}
 			if exists := s.exists("c11"); exists != (c.exitCode != 0) {

@@ -14,6 +14,9 @@ type Job struct {
 	Values json.RawMessage `json:",omitempty"`
 	// Patches is the release's spec.patches.
 	Patches json.RawMessage `json:",omitempty"`
+	// Offline means that there is no cluster, so that `lookup` finds nothing. KubeVersion, if set, stands for the cluster's.
+	Offline     bool
+	KubeVersion string
 	// APIVersions join the cluster's capabilities: their CRDs are about to be made, or have only just been.
 	APIVersions []string
 	// Revision and IsUpgrade are what the templates see.
@@ -34,6 +37,8 @@ type Result struct {
 	AsksCapabilities bool
 	// Lookups are the sorted URL paths of the objects and collections that `lookup` read, found or not.
 	Lookups []string
+	// UnknownValues are the top-level values that the chart neither defines nor mentions.
+	UnknownValues []string
 	// ReadSecrets means that `lookup` has found the data of a Secret.
 	ReadSecrets bool
 }

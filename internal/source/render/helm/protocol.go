@@ -6,7 +6,7 @@ import (
 )
 
 // Protocol changes whenever a worker of another build could misread a request.
-const Protocol = 5
+const Protocol = 6
 
 // The paths that the parent answers itself. Any other is the cluster's.
 const (

@@ -54,11 +54,18 @@ func (s *session) run(ctx context.Context, worker render.Child) (Result, error) 
 	case ctx.Err() != nil:
 		return Result{}, stopped(ctx)
 	case crashed:
-		firstLine, _, _ := strings.Cut(s.client.Mask(crash.Head), "\n")
+		firstLine, _, _ := strings.Cut(s.mask(crash.Head), "\n")
 		return Result{}, object.ApplyFailed.Errorf("%s ended without an answer (%v): if it was killed, it lacked memory. %s", program, ending, firstLine)
 	default:
 		return Result{}, object.InvalidInput.Errorf("%s cannot be started (%v): install the one of this build", program, cmp.Or(ending, errors.New("it gave no answer")))
 	}
+}
+
+func (s *session) mask(text string) string {
+	if s.client == nil { // then no secret has been read
+		return text
+	}
+	return s.client.Mask(text)
 }
 
 // failure gives the answer's failure the class of what caused it.
@@ -66,7 +73,7 @@ func (s *session) failure() error {
 	if s.answer.Failure == "" {
 		return nil
 	}
-	class, words := object.ApplyFailed, strings.Join(strings.Fields(s.client.Mask(s.answer.Failure)), " ")
+	class, words := object.ApplyFailed, strings.Join(strings.Fields(s.mask(s.answer.Failure)), " ")
 	if i := slices.IndexFunc(s.refusals, func(refusal error) bool { return strings.Contains(s.answer.Failure, refusal.Error()) }); i >= 0 {
 		class = object.ClassOf(s.refusals[i])
 	} else if s.answer.BadChart {
@@ -95,7 +102,9 @@ func (s *session) handler() http.Handler {
 	routes := http.NewServeMux()
 	routes.HandleFunc(JobPath, func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(s.request) })
 	routes.HandleFunc(ResultPath, s.takeAnswer)
-	routes.HandleFunc("/", s.relay)
+	if s.client != nil { // else all is not found
+		routes.HandleFunc("/", s.relay)
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.serving.TryRLock() {
 			defer s.serving.RUnlock()

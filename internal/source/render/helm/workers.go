@@ -37,7 +37,7 @@ type Workers struct {
 	memory *semaphore.Weighted
 }
 
-// NewWorkers returns workers that reach the cluster through client. With no path, the program is looked for when it is needed.
+// NewWorkers returns workers that reach the cluster through client, which may be nil. With no path, the program is looked for when it is needed.
 func NewWorkers(client *kube.Client, path string) *Workers {
 	bytes := int64(mostBytes)
 	if size := memory.Size(); size > 0 {
@@ -103,6 +103,7 @@ func (w *Workers) renderWithin(ctx context.Context, job Job, bytes int64) (Resul
 		return Result{}, stopped(ctx)
 	}
 	defer w.memory.Release(bytes)
+	job.Offline = w.client == nil
 	s := &session{client: w.client, request: Request{Protocol: Protocol, Job: job, MemoryLimit: bytes}}
 	return s.run(ctx, render.Child{Path: path, Time: w.time})
 }

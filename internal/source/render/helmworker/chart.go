@@ -19,25 +19,26 @@ import (
 	"github.com/eksapply/eksapply/internal/source/render/helm"
 )
 
-// open returns the job's chart, less the subcharts that its values turn off, and those values.
-func open(job helm.Job) (loaded *chartv2.Chart, values map[string]any, err error) {
+// open returns the job's chart, less the subcharts that its values turn off, those values, and their keys that it does not know.
+func open(job helm.Job) (loaded *chartv2.Chart, values map[string]any, unknown []string, err error) {
 	if loaded, err = loader.LoadArchive(bytes.NewReader(job.Chart)); err != nil {
-		return nil, nil, fmt.Errorf("the chart cannot be opened: %w", err)
+		return nil, nil, nil, fmt.Errorf("the chart cannot be opened: %w", err)
 	}
 	if loaded.Metadata.Type == "library" {
-		return nil, nil, errors.New("the chart is a library, which cannot be installed")
+		return nil, nil, nil, errors.New("the chart is a library, which cannot be installed")
 	}
 	var dependencies []chart.Dependency
 	for _, dependency := range loaded.Metadata.Dependencies {
 		dependencies = append(dependencies, dependency)
 	}
 	if err := action.CheckDependencies(loaded, dependencies); err != nil {
-		return nil, nil, fmt.Errorf("the chart lacks a dependency: run `helm dependency build` on it; %w", err)
+		return nil, nil, nil, fmt.Errorf("the chart lacks a dependency: run `helm dependency build` on it; %w", err)
 	}
 	if len(job.Values) > 0 && json.Unmarshal(job.Values, &values) != nil {
-		return nil, nil, errors.New("the values are no mapping")
+		return nil, nil, nil, errors.New("the values are no mapping")
 	}
-	return loaded, values, chartutil.ProcessDependencies(loaded, values)
+	unknown = unknownValues(loaded, values, job.Values)
+	return loaded, values, unknown, chartutil.ProcessDependencies(loaded, values)
 }
 
 // checkKubeVersion also tries the version without its suffix: to a range, the "-eks-…" of EKS marks a pre-release.

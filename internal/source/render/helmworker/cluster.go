@@ -15,8 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
+	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/source/render/helm"
 )
 
@@ -30,10 +32,14 @@ type cluster struct {
 	ownKinds map[schema.GroupVersionKind]metav1.APIResource
 	read     map[string]bool
 	secrets  *secretReader
+
+	isOffline   bool
+	kubeVersion string
 }
 
 func newCluster(transport http.RoundTripper, job helm.Job, ownKinds map[schema.GroupVersionKind]metav1.APIResource) (_ *cluster, err error) {
 	c := &cluster{coming: slices.Clone(job.APIVersions), ownKinds: ownKinds, read: map[string]bool{}, secrets: &secretReader{next: transport, decoys: job.Decoys}}
+	c.isOffline, c.kubeVersion = job.Offline, job.KubeVersion
 	for kind := range ownKinds {
 		c.coming = append(c.coming, kind.GroupVersion().String(), kind.GroupVersion().String()+"/"+kind.Kind)
 	}
@@ -49,28 +55,50 @@ func newCluster(transport http.RoundTripper, job helm.Job, ownKinds map[schema.G
 	return c, err
 }
 
-// capabilities leaves out a group that does not answer, as Helm does.
 func (c *cluster) capabilities() (*common.Capabilities, error) {
-	version, err := c.discovery.ServerVersion()
-	if err != nil {
-		return nil, err
+	version, served, err := c.describe()
+	if err == nil && c.kubeVersion != "" {
+		version, err = common.ParseKubeVersion(c.kubeVersion)
 	}
-	served, err := action.GetVersionSet(c.discovery)
 	if err != nil {
 		return nil, err
 	}
 	return &common.Capabilities{
-		KubeVersion: common.KubeVersion{Version: version.GitVersion, Major: version.Major, Minor: version.Minor},
-		APIVersions: slices.Compact(slices.Sorted(slices.Values(slices.Concat([]string(served), c.coming)))),
+		KubeVersion: *version,
+		APIVersions: slices.Compact(slices.Sorted(slices.Values(slices.Concat(served, c.coming)))),
 		HelmVersion: common.DefaultCapabilities.HelmVersion,
 	}, nil
+}
+
+// describe leaves out a group that does not answer, as Helm does.
+func (c *cluster) describe() (_ *common.KubeVersion, served []string, _ error) {
+	if c.isOffline {
+		return &common.DefaultCapabilities.KubeVersion, stableKinds(), nil
+	}
+	version, err := c.discovery.ServerVersion()
+	if err != nil {
+		return nil, nil, err
+	}
+	served, err = action.GetVersionSet(c.discovery)
+	return &common.KubeVersion{Version: version.GitVersion, Major: version.Major, Minor: version.Minor}, served, err
+}
+
+// stableKinds are what any cluster serves. Helm's own default has no kinds, and has betas that are long gone.
+func stableKinds() []string {
+	served := []string{"apiextensions.k8s.io/v1", "apiextensions.k8s.io/v1/CustomResourceDefinition", "apiregistration.k8s.io/v1", "apiregistration.k8s.io/v1/APIService"}
+	for kind := range scheme.Scheme.AllKnownTypes() {
+		if kind.Version == "v1" || kind.Version == "v2" {
+			served = append(served, kind.GroupVersion().String(), kind.GroupVersion().String()+"/"+kind.Kind)
+		}
+	}
+	return served
 }
 
 // GetClientFor serves `lookup`. Helm would have made the coming kinds by now, so a lookup of one finds nothing, and does not fail.
 func (c *cluster) GetClientFor(apiVersion, kindName string) (_ dynamic.NamespaceableResourceInterface, namespaced bool, _ error) {
 	kind := schema.FromAPIVersionAndKind(apiVersion, kindName)
 	served, err := c.discovery.ServerResourcesForGroupVersion(kind.GroupVersion().String())
-	if apierrors.IsNotFound(err) && slices.Contains(c.coming, apiVersion) {
+	if apierrors.IsNotFound(err) && (c.isOffline || slices.Contains(c.coming, apiVersion)) {
 		served, err = &metav1.APIResourceList{}, nil
 	}
 	if err != nil {
@@ -84,7 +112,7 @@ func (c *cluster) GetClientFor(apiVersion, kindName string) (_ dynamic.Namespace
 	}
 	if !known {
 		guess, _ := meta.UnsafeGuessKindToResource(kind)
-		resource = metav1.APIResource{Name: guess.Resource, Namespaced: true}
+		resource = metav1.APIResource{Name: guess.Resource, Namespaced: !kinds.ClusterScoped(kind.GroupKind())}
 	}
 	return c.objects.Resource(kind.GroupVersion().WithResource(resource.Name)), resource.Namespaced, nil
 }

@@ -31,7 +31,7 @@ const (
 
 // renderJob does what an install does before its first write. Helm's own dry run would need every kind to be served already.
 func renderJob(job helm.Job, transport http.RoundTripper) (result helm.Result, err error) {
-	loaded, values, err := open(job)
+	loaded, values, unknown, err := open(job)
 	if err != nil {
 		return result, badChart{err}
 	}
@@ -39,7 +39,7 @@ func renderJob(job helm.Job, transport http.RoundTripper) (result helm.Result, e
 	if err != nil {
 		return result, badChart{err}
 	}
-	result.HasSubcharts = len(loaded.Dependencies()) > 0
+	result.HasSubcharts, result.UnknownValues = len(loaded.Dependencies()) > 0, unknown
 	result.AsksCapabilities = asksCapabilities(loaded) || mentionsCapabilities(job.Values)
 	if !job.SkipCRDs {
 		if result.CRDs, err = crdsOf(loaded, patches); err != nil {

@@ -91,8 +91,9 @@ func (h *history) checkState(promise string, w wish) {
 	now, want := h.checkAlways(), w.facts(h.app)
 	got := facts{}
 	for name, live := range now {
-		// A pod that has yet to be replaced may need its ConfigMap, so only a deletion must take that.
-		mayStay := slices.Contains(lasting, name) || strings.HasPrefix(name, "ConfigMap/config-") && w.release != ""
+		// A pod that has yet to be replaced may need its ConfigMap, so only a deletion must take that, or say that it could not.
+		isLeft := strings.Contains(h.outputs.String(), "ConfigMap "+h.ns+"/"+live.GetName()+" is left to no set")
+		mayStay := slices.Contains(lasting, name) || strings.HasPrefix(name, "ConfigMap/config-") && (w.release != "" || isLeft)
 		if want[name] != "" || !mayStay {
 			got[name] = factOf(live)
 		}

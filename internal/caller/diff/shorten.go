@@ -1,4 +1,4 @@
-package main
+package diff
 
 import (
 	"crypto/rand"
@@ -10,6 +10,8 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/eksapply/eksapply/internal/words"
 )
 
 // hunks returns the lines of a unified diff of two objects, without its file names.
@@ -73,7 +75,7 @@ var pemBlock = regexp.MustCompile(`-----BEGIN [A-Z0-9 ]+-----\r?\n(?:[ \t]*[A-Za
 
 func shortenPEM(block string) string {
 	first, _, _ := strings.Cut(block, "\n")
-	return strings.TrimSpace(first) + "… " + fingerprint(block, counted(strings.Count(block, "\n")+1, "line"))
+	return strings.TrimSpace(first) + "… " + fingerprint(block, words.Counted(strings.Count(block, "\n")+1, "line"))
 }
 
 // fingerprint stands for text that is left out, and changes when that does.
@@ -144,5 +146,5 @@ func shortenLine(line string, place int) string {
 	if end < len(runes) {
 		shown += "…"
 	}
-	return shown + " " + fingerprint(text, counted(len([]rune(text)), "character"))
+	return shown + " " + fingerprint(text, words.Counted(len([]rune(text)), "character"))
 }

@@ -1,0 +1,172 @@
+package run
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/eksapply/eksapply/internal/kube/fieldset"
+	"github.com/eksapply/eksapply/internal/kube/kinds"
+	"github.com/eksapply/eksapply/internal/kube/mask"
+	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/source/rendering"
+	"github.com/eksapply/eksapply/internal/state/release"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// This file shows a release's own part of a change: its chart, its values and its hooks.
+
+func (r *Run) previewRelease(ctx context.Context, s *step, p *Preview) {
+	change, want := object.Change{Entry: s.Entry}, r.renderingOf(s.ID())
+	defer func() { p.Changes = append(p.Changes, change) }()
+	if want == nil || want.Record == nil {
+		return
+	}
+	records, err := want.State.InPlay(ctx, r.Client)
+	if err != nil {
+		p.Cautions = append(p.Cautions, fmt.Sprintf("the values and hooks of %s are not shown: %v", s.Ref, err))
+		return
+	}
+	deployed, old := &release.Record{}, mask.Fingerprints(nil)
+	if len(records) > 0 {
+		deployed, change.Before = records[len(records)-1], describeChart(want.From)
+		old, _ = r.secretsOfRelease(ctx, s.Ref)
+	}
+	// Having been read for the rendering, they have no fault.
+	objects, _ := rendering.Objects(want.Object, deployed)
+	earlierHooks, _ := rendering.Hooks(want.Object, deployed, "", 0)
+	hooks := slices.Concat(want.PreHooks, want.PostHooks)
+	p.Hooks = append(p.Hooks, r.previewHooks(want, hooks, earlierHooks, old)...)
+
+	if len(records) > 0 && want.State.Revision(deployed.Version).Digest() == "" { // `helm --set` may have given it anything
+		old = mask.Everything
+	}
+	for _, hook := range slices.Concat(hooks, earlierHooks) {
+		objects = append(objects, hook.Objects...)
+	}
+	before, after := changedValues(deployed.Values(), want.Record.Values())
+	m := masking{old: old, next: want.Secrets, reveals: r.desired.Reveals}
+	m.maskValues(before, after, want.Record.Values(), secretData(append(objects, want.Objects...)))
+	if change.After = describeChart(want.To); len(after) > 0 {
+		change.After += asYAML(after)
+	}
+	if len(before) > 0 {
+		change.Before += asYAML(before)
+	}
+	if change.Before == change.After && change.Cause == "" {
+		change.Cause = "a new Helm revision, of the same version and values"
+	}
+}
+
+func describeChart(chart rendering.ChartName) string {
+	return asYAML(map[string]any{"chart": chart.Name, "version": chart.Version})
+}
+
+// changedValues returns the values that differ, by their whole paths: a diff's few lines of context would not say where they are.
+func changedValues(old, next map[string]any) (before, after map[string]any) {
+	before, after = map[string]any{}, map[string]any{}
+	flatten("values", old, before)
+	flatten("values", next, after)
+	for path, value := range before {
+		if other, stays := after[path]; stays && reflect.DeepEqual(value, other) {
+			delete(before, path)
+			delete(after, path)
+		}
+	}
+	return before, after
+}
+
+func flatten(path string, values, into map[string]any) {
+	for key, value := range values {
+		at := path + "." + strings.ReplaceAll(key, ".", `\.`) // as for helm's --set
+		if below, _ := value.(map[string]any); len(below) > 0 {
+			flatten(at, below, into)
+		} else {
+			into[at] = value
+		}
+	}
+}
+
+// A chart may hash a password, and then no Secret shows what the value was.
+var namesACredential = regexp.MustCompile(`(?i)(password|passwd|passphrase|token|(secret|api|access|private)_?key)$`)
+
+// maskValues also hides a plain value that ends up in a Secret, as that Secret's own diff does.
+func (m masking) maskValues(before, after, planned map[string]any, secretData []string) {
+	rules := m.sideOf(planned, false)
+	isInASecret := func(scalar any) bool {
+		_, isSwitch := scalar.(bool)
+		text := fmt.Sprint(scalar)
+		return !isSwitch && text != "" && slices.ContainsFunc(secretData, func(data string) bool {
+			return data == text || len(text) >= mask.Shortest && strings.Contains(data, text)
+		})
+	}
+	paths := slices.Concat(slices.Collect(maps.Keys(before)), slices.Collect(maps.Keys(after)))
+	for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
+		side := rules
+		side.Hides = func(scalar any) bool {
+			return rules.Hides(scalar) || isInASecret(scalar) || namesACredential.MatchString(path) && mask.Everything.Has(scalar)
+		}
+		maskField(side, fieldset.Path(path), before, after)
+		for _, values := range []map[string]any{before, after} {
+			if _, has := values[path]; has && rules.HidesKey(path) {
+				delete(values, path)
+				values["values.***"] = "***"
+			}
+		}
+	}
+}
+
+// secretData returns the values of the Secrets among objects, encoded and plain.
+func secretData(objects []*bundle.Object) (texts []string) {
+	for _, o := range objects {
+		if o.GroupKind() != kinds.Secret {
+			continue
+		}
+		data, _ := o.Body().Object["data"].(map[string]any)
+		for _, encoded := range data {
+			plain, _ := base64.StdEncoding.DecodeString(fmt.Sprint(encoded)) // planning has checked it
+			texts = append(texts, fmt.Sprint(encoded), string(plain))
+		}
+	}
+	return texts
+}
+
+func (r *Run) previewHooks(want *rendering.Rendering, hooks, earlier []*rendering.Hook, old mask.Fingerprints) (shown []object.Change) {
+	for i, hook := range hooks {
+		if slices.ContainsFunc(hooks[:i], func(first *rendering.Hook) bool { return first.Hook == hook.Hook }) {
+			continue
+		}
+		for _, o := range hook.Objects {
+			before, after := earlierBody(o, earlier), o.Body().Object
+			r.maskingOf(o, old).maskObject(o, before, after)
+			shown = append(shown, object.Change{Entry: hookEntry(o, hook, want.Ref, string(want.Action)), Before: asYAML(before), After: asYAML(after)})
+		}
+	}
+	return shown
+}
+
+// earlierBody also finds a hook whose name ends otherwise in each revision.
+func earlierBody(o *bundle.Object, among []*rendering.Hook) (body map[string]any) {
+	stem := func(name string) string { return name[:strings.LastIndex(name, "-")+1] }
+	for _, hook := range among {
+		for _, was := range hook.Objects {
+			if was.ID() == o.ID() {
+				return was.Body().Object
+			}
+			if was.Kind == o.Kind && o.RunsToAnEnd() && stem(was.Name) == stem(o.Name) && strings.ContainsAny(o.Name[len(stem(o.Name)):], "0123456789") {
+				body = was.Body().Object
+			}
+		}
+	}
+	return body
+}
+
+func hookEntry(o *bundle.Object, hook *rendering.Hook, of object.Ref, action string) object.Entry {
+	events := slices.DeleteFunc(slices.Clone(hook.Events), func(event string) bool { return !strings.HasSuffix(event, "-"+action) })
+	return object.Entry{Ref: o.Ref, Phase: o.Phase, Outcome: object.Planned, Cause: strings.Join(events, " and ") + " hook of " + of.String()}
+}
