@@ -3,6 +3,7 @@ package diff
 import (
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 
 	"sigs.k8s.io/yaml"
@@ -38,4 +39,15 @@ func blankVersionLabels(fields map[string]any) {
 			blankVersionLabels(below)
 		}
 	}
+}
+
+// withoutOwnVersionLabels drops those that both sides have. A pod template's stay, since they restart pods.
+func withoutOwnVersionLabels(before, after string) (string, string) {
+	for _, label := range versionLabels {
+		line := regexp.MustCompile(`(?m)(^metadata:\n(?:  .*\n)*?  labels:\n(?:    .*\n)*?)    ` + regexp.QuoteMeta(label) + `: .*\n`)
+		if line.MatchString(before) && line.MatchString(after) {
+			before, after = line.ReplaceAllString(before, "$1"), line.ReplaceAllString(after, "$1")
+		}
+	}
+	return before, after
 }

@@ -15,11 +15,11 @@ const MaxComment = 65_536
 // Markdown is a comment for a pull request, of at most so many bytes. With statOnly it has no diffs.
 func (v View) Markdown(limit int, statOnly bool) string {
 	const unlimited, forTheLastWords = 1 << 60, 500
-	if whole := v.commentWithin(shares{unlimited, unlimited, unlimited, unlimited}, statOnly); len(whole) <= limit {
+	if whole := v.commentWithin(shares{unlimited, unlimited, unlimited / 4, unlimited}, statOnly); len(whole) <= limit {
 		return whole
 	}
 	most := shares{messages: limit / 8, table: limit / 3, oneDiff: limit / 8, all: limit - forTheLastWords}
-	if statOnly || !slices.ContainsFunc(v.items, item.showsLines) {
+	if !slices.ContainsFunc(v.items, item.showsLines) {
 		most.table = most.all
 	}
 	return v.commentWithin(most, statOnly)
@@ -51,14 +51,18 @@ func (v View) commentWithin(most shares, statOnly bool) string {
 	c.leave(len(all)-len(messages), "%s of errors and warnings", "line")
 
 	shown := v.foldedAs("")
-	c.leave(c.addTable(shown, "", "", most.table), "the last %s of the table", "row")
-	if !statOnly {
-		c.addDiffs(shown)
+	if statOnly {
+		c.leave(c.addTable(shown, "", most.all), "the last %s of the table", "row")
+	} else {
+		leading := slices.DeleteFunc(slices.Clone(shown), func(i item) bool { return i.showsLines() && !i.isGrave() })
+		c.leave(c.addTable(leading, "", most.table), "the last %s of the table", "row")
+		dropped := c.addDiffs(slices.DeleteFunc(shown, func(i item) bool { return !i.showsLines() }))
+		c.leave(len(dropped), "the whole of %s", "diff")
+		c.addTable(dropped, "Changes whose diffs did not fit", most.all)
 	}
 	unlisted := 0
 	for _, fold := range folds {
-		items := v.foldedAs(fold)
-		unlisted += c.addTable(items, fmt.Sprintf("\n<details><summary>%s (%d)</summary>\n", fold, len(items)), "\n</details>\n", most.all)
+		unlisted += c.addTable(v.foldedAs(fold), string(fold), most.all)
 	}
 	c.leave(unlisted, "%s of CRDs, version labels and hooks", "row")
 
@@ -95,9 +99,12 @@ func (c *comment) leave(count int, format, noun string) {
 	}
 }
 
-// addTable returns how many rows did not fit.
-func (c *comment) addTable(items []item, before, after string, bytes int) int {
-	before += "\n| action | object | lines | source or reason |\n| --- | --- | --- | --- |\n"
+// addTable returns how many rows did not fit. With a title, the table opens on a click.
+func (c *comment) addTable(items []item, title string, bytes int) int {
+	before, after := "\n| action | object | lines | source or reason |\n| --- | --- | --- | --- |\n", ""
+	if title != "" {
+		before, after = fmt.Sprintf("\n<details><summary><b>%s</b> (%d)</summary>\n%s", title, len(items), before), "\n</details>\n"
+	}
 	var rows []string
 	for _, i := range items {
 		rows = append(rows, i.row())
@@ -108,29 +115,27 @@ func (c *comment) addTable(items []item, before, after string, bytes int) int {
 	return len(items) - len(rows)
 }
 
-// addDiffs makes room for the changes first: a new object can be long, and its source is in the pull request.
-func (c *comment) addDiffs(items []item) {
-	items = slices.DeleteFunc(slices.Clone(items), func(i item) bool { return !i.showsLines() })
-	texts, room, cut, dropped := make([]string, len(items)), c.most.all-c.Len(), 0, 0
-	for _, isNew := range []bool{false, true} {
-		for n, i := range items {
-			if (i.action == creates && !i.isRelease()) != isNew {
-				continue
-			}
-			lines := fitting(i.lines, c.most.oneDiff)
-			if i.isRelease() { // whose values are what its author has changed
-				lines = fitting(i.lines, 2*c.most.oneDiff)
-			}
-			if text := i.details(lines); len(text) > room {
-				dropped++
-			} else if texts[n], room = text, room-len(text); len(lines) < len(i.lines) {
-				cut++
-			}
+// addDiffs returns the items that did not fit. It leaves some room to name them.
+func (c *comment) addDiffs(items []item) (dropped []item) {
+	room, cut := c.most.all-c.Len(), 0
+	for _, i := range items {
+		share, spare := c.most.oneDiff, c.most.oneDiff
+		if i.isRelease() { // whose values are what the author has changed
+			share, spare = 2*share, 0
+		}
+		lines := fitting(i.lines, share)
+		text := i.details(lines)
+		if len(text) > room-spare {
+			dropped = append(dropped, i)
+			continue
+		}
+		c.WriteString(text)
+		if room -= len(text); len(lines) < len(i.lines) {
+			cut++
 		}
 	}
-	c.WriteString(strings.Join(texts, ""))
 	c.leave(cut, "the end of %s", "diff")
-	c.leave(dropped, "the whole of %s", "diff")
+	return dropped
 }
 
 // fitting returns the first lines that take no more than a number of bytes, made printable.
@@ -164,7 +169,7 @@ func (i item) details(lines []string) string {
 	if missing := len(i.lines) - len(lines); missing > 0 {
 		more = "\n" + words.Counted(missing, "more line") + " left out.\n"
 	}
-	return fmt.Sprintf("\n<details%s><summary>%s %s</summary>\n\n%s%s\n</details>\n", open, i.verb, code(i.Title()), fenced("diff", lines), more)
+	return fmt.Sprintf("\n<details%s><summary>%s %s %s, %s</summary>\n\n%s%s\n</details>\n", open, i.verb, code(i.Title()), i.size(), code(i.note), fenced("diff", lines), more)
 }
 
 var (

@@ -29,9 +29,8 @@ warning: look
 | action | object | lines | source or reason |
 | --- | --- | --- | --- |
 | **prune** | <code>Job shop/old</code> |  | <code>it has left</code> |
-| update | <code>Job shop/web</code> | +1 -1 | <code>a.yaml:1</code> |
 
-<details><summary>update <code>Job shop/web</code></summary>
+<details><summary>update <code>Job shop/web</code> +1 -1, <code>a.yaml:1</code></summary>
 
 '''diff
 @@ -1,2 +1,2 @@
@@ -76,8 +75,8 @@ func TestACommentFitsAndSaysWhatItLeftOut(t *testing.T) {
 	}{
 		"nearly too long":  {View{items: items(1, 6000, "+12345678")}, false, ""},
 		"one long diff":    {View{items: items(1, 9000, "+12345678")}, false, "the end of 1 diff."},
-		"many diffs":       {View{items: items(100, 100, "+12345678")}, false, "the whole of 4"},
-		"many objects":     {View{items: items(5000, 1, "+a")}, false, "rows of the table; the whole of"},
+		"many diffs":       {View{items: items(100, 100, "+12345678")}, false, "the whole of 5"},
+		"many objects":     {View{items: items(5000, 1, "+a")}, false, "the whole of 4"},
 		"only their names": {View{items: items(5000, 1, "+a")}, true, "rows of the table."},
 		"one long line":    {View{items: items(1, 1, "+"+strings.Repeat("é", 70_000))}, false, "the end of 1 diff."},
 		"control codes":    {View{items: items(50, 1, "+"+strings.Repeat("\x01", 1000))}, false, "the whole of"},

@@ -16,15 +16,19 @@ import (
 
 // hunks returns the lines of a unified diff of two objects, without its file names.
 func hunks(before, after string, full bool) []string {
-	unified := udiff.Unified("", "", laidOut(before, full), laidOut(after, full))
-	if unified == "" {
-		return nil
-	}
-	lines := strings.Split(strings.TrimSuffix(unified, "\n"), "\n")[2:]
+	lines := unifiedLines(laidOut(before, full), laidOut(after, full))
 	if full {
 		return lines
 	}
 	return shortenLines(lines)
+}
+
+func unifiedLines(before, after string) []string {
+	unified := udiff.Unified("", "", before, after)
+	if unified == "" {
+		return nil
+	}
+	return strings.Split(strings.TrimSuffix(unified, "\n"), "\n")[2:]
 }
 
 // laidOut writes YAML again with one line for each line of a value. An encoder folds long text, and

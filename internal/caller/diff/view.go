@@ -89,9 +89,9 @@ type item struct {
 // rank leads with what cannot be taken back, and then has values and workloads.
 func (i item) rank() int {
 	usual := slices.Index(actions, creates)
-	switch place := slices.Index(actions, i.action); {
-	case place < usual:
-		return place
+	switch {
+	case i.isGrave():
+		return slices.Index(actions, i.action)
 	case i.fold != "":
 		return usual + 3 + slices.Index(folds, i.fold)
 	case i.isRelease():
@@ -102,6 +102,9 @@ func (i item) rank() int {
 		return usual + 2
 	}
 }
+
+// isGrave reports more than a creation or an update.
+func (i item) isGrave() bool { return slices.Index(actions, i.action) < slices.Index(actions, creates) }
 
 func (i item) isRelease() bool { return i.GroupKind() == kinds.HelmRelease }
 
@@ -140,12 +143,17 @@ func NewView(found Findings, full bool) View {
 	}
 	for _, change := range slices.Concat(found.Changes, found.Hooks) {
 		a, _ := actionOf(change.Entry)
-		i := item{action: a, Entry: change.Entry, note: change.Location(), lines: hunks(change.Before, change.After, full)}
+		i := item{action: a, Entry: change.Entry, note: change.Location()}
 		if a == runs || i.isRelease() {
 			i.note = strings.Trim(i.note+"; "+change.Cause, "; ")
 		}
-		if !full && i.rank() >= slices.Index(actions, creates) {
-			i.foldIfRoutine(change)
+		if !full && !i.isGrave() && !i.isRelease() {
+			i.foldIfRoutine(&change)
+		}
+		if i.fold != "" { // whose lines are only counted
+			i.lines = unifiedLines(change.Before, change.After)
+		} else {
+			i.lines = hunks(change.Before, change.After, full)
 		}
 		view.items = append(view.items, i)
 	}
@@ -153,18 +161,22 @@ func NewView(found Findings, full bool) View {
 	return view
 }
 
-func (i *item) foldIfRoutine(change object.Change) {
-	same, restarts := differOnlyInVersionLabels(change.Before, change.After)
-	switch {
-	case i.action == runs && same:
-		i.fold = sameHooks
-	case i.GroupKind() == kinds.CRD:
+// foldIfRoutine also takes the object's own version labels out of a diff that has more to show.
+func (i *item) foldIfRoutine(change *object.Change) {
+	if i.GroupKind() == kinds.CRD {
 		i.fold = crds
-	case same && len(i.lines) > 0:
+		return
+	}
+	switch same, restarts := differOnlyInVersionLabels(change.Before, change.After); {
+	case same && i.action == runs && change.After != "":
+		i.fold = sameHooks
+	case same && change.Before != change.After:
 		i.fold, i.note = onlyLabels, i.note+"; only version labels"
 		if restarts && workload.PodSpecPath(i.GroupKind()) != nil {
 			i.note += ", which restarts its pods"
 		}
+	case !same:
+		change.Before, change.After = withoutOwnVersionLabels(change.Before, change.After)
 	}
 }
 

@@ -109,7 +109,7 @@ func TestADiffLeadsWithWhatMatters(t *testing.T) {
 	want := `prune    Job shop/old                    (it is part of a release)
 restore  Job shop/dns                    (the set's changes are undone)
 update   HelmRelease dns0 1.0.0 → 2.0.0  +1 -1
-update   Deployment dns0                 +2 -2
+update   Deployment dns0                 +1 -1
 update   ConfigMap dns0                  +2 -1
 update   CustomResourceDefinition dns0   +2 -1
 update   Service dns0                    +1 -1 (a.yaml; only version labels)
