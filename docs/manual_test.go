@@ -119,3 +119,19 @@ func TestAnEventOrAnswerIsTheOneInTestdata(t *testing.T) {
 		t.Error("the manual shows no event")
 	}
 }
+
+// Renovate's patterns are RE2, as Go's are.
+func TestTheRenovateRuleFindsTheGuidesRelease(t *testing.T) {
+	var config struct {
+		CustomManagers []struct{ MatchStrings []string }
+	}
+	for _, block := range fence.FindAllStringSubmatch(read(t, "lock.md"), -1) {
+		if block[1] == "json" && json.Unmarshal([]byte(block[2]), &config) != nil {
+			t.Fatal("it is no JSON")
+		}
+	}
+	found := regexp.MustCompile(config.CustomManagers[0].MatchStrings[0]).FindStringSubmatch(read(t, "../manifests/platform/podinfo.yaml"))
+	if len(found) == 0 || strings.Join(found[1:], " ") != "podinfo https://stefanprodan.github.io/podinfo 6.10.2" {
+		t.Errorf("it finds %q", found)
+	}
+}

@@ -3,6 +3,8 @@ package main
 import (
 	"archive/zip"
 	"bytes"
+	"crypto/sha256"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -61,6 +63,16 @@ func TestZipHoldsOnlyWhatTheFunctionReads(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestZipHoldsTheLockAndItsCharts(t *testing.T) {
+	bundle := folderOf(t, "a.yaml", "vendor/web-1.0.0.tgz", "vendor/unused.tgz")
+	lock := fmt.Sprintf("charts: [{chart: 'oci://example.com/web', version: 1.0.0, sha256: '%x', file: vendor/web-1.0.0.tgz}]", sha256.Sum256([]byte("vendor/web-1.0.0.tgz")))
+	must(t, writeFile(filepath.Join(bundle, "applier.lock"), []byte(lock), 0o644))
+	files, err := readBundle(bundle)
+	if err != nil || len(files) != 3 || files[1].name != "manifests/applier.lock" || files[2].name != "manifests/vendor/web-1.0.0.tgz" {
+		t.Errorf("it holds %v: %v", files, err)
 	}
 }
 

@@ -125,8 +125,8 @@ func (c *Cluster) fillIn(ctx context.Context, review *Review, changes *run.Run) 
 	}
 	if review.HasOtherPhase {
 		review.Notes = append(review.Notes, map[object.Phase]string{
-			object.Base:     "the post-Helm phase was not compared: see it with --post-helm",
-			object.PostHelm: "the base phase was not compared: see it without --post-helm",
+			object.Base:     "the post-Helm phase was not compared: see it with --post-helm (PostHelm)",
+			object.PostHelm: "the base phase was not compared: see it without --post-helm (PostHelm)",
 		}[review.Phase])
 	}
 	// A restart follows every base pass, so it is no difference.

@@ -54,7 +54,7 @@ func (call *invocation) logEntry(ctx context.Context, entry object.Entry, dryRun
 		attributes = append(attributes, "file", entry.Location())
 	}
 	if entry.Version != "" {
-		attributes = append(attributes, "version", entry.Versions())
+		attributes = append(attributes, "chartVersion", entry.Versions())
 	}
 	if entry.Cause != "" {
 		attributes = append(attributes, "cause", entry.Cause)

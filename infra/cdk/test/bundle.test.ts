@@ -245,6 +245,11 @@ test('the asset has only the dot-files of charts and kustomizations', () => {
   assert.deepEqual(uploaded(folder({ ...read, ...unread })), Object.keys(read));
 });
 
+test('the asset has the lock and its vendored charts', () => {
+  const files = { 'applier.lock': '', 'vendor/web-1.0.0.tgz': '', 'web.yaml': '' };
+  assert.deepEqual(uploaded(folder(files)), Object.keys(files));
+});
+
 test('a link that dangles fails, since its objects would be pruned', () => {
   const source = folder({ 'web.yaml': '' });
   fs.symlinkSync('gone.yaml', path.join(source, 'api.yaml'));

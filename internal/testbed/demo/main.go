@@ -28,6 +28,7 @@ func main() {
 type demo struct {
 	ctx      context.Context
 	cleanups []func()
+	dir      string
 
 	cluster  *testbed.Cluster
 	aws      *testbed.AWS
@@ -66,6 +67,7 @@ func (d *demo) setUp() {
 	dir, remove, err := testbed.TempDir()
 	d.check(err)
 	d.Cleanup(remove)
+	d.dir = dir
 	binary, err := testbed.BuildFunction(dir)
 	d.check(err)
 	_, err = testbed.BuildHelmWorker(dir)

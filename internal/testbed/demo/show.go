@@ -27,7 +27,8 @@ type result struct {
 
 type change struct {
 	object.Ref
-	Outcome, Reason string
+	Outcome, Reason          string
+	Version, PreviousVersion string
 }
 
 func (d *demo) start(title string, e event) <-chan answer {
@@ -63,7 +64,7 @@ func (d *demo) show(got answer) {
 	}
 	for _, c := range append(r.Changes, r.Kept...) {
 		c.Namespace = strings.TrimPrefix(c.Namespace, "<cluster>")
-		fmt.Println(strings.TrimSuffix(fmt.Sprintf("  %-9s  %s: %s", c.Outcome, c.Ref, c.Reason), ": "))
+		fmt.Println(strings.TrimSuffix(fmt.Sprintf("  %-9s  %s: %s", c.Outcome, object.Entry{Ref: c.Ref, Version: c.Version, PreviousVersion: c.PreviousVersion}.Title(), c.Reason), ": "))
 	}
 	for _, warning := range r.Warnings {
 		fmt.Printf("  %-9s  %s\n", "warning", warning)

@@ -20,6 +20,7 @@ type event struct {
 	Mend              bool              `json:",omitempty"`
 
 	SetName, Namespace, Manifest string `json:",omitempty"`
+	URL                          string `json:"Url,omitempty"`
 }
 
 func (d *demo) play() {
@@ -34,6 +35,7 @@ func (d *demo) play() {
 	d.succeeds("Validate both phases", event{Action: "validate_manifests", ImageReplacements: cacheOff, WaitSeconds: 120})
 
 	d.upgradeAndPruneChart()
+	d.deployOffline()
 	d.migrate()
 	d.rollBack()
 	d.findHandEdit()

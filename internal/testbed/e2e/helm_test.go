@@ -65,13 +65,16 @@ func TestTheToolTakesAChartFromPlanToDelete(t *testing.T) {
 	})
 	s.env = append(s.env, "PATH="+filepath.Dir(cluster.HelmWorker(t)))
 	const bundle = " -f shop -n NS --set TAG="
-	s.prints(0, "plan"+bundle+"a", "HelmRelease NS/web")
+	s.prints(0, "plan"+bundle+"a", "HelmRelease NS/web 1.0.0")
 	s.run(0, "apply"+bundle+"a")
-	s.prints(0, "sets NS", "HelmRelease NS/web")
+	s.prints(0, "sets NS", "HelmRelease NS/web 1.0.0")
 	s.run(0, "diff"+bundle+"a")
 	s.prints(1, "diff"+bundle+"b", "-  tag: a", "+  tag: b")
-	if _, warnings := s.run(0, "rbac"+bundle+"a"); !strings.Contains(warnings, "HelmRelease") || !s.exists("page") {
-		t.Errorf("rbac warns %q, and the chart's object exists: %t", warnings, s.exists("page"))
+	s.prints(0, "rbac"+bundle+"a", "- configmaps")
+	s.prints(0, "template --kube-version 1.31 --secret PW=ssm:/nowhere"+bundle+"c", "tag: c")
+	contains(t, s.inTerminal(1, "delete NS", "n"), s.here("HelmRelease NS/web 1.0.0"), "in the context testbed (https://127.0.0.1:")
+	if !s.exists("page") {
+		t.Error("the chart's object is missing")
 	}
 	s.run(0, "delete NS --yes")
 	if s.exists("page") {

@@ -1,0 +1,2 @@
+VERSION: "1.28"
+REPLICAS: 3

@@ -1,0 +1,2 @@
+VERSION: "1.29"
+REPLICAS: 1
