@@ -79,5 +79,5 @@ func fetchSecrets(ctx context.Context, load lazyAccount, references map[string]s
 	for key := range references {
 		unread[key] = err
 	}
-	return nil, nil, unread
+	return nil, references, unread
 }

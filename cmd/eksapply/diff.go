@@ -90,6 +90,10 @@ func (d *diffFlags) print(review applier.Review, err error) error {
 	case d.format == formatJSON && err != nil:
 		return err
 	case d.format == formatJSON:
+		review.Report.Warnings = view.Warnings
+		for _, part := range view.Unchecked {
+			review.Report.Warnings = append(review.Report.Warnings, "not compared: "+part)
+		}
 		return printJSON(handler.ApplyResult(review.Report, review.Phase))
 	case d.format == formatMarkdown:
 		_, unwritten := fmt.Print(view.Markdown(diff.MaxComment, d.stat))

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"bytes"
+	"slices"
 	"sync"
 	"weak"
 
@@ -116,3 +117,8 @@ func (l *Live) Marks() marks.Annotations { return l.Annotations }
 
 // Terminating reports whether the object is deleted and waits for its finalizers.
 func (l *Live) Terminating() bool { return l.DeletionTimestamp != nil }
+
+// HasHandEdits reports a field manager that people edit with.
+func (l *Live) HasHandEdits() bool {
+	return slices.ContainsFunc(l.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return marks.IsHandTool(entry.Manager) })
+}

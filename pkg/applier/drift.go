@@ -184,7 +184,7 @@ func (d *driftCheck) compareReadable(ctx context.Context, state revision.State) 
 	if err == nil || state.Plan == nil || errors.Is(err, run.ErrAtWork) {
 		return compared, err
 	}
-	rest, unchecked := d.withoutUnreadable(ctx, state.Plan, d.unread)
+	rest, unchecked := d.withoutUnreadable(ctx, state.Plan, d.unread, nil)
 	if rest == nil {
 		return compared, err
 	}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"maps"
+	"fmt"
 	"slices"
 
 	"github.com/eksapply/eksapply/internal/caller/diff"
@@ -36,18 +36,20 @@ type Review struct {
 	Notes     []string
 	// HasOtherPhase means that the plan or its set has objects in the phase that was not compared.
 	HasOtherPhase bool
+	// differs means that the bundle has changed, although no change may show.
+	differs bool
 }
 
 // Alters reports whether an apply would change anything.
 func (r Review) Alters() bool {
-	return len(r.Changes) > 0 || slices.ContainsFunc(r.Report.Removals, func(removal object.Entry) bool { return removal.Outcome == object.Deleted || removal.Undone })
+	return r.differs || len(r.Changes) > 0 || slices.ContainsFunc(r.Report.Removals, func(removal object.Entry) bool { return removal.Outcome == object.Deleted || removal.Undone })
 }
 
 // Findings returns the review for package diff, with the error that it came with.
 func (r Review) Findings(err error) diff.Findings {
 	found := diff.Findings{
 		Set: r.Set.ShortName(), Report: r.Report, Changes: r.Changes, Hooks: r.Hooks, Members: r.Members,
-		Warnings: slices.Concat(r.Cautions, r.Report.Warnings), Unchecked: r.Unchecked, Notes: r.Notes, Err: err,
+		Warnings: slices.Concat(r.Cautions, r.Report.Warnings), Unchecked: r.Unchecked, Notes: r.Notes, Differs: r.differs, Err: err,
 	}
 	if r.HasOtherPhase {
 		found.Scope = " in the " + phaseNames[r.Phase] + " phase"
@@ -80,29 +82,22 @@ func (c *Cluster) Review(ctx context.Context, plan *Plan, phase object.Phase) (R
 	}
 	compared := plan.plan
 	if len(plan.unread) > 0 {
-		review.Unchecked = plan.unread.Messages(compared)
-		compared = plan.assuming(plan.unread.Assume(ctx, c.client, compared))
+		review.Unchecked, compared = plan.unread.Messages(compared), c.assumeUnread(ctx, plan)
 	}
 	changes, err := c.preview(ctx, compared, options)
 	if err != nil {
-		if rest, unchecked := c.withoutUnreadable(ctx, compared, plan.unread); rest != nil {
+		record := c.recordOrNone(ctx, review.Set)
+		if rest, unchecked := c.withoutUnreadable(ctx, compared, plan.unread, record.Entries); rest != nil {
 			review.Unchecked = append(review.Unchecked, unchecked...)
 			changes, err = c.preview(ctx, rest, options)
+			// A reference that could not be read is spelt otherwise than in a revision.
+			if live := record.History.Latest(); len(plan.unread) == 0 && live.Phases[review.Phase].Digest != compared.Digests().Phases[review.Phase] && live.Number > 0 {
+				review.differs, review.Notes = true, append(review.Notes, fmt.Sprintf("the bundle differs from revision %d, and may do so in what was not compared", live.Number))
+			}
 		}
 	}
 	c.fillIn(ctx, &review, changes)
 	return review, err
-}
-
-// assuming returns the plan with these values for unread secrets. If they do not plan, it keeps their stand-ins.
-func (p *Plan) assuming(values map[string]string) *bundle.Plan {
-	b := *p.bundle
-	maps.Copy(values, b.Secrets)
-	b.Secrets = values
-	if assumed, err := NewPlan(b); err == nil {
-		return assumed.plan
-	}
-	return p.plan
 }
 
 func (c *Cluster) preview(ctx context.Context, plan *bundle.Plan, options ApplyOptions) (*run.Run, error) {

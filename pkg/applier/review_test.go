@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,7 +26,7 @@ func (s scene) review(manifests ...string) string {
 		return nil, err
 	}))
 	s.wantNothingWritten()
-	return view.Unified(false) + strings.Join(append(view.Warnings, view.Unchecked...), "\n") + "\n" + view.Summary()
+	return view.Unified(false) + strings.Join(slices.Concat(view.Warnings, view.Unchecked, view.Notes), "\n") + "\n" + view.Summary()
 }
 
 func TestADiffShowsTheHotfixThatAnUnrelatedChangeWouldUndo(t *testing.T) {
@@ -54,6 +55,7 @@ func TestADiffShowsAReleasesVersionsChangedValuesAndHooks(t *testing.T) {
 func TestADiffOfValuesShowsNoSecret(t *testing.T) {
 	t.Parallel()
 	templates := []string{greeting, manifest("Secret/login", "stringData: {url: 'db://{{ .Values.login }}@db', hash: '{{ .Values.adminPassword | toString | sha256sum }}'}"),
+		manifest("Secret/config", "stringData: {json: {{ toJson .Values.tls | quote }}, text: {{ tpl (toString .Values.ldap) . | quote }} }"), "{{ .Values.extra }}",
 		job("migrate"+hookAnnotation("pre-upgrade,pre-install"), "", "'{{ .Values.unused | toString | upper }}'")}
 	for name, c := range map[string]struct {
 		before, after string
@@ -65,6 +67,11 @@ func TestADiffOfValuesShowsNoSecret(t *testing.T) {
 		"one that becomes plain":          {before: "unused: '{{PW}}'", after: "unused: dummy"},
 		"a plain value in a Secret":       {before: "login: old-hunter2", after: "login: new-hunter2"},
 		"a password that is hashed":       {before: "adminPassword: old-hunter2", after: "adminPassword: new-hunter2"},
+		"one that a Secret encodes":       {before: `tls: "old\nhunter2"`, after: `tls: "new\nhunter2"`},
+		"one that is a template":          {before: "ldap: 'old-hunter2 {{ .Release.Name }}'", after: "ldap: 'new-hunter2 {{ .Release.Name }}'"},
+		"a Secret as text":                {after: `extra: "apiVersion: v1\nkind: Secret\nmetadata: {name: extra}\nstringData: {k: hunter2}"`},
+		"a password in a list":            {before: "users: [{password: old-hunter2}]", after: "users: [{password: new-hunter2}]"},
+		"a number of the helm command":    {before: "pin: 20240229", byHelm: true},
 		"what the helm command was given": {before: "other: old-hunter2", byHelm: true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -73,7 +80,7 @@ func TestADiffOfValuesShowsNoSecret(t *testing.T) {
 				s.disown("web")
 			}
 			shown := s.withPassword("new-hunter2").review(released("web", "values: {text: two, "+c.after+"},", templates...)...)
-			s.wantHidden(strings.ToLower(shown), "hunter2")
+			s.wantHidden(strings.ToLower(shown), "hunter2", "20240229")
 			s.wantText(shown, "+values.text: two", "***")
 		})
 	}
@@ -136,7 +143,7 @@ func TestWithoutASecretTheRestIsCompared(t *testing.T) {
 			s.wantText(reviewer.review(bundle("old")...), "# create: ConfigMap NS/plain")
 			s.apply(bundle("old")...)
 
-			s.wantText(reviewer.review(bundle("old")...), "the value of {{PW}} in ", "since it is denied", "No changes in what could be compared")
+			s.wantText(reviewer.review(bundle("old")...), "the fields with {{PW}} in ", "since it is denied", "No changes in what could be compared")
 			shown := reviewer.review(bundle("new")...)
 			s.wantText(shown, "+  k: new", "Summary of what could be compared")
 			s.wantHidden(shown, "hunter2", "Secret/", "Job/", "ConfigMap NS/hash")
@@ -149,13 +156,49 @@ func TestWithoutASecretTheRestIsCompared(t *testing.T) {
 			s.proxy.Reset()
 			_, err = reviewer.run(func(ctx context.Context, c *applier.Cluster) (*object.Report, error) {
 				report, err := c.Drift(ctx, s.ownSet(), applier.DriftOptions{Mend: true, Secrets: reviewer.secretSource})
-				s.wantText(strings.Join(report.Unchecked, "\n"), "the value of {{PW}} in ")
+				s.wantText(strings.Join(report.Unchecked, "\n"), "the fields with {{PW}} in ")
 				return nil, err
 			})
 			s.wantError(err, object.ApplyFailed, "not mended")
 			s.wantNothingWritten()
 		})
 	}
+}
+
+func TestWithoutASecretAChangeAroundItStillShows(t *testing.T) {
+	t.Parallel()
+	const before = "a: '{{PW}} --insecure', b: '{{PW}}'"
+	for name, c := range map[string]struct{ after, reference string }{
+		"text after it goes": {"a: '{{PW}}', b: '{{PW}}'", "ssm:/pw"},
+		"it moves":           {"a: '{{PW}}', b: '{{PW}} --insecure'", "ssm:/pw"},
+		"another reference":  {before, "ssm:/other/pw"},
+		"nothing":            {before, "ssm:/pw"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachBundling(t, func(s scene, _ func(...string) []string) {
+				bundle := func(data string) []string {
+					if strings.HasSuffix(s.Name(), "chart") {
+						return released("web", "values: {data: {"+data+"}},", manifest("ConfigMap/a", "data: {{ toJson .Values.data }}"))
+					}
+					return []string{configMap("a", data)}
+				}
+				s.references = map[string]string{"{{PW}}": "ssm:arn:aws:ssm:us-east-1:111122223333:parameter/pw"}
+				s.withPassword("live-hunter2").apply(bundle(before)...)
+				s.references = map[string]string{"{{PW}}": c.reference}
+				if shown := s.withoutPassword().review(bundle(c.after)...); strings.Contains(shown, "No changes") != (name == "nothing") {
+					t.Errorf("it shows:\n%s", shown)
+				}
+			})
+		})
+	}
+}
+
+func TestWithoutASecretAnEditOfOneHolderIsNotBlamedOnTheOthers(t *testing.T) {
+	s, bundle := newScene(t), []string{configMap("a", "k: '{{PW}}'"), configMap("b", "k: '{{PW}}'")}
+	s.withPassword("live-hunter2").apply(bundle...)
+	s.patch("kubectl-edit", "ConfigMap/a", `{"data": {"k": "edited"}}`)
+	s.wantText(s.withoutPassword().review(bundle...), "# update: ConfigMap NS/a", "1 to update, 1 unchanged")
+	s.withoutPassword().wantDrift("ConfigMap/a changed data.k")
 }
 
 func TestAChartThatRefusesAStandInIsLeftOutOfTheDiff(t *testing.T) {
@@ -181,6 +224,8 @@ func TestWhoMayNotReadSomeSecretsStillGetsADiffAndTheDrift(t *testing.T) {
 	s.wantText(shown, "+  k: new", "HelmRelease NS/web, since", "Secret NS/login, since", "Summary of what could be compared: 1 to update")
 	s.wantHidden(shown, "PRUNE")
 	s.wantDrift("ConfigMap/plain changed data.k")
+
+	s.wantText(s.review(configMap("plain", "k: edited")), "HelmRelease NS/web, since", "Secret NS/login, since", "Summary of what could be compared", "the bundle differs from revision 1")
 }
 
 func (s scene) unreadSecrets() error {

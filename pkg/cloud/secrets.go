@@ -45,7 +45,7 @@ func (a *Account) Secrets(ctx context.Context, references map[string]string) (va
 				silence = err
 			}
 			if err != nil {
-				unread[token] = err
+				unread[token], pinned[token] = err, references[token]
 				continue
 			}
 			fetched[source] = found

@@ -31,8 +31,8 @@ func TestADiffTaskWritesNothingAndSaysWhatItCouldNotCompare(t *testing.T) {
 	r.aws.Break(testbed.SSM, testbed.SSM.Refusal(http.StatusBadRequest, "AccessDeniedException", "no"))
 	result := r.task("diff_manifests", request(configMap("a", "k: new")))
 	r.has(result, `{"HasChanges": true, "IsComplete": false, "UpdatedCount": 1, "PrunedCount": 1, "UnchangedCount": 1}`)
-	r.mentions(result["Diff"], "| **prune** | <code>ConfigMap $NS/b</code>", "+  k: new", "not compared: the value of {{PW}} in ConfigMap $NS/login")
-	r.mentions(r.task("check_drift", event{"SetName": "$NS"})["Unchecked"], "the value of {{PW}}")
+	r.mentions(result["Diff"], "| **prune** | <code>ConfigMap $NS/b</code>", "+  k: new", "not compared: the fields with {{PW}} in ConfigMap $NS/login")
+	r.mentions(r.task("check_drift", event{"SetName": "$NS"})["Unchecked"], "the fields with {{PW}}")
 	r.fails(merged(request(mapA), event{"Action": "apply_manifests"}), object.ApplyFailed, "grant ssm:GetParameter")
 	if writes := slices.DeleteFunc(r.proxy.Requests(), func(q testbed.Request) bool { return !q.IsWrite() || q.Query.Has("dryRun") }); len(writes) > 0 {
 		t.Errorf("it wrote %v", writes)

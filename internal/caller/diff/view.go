@@ -22,6 +22,8 @@ type Findings struct {
 	// Members would go with the releases that are removed.
 	Members                    []object.Entry
 	Warnings, Unchecked, Notes []string
+	// Differs means that what was not compared may well have changed.
+	Differs bool
 	// Err is why the review is incomplete.
 	Err error
 }
@@ -208,7 +210,7 @@ func (v View) Summary() string {
 	switch {
 	case v.Err != nil:
 		label = "Incomplete"
-	case v.IsEmpty():
+	case v.IsEmpty() && !v.Differs:
 		label = "No changes" + strings.Replace(extent, " of ", " in ", 1) + v.Scope
 	default:
 		label += extent

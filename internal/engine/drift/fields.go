@@ -8,7 +8,6 @@ import (
 
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/eksapply/eksapply/internal/kube"
@@ -43,7 +42,7 @@ type Comparison struct {
 
 // Fields returns the fields that have drifted, by their paths.
 func (c Comparison) Fields() []object.FieldDrift {
-	if c.Applied == nil && !HasHandEdits(c.Live) {
+	if c.Applied == nil && !c.Live.HasHandEdits() {
 		return nil
 	}
 	owners := fieldset.Parse(c.Live.ManagedFields)
@@ -157,11 +156,6 @@ func (c Comparison) strays(owners fieldset.Owners, wanted *fieldpath.Set) (tools
 // isOutside reports a path that is none of the fields, and has none inside it.
 func isOutside(fields *fieldpath.Set, path fieldpath.Path) bool {
 	return len(fieldset.Owners{{Fields: fields}}.Of(path)) == 0
-}
-
-// HasHandEdits is a quick test that spares most objects the parsing.
-func HasHandEdits(live *kube.Live) bool {
-	return slices.ContainsFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return marks.IsHandTool(entry.Manager) })
 }
 
 // isRoutine reports what kubectl notes for itself, a scale that the manifest leaves open, and an annotation that protects the object.

@@ -189,7 +189,7 @@ func (r *Run) classifyRepair(s *step) {
 		if r.engine.Record.IsTornDown(s.ID()) {
 			s.spare()
 		}
-	case !r.onlyCompares && s.ownership.Role == ownership.Owner && drift.HasHandEdits(live):
+	case !r.onlyCompares && s.ownership.Role == ownership.Owner && live.HasHandEdits():
 		s.target.HasStrays = !drift.Strays(live, s.ownership.Manager, s.target.Body().Object).Empty()
 	}
 }

@@ -1,17 +1,12 @@
 package run
 
 import (
+	"cmp"
 	"context"
-	"encoding/base64"
 	"fmt"
-	"maps"
-	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/eksapply/eksapply/internal/kube/fieldset"
-	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/mask"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/source/rendering"
@@ -25,6 +20,7 @@ func (r *Run) previewRelease(ctx context.Context, s *step, p *Preview) {
 	change, want := object.Change{Entry: s.Entry}, r.renderingOf(s.ID())
 	defer func() { p.Changes = append(p.Changes, change) }()
 	if want == nil || want.Record == nil {
+		change.Cause = cmp.Or(change.Cause, "the set takes it over, with no new Helm revision")
 		return
 	}
 	records, err := want.State.InPlay(ctx, r.Client)
@@ -46,12 +42,10 @@ func (r *Run) previewRelease(ctx context.Context, s *step, p *Preview) {
 	if len(records) > 0 && want.State.Revision(deployed.Version).Digest() == "" { // `helm --set` may have given it anything
 		old = mask.Everything
 	}
-	for _, hook := range slices.Concat(hooks, earlierHooks) {
-		objects = append(objects, hook.Objects...)
-	}
+	nextHooks, _ := rendering.Hooks(want.Object, want.Record, "", 0)
 	before, after := changedValues(deployed.Values(), want.Record.Values())
 	m := masking{old: old, next: want.Secrets, reveals: r.desired.Reveals}
-	m.maskValues(before, after, want.Record.Values(), secretData(append(objects, want.Objects...)))
+	m.maskValues(before, after, want.Record.Values(), textsOf(withHooks(objects, earlierHooks)), textsOf(withHooks(want.Objects, nextHooks)))
 	if change.After = describeChart(want.To); len(after) > 0 {
 		change.After += asYAML(after)
 	}
@@ -63,77 +57,15 @@ func (r *Run) previewRelease(ctx context.Context, s *step, p *Preview) {
 	}
 }
 
+func withHooks(objects []*bundle.Object, hooks []*rendering.Hook) []*bundle.Object {
+	for _, hook := range hooks {
+		objects = slices.Concat(objects, hook.Objects)
+	}
+	return objects
+}
+
 func describeChart(chart rendering.ChartName) string {
 	return asYAML(map[string]any{"chart": chart.Name, "version": chart.Version})
-}
-
-// changedValues returns the values that differ, by their whole paths: a diff's few lines of context would not say where they are.
-func changedValues(old, next map[string]any) (before, after map[string]any) {
-	before, after = map[string]any{}, map[string]any{}
-	flatten("values", old, before)
-	flatten("values", next, after)
-	for path, value := range before {
-		if other, stays := after[path]; stays && reflect.DeepEqual(value, other) {
-			delete(before, path)
-			delete(after, path)
-		}
-	}
-	return before, after
-}
-
-func flatten(path string, values, into map[string]any) {
-	for key, value := range values {
-		at := path + "." + strings.ReplaceAll(key, ".", `\.`) // as for helm's --set
-		if below, _ := value.(map[string]any); len(below) > 0 {
-			flatten(at, below, into)
-		} else {
-			into[at] = value
-		}
-	}
-}
-
-// A chart may hash a password, and then no Secret shows what the value was.
-var namesACredential = regexp.MustCompile(`(?i)(password|passwd|passphrase|token|(secret|api|access|private)_?key)$`)
-
-// maskValues also hides a plain value that ends up in a Secret, as that Secret's own diff does.
-func (m masking) maskValues(before, after, planned map[string]any, secretData []string) {
-	rules := m.sideOf(planned, false)
-	isInASecret := func(scalar any) bool {
-		_, isSwitch := scalar.(bool)
-		text := fmt.Sprint(scalar)
-		return !isSwitch && text != "" && slices.ContainsFunc(secretData, func(data string) bool {
-			return data == text || len(text) >= mask.Shortest && strings.Contains(data, text)
-		})
-	}
-	paths := slices.Concat(slices.Collect(maps.Keys(before)), slices.Collect(maps.Keys(after)))
-	for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
-		side := rules
-		side.Hides = func(scalar any) bool {
-			return rules.Hides(scalar) || isInASecret(scalar) || namesACredential.MatchString(path) && mask.Everything.Has(scalar)
-		}
-		maskField(side, fieldset.Path(path), before, after)
-		for _, values := range []map[string]any{before, after} {
-			if _, has := values[path]; has && rules.HidesKey(path) {
-				delete(values, path)
-				values["values.***"] = "***"
-			}
-		}
-	}
-}
-
-// secretData returns the values of the Secrets among objects, encoded and plain.
-func secretData(objects []*bundle.Object) (texts []string) {
-	for _, o := range objects {
-		if o.GroupKind() != kinds.Secret {
-			continue
-		}
-		data, _ := o.Body().Object["data"].(map[string]any)
-		for _, encoded := range data {
-			plain, _ := base64.StdEncoding.DecodeString(fmt.Sprint(encoded)) // planning has checked it
-			texts = append(texts, fmt.Sprint(encoded), string(plain))
-		}
-	}
-	return texts
 }
 
 func (r *Run) previewHooks(want *rendering.Rendering, hooks, earlier []*rendering.Hook, old mask.Fingerprints) (shown []object.Change) {

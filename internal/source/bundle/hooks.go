@@ -52,7 +52,10 @@ func (p *Plan) Holding(refs []object.Ref) *Plan {
 		return slices.ContainsFunc(refs, func(ref object.Ref) bool { return ref.ID() == o.ID() })
 	}
 	rest := *p
-	rest.digests, rest.hooks = new(p.Digests()), slices.Concat(p.hooks, keep(p.Objects, isHeld))
+	rest.digests, rest.hooks = new(p.Digests()), slices.Clone(p.hooks)
+	for _, ref := range refs {
+		rest.hooks = append(rest.hooks, &Object{Ref: ref})
+	}
 	rest.Objects = slices.DeleteFunc(slices.Clone(p.Objects), isHeld)
 	rest.relink() // it had no duplicates
 	return &rest

@@ -58,15 +58,16 @@ func (s Secrets) Messages(plan *bundle.Plan) (messages []string) {
 			names = append(names, ref.String())
 		}
 		if len(names) > 0 {
-			messages = append(messages, fmt.Sprintf("the value of %s in %s, since %s", key, object.FirstFew(names), s[key]))
+			messages = append(messages, fmt.Sprintf("the fields with %s in %s, since %s", key, object.FirstFew(names), s[key]))
 		}
 	}
 	return messages
 }
 
-// Assume returns the values that the cluster has where the plan has stand-ins. With them, only the other fields can differ.
+// Assume returns the values that the cluster has where a plan that it runs has stand-ins. With them, only the rest can differ.
+// Where objects disagree, it believes the most, and first those that nobody has edited.
 func (s Secrets) Assume(ctx context.Context, client *kube.Client, plan *bundle.Plan) map[string]string {
-	keys, values := map[string]string{}, map[string]string{}
+	keys, values, votes := map[string]string{}, map[string]string{}, map[[2]string]int{}
 	for key := range s {
 		keys[StandIn(key)] = key
 	}
@@ -74,9 +75,14 @@ func (s Secrets) Assume(ctx context.Context, client *kube.Client, plan *bundle.P
 		if !o.HoldsSecretValue {
 			continue
 		}
-		eachText(contentOf(o), liveContent(ctx, client, o), func(planned, live string) {
+		content, isEdited := liveContent(ctx, client, o)
+		eachText(contentOf(o), content, func(planned, live string) {
 			for standIn, value := range match(planned, live) {
-				if key, isOurs := keys[standIn]; isOurs && values[key] == "" {
+				key, isOurs := keys[standIn]
+				if votes[[2]string{key, value}]++; !isEdited {
+					votes[[2]string{key, value}] += len(plan.Objects)
+				}
+				if isOurs && votes[[2]string{key, value}] > votes[[2]string{key, values[key]}] {
 					values[key] = value
 				}
 			}
@@ -85,6 +91,17 @@ func (s Secrets) Assume(ctx context.Context, client *kube.Client, plan *bundle.P
 	return values
 }
 
+// IsSameSecret reports whether a reference names the secret that a revision has by its ARN. Without either, it may.
+func IsSameSecret(given, stored string) bool {
+	if given == "" || stored == "" || given == stored {
+		return true
+	}
+	parts := pinnedReference.FindStringSubmatch(stored)
+	return parts != nil && strings.Replace(given, ":/", ":", 1) == parts[1]+parts[2]+parts[3]+parts[4]
+}
+
+var pinnedReference = regexp.MustCompile(`^(\w+:)arn:.*?:(?:parameter/(.+)|secret:(.+?)(?:-\w{6})?(#.*)?)$`)
+
 func contentOf(o *bundle.Object) map[string]any {
 	if o.Release != nil {
 		return (&release.Record{Config: o.Release.Values}).Values()
@@ -92,34 +109,23 @@ func contentOf(o *bundle.Object) map[string]any {
 	return o.Body().Object
 }
 
-// Kustomize ends a generated name with a hash of the content, and so of the stand-in.
-var hashedName = regexp.MustCompile(`^(.+-)[2456789bcdfghkmt]{10}$`)
-
 // liveContent is nil for what cannot be read. The comparison says why.
-func liveContent(ctx context.Context, client *kube.Client, o *bundle.Object) map[string]any {
+func liveContent(ctx context.Context, client *kube.Client, o *bundle.Object) (_ map[string]any, isEdited bool) {
 	if o.Release != nil {
-		if records, _ := release.Read(ctx, client, o.Ref)[0].InPlay(ctx, client); len(records) > 0 {
-			return records[0].Values()
+		state := release.Read(ctx, client, o.Ref)[0]
+		if records, _ := state.InPlay(ctx, client); len(records) > 0 {
+			return records[0].Values(), state.Latest().Digest() == ""
 		}
-		return nil
+		return nil, false
 	}
-	at, err := client.Locate(ctx, o.Ref)
-	if err != nil {
-		return nil
-	}
-	live, _ := client.Get(ctx, at)
-	if stem := hashedName.FindStringSubmatch(o.Name); live == nil && stem != nil {
-		others, _ := client.List(ctx, at.Collection(), kube.Query{MetadataOnly: true})
-		others = slices.DeleteFunc(others, func(other *kube.Live) bool { return hashedName.ReplaceAllString(other.Name, "$1") != stem[1] })
-		if len(others) > 0 {
-			newest := slices.MaxFunc(others, func(a, b *kube.Live) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-			live, _ = client.Get(ctx, at.At(at.Namespace, newest.Name))
-		}
+	var live *kube.Live
+	if at, err := client.Locate(ctx, o.Ref); err == nil {
+		live, _ = client.Get(ctx, at)
 	}
 	if live == nil {
-		return nil
+		return nil, false
 	}
-	return live.Object().Object
+	return live.Object().Object, live.HasHandEdits()
 }
 
 // eachText visits each planned text with the live one in its place, and also both decoded if they are base64.

@@ -21,3 +21,19 @@ func TestTheLiveValueIsFoundWhereTheStandInIs(t *testing.T) {
 		}
 	}
 }
+
+func TestAReferenceIsKnownByItsARN(t *testing.T) {
+	const ssm, manager = "ssm:arn:aws:ssm:us-east-1:1:parameter/", "secretsmanager:arn:aws:secretsmanager:us-east-1:1:secret:"
+	for _, c := range []struct {
+		given, stored string
+		same          bool
+	}{
+		{"ssm:/a/pw", ssm + "a/pw", true}, {"ssm:pw", ssm + "pw", true}, {"ssm:/pw", ssm + "a/pw", false}, {ssm + "pw", ssm + "pw", true},
+		{"secretsmanager:db/main#pw", manager + "db/main-Ab3dEf#pw", true}, {"secretsmanager:db#user", manager + "db-Ab3dEf#pw", false},
+		{"secretsmanager:db", manager + "db-Ab3dEf", true}, {"ssm:/db", manager + "db-Ab3dEf", false}, {"ssm:/pw:2", "ssm:/pw:1", false},
+	} {
+		if IsSameSecret(c.given, c.stored) != c.same {
+			t.Errorf("%+v", c)
+		}
+	}
+}

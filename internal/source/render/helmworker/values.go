@@ -3,6 +3,7 @@ package helmworker
 import (
 	"encoding/json"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -49,7 +50,7 @@ func isForASubchart(loaded *chartv2.Chart, key string) bool {
 func templatesOf(loaded *chartv2.Chart) string {
 	var text strings.Builder
 	for _, file := range slices.Concat(loaded.Templates, loaded.Files) {
-		if !strings.HasPrefix(file.Name, "crds/") {
+		if !strings.HasPrefix(file.Name, "crds/") && path.Ext(file.Name) != ".md" {
 			text.Write(file.Data)
 		}
 	}

@@ -24,6 +24,7 @@ func TestAValueIsUnknownUnlessTheChartDefinesOrMentionsIt(t *testing.T) {
 		"a library":          {map[string]string{"charts/lib/Chart.yaml": subchart + "lib\ntype: library", "charts/lib/templates/_a.tpl": "{{ .Values.replicas }}"}, true},
 		"a field's name":     {map[string]string{template: "replicas: {{ .Values.replicaCount }}"}, false},
 		"a deeper value":     {map[string]string{template: "{{ .Values.web.replicas }}", "values.yaml": "web:\n  replicas: 1\n  # replicas: 2"}, false},
+		"a changelog":        {map[string]string{"CHANGELOG.md": "dropped .Values.replicas"}, false},
 		"a longer name":      {map[string]string{template: "{{ .Values.replicasMax }}"}, false},
 		"some values, whole": {map[string]string{template: "{{ toYaml .Values.web }}"}, false},
 		"a subchart's own":   {map[string]string{"charts/db/Chart.yaml": subchart + "db", "charts/db/templates/a.yaml": "{{ .Values.replicas }}"}, false},
