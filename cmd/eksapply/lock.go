@@ -54,6 +54,7 @@ func lockCommand() *cobra.Command {
 				err = draft.Write(flags.paths[0])
 			}
 			if err == nil {
+				printWarnings(draft.Warnings...)
 				printLockChanges(draft.Changes(), filepath.Join(flags.paths[0], bundle.LockFile))
 			}
 			return err

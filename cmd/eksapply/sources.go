@@ -59,7 +59,11 @@ func openSource(ctx context.Context, source, kustomize string) (bundle.Part, err
 		return bundle.Part{}, err
 	}
 	defer file.Close()
-	return readText(file)
+	part, err := readText(file)
+	if _, absent := os.Stat(filepath.Join(filepath.Dir(source), bundle.LockFile)); absent == nil && bundle.MayHoldRelease(string(part.Text)) {
+		return part, fmt.Errorf("%s has a release, and alone would pass over the %s beside it: give its folder", source, bundle.LockFile)
+	}
+	return part, err
 }
 
 func readText(input io.Reader) (bundle.Part, error) {

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/eksapply/eksapply/internal/testbed"
@@ -54,6 +55,26 @@ func TestAReleaseWithoutAVersionStaysAtItsFirst(t *testing.T) {
 	s.wantField("ConfigMap/web", ".data.of", "other 3.0.0")
 }
 
+func TestAReleaseWithoutAVersionGoesBackToItAfterSomeonesHelmCommand(t *testing.T) {
+	t.Parallel()
+	for name, meddle := range map[string]func(s scene, release string){
+		"uninstall": func(s scene, _ string) { cluster.Delete(s, s.get(revision("web", 1))) },
+		"upgrade": func(s scene, release string) {
+			s.inSet("helm").apply(strings.Replace(release, "spec: {", "spec: {version: 9.0.0,", 1))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, repository := newHelmScene(t), testbed.StartChartRepository(t, testbed.ChartServerOptions{})
+			repository.Add(stamped("web", "1.0.0", ""))
+			s.apply(releaseFrom(repository, "web", ""))
+			repository.Add(stamped("web", "9.0.0", ""))
+			meddle(s, releaseFrom(repository, "web", ""))
+			s.apply(releaseFrom(repository, "web", "values: {text: new},"))
+			s.wantField("ConfigMap/web", ".data.of", "web 1.0.0")
+		})
+	}
+}
+
 func TestARunTakesTheLockedBytesOrWritesNothing(t *testing.T) {
 	s, repository := newHelmScene(t), testbed.StartChartRepository(t, testbed.ChartServerOptions{})
 	first, again := stamped("web", "1.0.0", ""), stamped("web", "1.0.0", " again")
@@ -76,6 +97,9 @@ func TestARunTakesTheLockedBytesOrWritesNothing(t *testing.T) {
 
 	s.apply(bundle(again, "one")...)
 	s.wantField("ConfigMap/web", ".data.of", "web 1.0.0 again")
+	repository.Remove(again)
+	_, err = s.try(bundle(again, "two")...)
+	s.wantError(err, object.InvalidInput, "no version 1.0.0", "`eksapply lock --update web`")
 	repository.Close()
 	s.wantOutcomes(s.apply(bundle(again, "one")...), "unchanged ConfigMap/plain", "unchanged HelmRelease/web")
 	s.must(s.rollBack(0))

@@ -43,9 +43,9 @@ func (c *Cluster) recordOrNone(ctx context.Context, set Set) *inventory.Stored {
 // the new plan, text that has gone from beside a token would pass for a part of its value. What is not found stays a stand-in.
 func (c *Cluster) assumeUnread(ctx context.Context, plan *Plan) *bundle.Plan {
 	record, running, stored := c.recordOrNone(ctx, plan.Set()), plan.plan, map[string]string{}
-	standIns := func(_ context.Context, references map[string]string) (map[string]string, error) {
+	standIns := func(ctx context.Context, references map[string]string) (map[string]string, error) {
 		maps.Copy(stored, references)
-		return unread.Secrets(references).Beside(nil), nil
+		return unread.StandIns(ctx, references)
 	}
 	if state, err := c.stateOf(ctx, record, record.History.Latest(), standIns); err == nil {
 		running = state.Plan

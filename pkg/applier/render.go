@@ -101,7 +101,11 @@ func (c *Cluster) withMissingRights(ctx context.Context, plan *bundle.Plan, fail
 	}
 	ctx, stop := context.WithTimeout(ctx, 20*time.Second)
 	defer stop()
-	needed, _ := rbac.For(ctx, plan, c.runner.Source) // what it can still work out helps
+	needed, err := rbac.For(ctx, plan, c.runner.Source)
+	if err != nil { // as when a lookup is forbidden too
+		offline, _ := rbac.For(ctx, plan, &rendering.Source{Workers: helm.NewWorkers(nil, c.options.HelmWorker), Charts: c.runner.Source.Charts})
+		needed.Add(offline)
+	}
 	lacking, err := needed.Lacking(ctx, c.client)
 	if err != nil || len(lacking) == 0 {
 		return failure

@@ -30,13 +30,14 @@ func (s scene) rendered(hasCluster bool, verb func(context.Context, applier.Rend
 
 func TestATemplateHasEveryObjectAndNoSecret(t *testing.T) {
 	s := newHelmScene(t).withoutPassword()
-	s.given("someone", manifest("Secret/source", "stringData: {password: live-hunter2}"), configMap("source", "k: found"))
+	s.given("someone", manifest("Secret/source"+annotated("kubectl.kubernetes.io/last-applied-configuration: live-hunter2"), "stringData: {password: live-hunter2}"), configMap("source", "k: found"))
 	bundle := append(released("web", "values: {pw: '{{PW}}'},",
 		file("crds/widget.yaml", testbed.CRD("NS.example.com", "Widget", false)), "{apiVersion: NS.example.com/v1, kind: Widget, metadata: {name: w}}",
 		job("migrate"+hookAnnotation("pre-upgrade"), "", "a"), job("trial"+hookAnnotation("test"), "", "a"), generated("source", ""),
 		manifest("Secret/own", "data: {url: '{{ printf \"db://%s@db\" .Values.pw | b64enc }}'}"),
 		configMap("seen", `kube: '{{ .Capabilities.KubeVersion.Minor }}', budget: '{{ .Capabilities.APIVersions.Has "policy/v1/PodDisruptionBudget" }}', `+
 			`looked: '{{ dig "data" "k" "nothing" (lookup "v1" "ConfigMap" "NS" "source") }}', `+
+			`notes: '{{ dig "metadata" "annotations" "" (lookup "v1" "Secret" "NS" "source") }}', `+
 			`copy: '{{ dig "data" "password" "" (lookup "v1" "Secret" "NS" "source") | b64dec | upper }}'`)),
 		file("post-helm-late.yaml", configMap("late", "url: 'db://{{PW}}'")), manifest("Secret/encoded", "data: {k: '{{PW}}'}"))
 	plan := s.plan(bundle...)
@@ -119,7 +120,29 @@ func TestAChartLivesOnExactlyItsRights(t *testing.T) {
 func TestARunNamesAllTheRightsThatItLacks(t *testing.T) {
 	admin := newHelmScene(t)
 	s := admin.withRightsFor(false, released("web", "", greeting))
-	_, err := s.try(released("web", "", greeting, server, job("migrate"+hookAnnotation("post-install"), "", "a"), manifest("ClusterRole/NS"))...)
+	_, err := s.try(released("web", "", greeting, server, `{{ $_ := lookup "v1" "Node" "" "any" }}`, job("migrate"+hookAnnotation("post-install"), "", "a"), manifest("ClusterRole/NS"))...)
 	s.wantError(err, object.ApplyFailed, "deployments.apps in NS: create, delete, get, patch", "jobs.batch in NS: create", "clusterroles.rbac.authorization.k8s.io cluster-wide: ")
 	s.wantHidden(err.Error(), "configmaps", "secrets")
+}
+
+func TestAMissingRightStopsAnUpgradeBeforeItsHooks(t *testing.T) {
+	admin, migrate := newHelmScene(t), job("migrate"+hookAnnotation("pre-upgrade"), "", "a")
+	role := func(verb string) string {
+		return manifest("Role/web", "rules: [{apiGroups: [''], resources: [pods], verbs: ["+verb+"]}]")
+	}
+	s := admin.withRightsFor(false, released("web", "", greeting, migrate, role("get")))
+	s.apply(released("web", "", greeting, migrate, role("get"))...)
+	_, err := s.try(released("web", "values: {text: new},", greeting, migrate, role("list"), server)...)
+	s.wantError(err, object.ApplyFailed, "deployments", "nothing was changed")
+	s.wantField("ConfigMap/greeting", ".data.text", "hello")
+}
+
+func TestRightsCoverWhatARollbackBringsBack(t *testing.T) {
+	admin := newHelmScene(t)
+	admin.apply(with(released("web", "", server), stays, manifest("ServiceAccount/old"))...)
+	admin.apply(stays)
+	_, err := admin.withRightsFor(false, []string{stays}).rollBack(1)
+	admin.wantError(err, object.ApplyFailed, "the caller lacks", "serviceaccounts in NS")
+	admin.must(admin.withRightsFor(true, []string{stays}).rollBack(1))
+	admin.get("Deployment/server")
 }

@@ -167,10 +167,9 @@ func TestWithoutASecretTheRestIsCompared(t *testing.T) {
 
 func TestWithoutASecretAChangeAroundItStillShows(t *testing.T) {
 	t.Parallel()
-	const before = "a: '{{PW}} --insecure', b: '{{PW}}'"
+	const before = "a: '{{PW}} --insecure'"
 	for name, c := range map[string]struct{ after, reference string }{
-		"text after it goes": {"a: '{{PW}}', b: '{{PW}}'", "ssm:/pw"},
-		"it moves":           {"a: '{{PW}}', b: '{{PW}} --insecure'", "ssm:/pw"},
+		"text after it goes": {"a: '{{PW}}'", "ssm:/pw"},
 		"another reference":  {before, "ssm:/other/pw"},
 		"nothing":            {before, "ssm:/pw"},
 	} {

@@ -61,7 +61,8 @@ func (c *Cluster) Rollback(ctx context.Context, set Set, options RollbackOptions
 	}
 	state.Plan.JobsHaveRun = target.IsGood()
 	apply := ApplyOptions{DryRun: options.DryRun, Wait: options.Wait, Origin: Origin{Caller: options.Caller, Execution: options.Of}}
-	return report, c.applyState(ctx, state, run.FromRevision{To: target.Number, Latest: cmp.Or(options.Live, live.Number)}, apply, report)
+	err = c.applyState(ctx, state, run.FromRevision{To: target.Number, Latest: cmp.Or(options.Live, live.Number)}, apply, report)
+	return report, c.withMissingRights(ctx, state.Plan, err)
 }
 
 func (o RollbackOptions) target(set Set, history *inventory.History) (inventory.Revision, error) {

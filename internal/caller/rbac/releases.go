@@ -1,6 +1,7 @@
 package rbac
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"regexp"
@@ -13,6 +14,8 @@ import (
 	"github.com/eksapply/eksapply/internal/kube/parallel"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/source/rendering"
+	"github.com/eksapply/eksapply/internal/source/revision"
+	"github.com/eksapply/eksapply/internal/source/unread"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/internal/state/release"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -112,26 +115,37 @@ func (r *Rights) grantLookup(path string) {
 	}
 }
 
-// grantRecorded covers what the plan would prune, and so what a rollback would bring back.
+// grantRecorded covers what the plan would prune, and what a rollback would bring back.
 func (r *Rights) grantRecorded(ctx context.Context, source *rendering.Source) error {
 	record, err := inventory.Read(ctx, source.Client, inventory.Set{Name: r.plan.Settings.Name, Namespace: r.plan.Settings.RecordNamespace})
 	if err != nil {
 		return err
 	}
+	others := map[object.ID]*bundle.Object{}
 	for _, entry := range record.Entries {
-		switch {
-		case r.plan.Holds(entry.ID()):
-		case release.Is(entry.Ref):
-			r.grantRevisions(entry.Ref)
-			of := &bundle.Object{Ref: entry.Ref, Release: &bundle.Release{}, HoldsSecretValue: entry.Secret}
-			stored, err := source.StoredTemplates(ctx, of, release.Read(ctx, source.Client, entry.Ref)[0])
-			if err != nil {
-				return err
+		others[entry.ID()] = &bundle.Object{Ref: entry.Ref, NamesNamespace: true, JSON: []byte("{}"), HoldsSecretValue: entry.Secret}
+	}
+	for _, kept := range record.History.Revisions {
+		if state, err := (revision.Reader{Client: source.Client, Record: record, Secrets: unread.StandIns}).Read(ctx, kept); err == nil { // or no rollback goes there
+			for _, o := range state.Plan.Objects {
+				others[o.ID()] = o
 			}
-			r.grantChart(&chart{stored: stored})
-		default:
-			r.grantApply(&bundle.Object{Ref: entry.Ref, NamesNamespace: true, JSON: []byte("{}")})
 		}
 	}
-	return nil
+	var faults []error
+	for _, o := range others {
+		switch {
+		case r.plan.Holds(o.ID()):
+		case release.Is(o.Ref):
+			o.Release = cmp.Or(o.Release, &bundle.Release{})
+			r.grantRelease(o)
+			stored, err := source.StoredTemplates(ctx, o, release.Read(ctx, source.Client, o.Ref)[0])
+			r.grantChart(&chart{stored: stored})
+			faults = append(faults, err)
+		default:
+			r.grantApply(o)
+			r.grantValidate(o)
+		}
+	}
+	return object.Join(faults...)
 }

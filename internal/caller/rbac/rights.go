@@ -52,6 +52,13 @@ func For(ctx context.Context, plan *bundle.Plan, source *rendering.Source) (*Rig
 	return r, err
 }
 
+// Add adds another's rights.
+func (r *Rights) Add(other *Rights) {
+	for t, verbs := range other.verbs {
+		r.add(t, verbs.UnsortedList()...)
+	}
+}
+
 func (r *Rights) grantPlan(plan *bundle.Plan) {
 	settings := plan.Settings
 	for _, o := range plan.Objects {

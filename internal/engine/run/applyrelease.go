@@ -86,7 +86,8 @@ func (a applyRelease) do(ctx context.Context) error {
 		s.Cause = "not tried, since " + s.untried
 	}
 	s.entry.UID, s.entry.Role, s.entry.Origin, s.entry.Manifest = s.UID, s.ownership.Role, s.ownership.Origin, s.want.Digest
-	s.entry.Version, s.entry.Secret = s.Version, s.want.HoldsSecretValue && s.manifest.HoldsSecretValue
+	s.entry.Chart, s.entry.Version = s.want.To.Name, s.Version
+	s.entry.Secret = s.want.HoldsSecretValue && s.manifest.HoldsSecretValue
 	return nil
 }
 

@@ -1,8 +1,11 @@
 package run
 
 import (
+	"encoding/json"
 	"errors"
 	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/eksapply/eksapply/internal/engine/apply"
 	"github.com/eksapply/eksapply/internal/kube"
@@ -49,6 +52,9 @@ func (r *Run) deferral(s *step, refusal error) string {
 	fault := kube.Fault(refusal)
 	if fault.DroppedVersion {
 		return "its managers must first be moved to this version"
+	}
+	if kube.NamesMissingRight(refusal) && !slices.ContainsFunc(r.objects, (*step).mayGrantTheCaller) {
+		return ""
 	}
 	if errors.Is(refusal, apply.ErrMissing) || fault.Obstacle != "" {
 		if awaited := slices.Concat(r.desired.After(s.manifest), r.desired.After(s.outermost().manifest)); len(awaited) > 0 && (fault.Obstacle == "" || fault.Obstacle == kube.ByAbsence || fault.Obstacle == kube.ByWebhook) {
@@ -122,6 +128,14 @@ func (r *Run) liftsFor(s *step, refusal error) func(other object.Ref, created bo
 			return fault.Obstacle == kube.ByQuota && !created && other.GroupKind() == s.GroupKind() && other.Namespace == s.Namespace
 		}
 	}
+}
+
+// mayGrantTheCaller leaves out a chart's roles for its own accounts.
+func (s *step) mayGrantTheCaller() bool {
+	var binding rbacv1.RoleBinding
+	isPerson := func(subject rbacv1.Subject) bool { return subject.Kind != rbacv1.ServiceAccountKind }
+	return rights.has(s.Ref, s) && s.isChanging() &&
+		(s.manifest.Owner.IsSet() || json.Unmarshal(s.manifest.JSON, &binding) == nil && slices.ContainsFunc(binding.Subjects, isPerson))
 }
 
 func (s *step) isChanging() bool {

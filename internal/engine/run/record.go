@@ -91,7 +91,7 @@ func (r *Run) intent(ctx context.Context, s *step) inventory.Entry {
 		entry.Received = true
 	}
 	if want := r.renderingOf(s.ID()); s.manifest.Release != nil {
-		entry.After, entry.Found, entry.Version = s.manifest.Annotations[marks.After], recorded.Found, recorded.Version
+		entry.After, entry.Found, entry.Chart, entry.Version = s.manifest.Annotations[marks.After], recorded.Found, recorded.Chart, recorded.Version
 		if recorded.Name == "" && want != nil {
 			entry.Found = want.State.LastGood().Number
 		}

@@ -63,6 +63,9 @@ func (r *Run) requestFor(o *bundle.Object, state *release.State) rendering.Reque
 	sensitive.HoldsSecretValue = sensitive.HoldsSecretValue || slices.ContainsFunc(record.Entries, func(e inventory.Entry) bool { return e.Secret && e.ID() == o.ID() })
 	request := rendering.Request{Object: &sensitive, State: state, Decoys: r.Plan.DecoyValues(o)}
 	request.Last = cmp.Or(record.History.Latest().Phases[o.Phase].Releases.Of(o.Ref), record.Completed.Releases.Of(o.Ref))
+	if i := slices.IndexFunc(record.Entries, func(e inventory.Entry) bool { return e.ID() == o.ID() && !e.Released }); i >= 0 {
+		request.Applied = rendering.ChartName{Name: record.Entries[i].Chart, Version: record.Entries[i].Version}
+	}
 	if r.engine.Mode != apply.Forward {
 		request.Pin = new(r.pins.Of(o.Ref))
 	}

@@ -30,7 +30,8 @@ func withoutTokens(text string) string {
 	return token.ReplaceAllString(tokenLine.ReplaceAllString(text, ""), anyText)
 }
 
-func mayHoldRelease(text string) bool { return strings.Contains(text, kinds.HelmRelease.Group+"/v") }
+// MayHoldRelease is false only for a text that has none.
+func MayHoldRelease(text string) bool { return strings.Contains(text, kinds.HelmRelease.Group+"/v") }
 
 // add notes what the releases in a file's text name.
 func (c *claims) add(text string) {

@@ -118,6 +118,8 @@ func listManifests(files fs.FS) (listing, error) {
 			return unchosenKustomization(files, name)
 		case isSettings(base):
 			return faultAt(name, 1, "applier.yaml belongs at the root of the bundle")
+		case base == LockFile && name != LockFile:
+			return nestedLock(name)
 		case !isManifestName(base):
 			return nil
 		case info.Size() > document.MaxBytes || info.Size() < 0:

@@ -81,6 +81,9 @@ func (g *gatherer) folder(folder, pluginHome string) (*input, error) {
 // refuseNestedSettings keeps an overlay's applier.yaml, and the set that it names, from being passed over.
 func refuseNestedSettings(files fs.FS, folder string) error {
 	entries, _ := fs.ReadDir(files, folder) // it has just been read
+	if _, err := fs.Lstat(files, path.Join(folder, LockFile)); err == nil && folder != "." {
+		return nestedLock(path.Join(folder, LockFile))
+	}
 	if i := slices.IndexFunc(entries, func(entry fs.DirEntry) bool { return isSettings(entry.Name()) }); i >= 0 && folder != "." {
 		return faultAt(path.Join(folder, entries[i].Name()), 1, "applier.yaml belongs at the root of the bundle")
 	}

@@ -118,7 +118,7 @@ func (l *loader) readAll(names []string) (written []writtenFile, claimed claims,
 		}
 		file := decodeFile(name, raw)
 		written = append(written, file)
-		if mayHoldRelease(file.text) {
+		if MayHoldRelease(file.text) {
 			claimed.add(file.text)
 			if replaced, _, err := l.replacer.replace(file.text); err == nil && replaced != file.text { // loading reports the error
 				claimed.add(replaced)

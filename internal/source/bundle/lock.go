@@ -167,9 +167,13 @@ func (c LockedChart) read(carried *budget) (archive []byte, _ error) {
 	return archive, nil
 }
 
+func nestedLock(name string) error {
+	return faultAt(name, 0, "%s belongs at the root of the bundle, and would pin nothing here: give its folder as the bundle, or lock this one", LockFile)
+}
+
 // NotLocked is the fault of a release that a lock lacks.
 func NotLocked(request ChartRequest) error {
-	return fmt.Errorf("%s has no entry for %s: run `eksapply lock`, with the same replacements", LockFile, request)
+	return fmt.Errorf("%s has no entry for %s: run `eksapply lock`, with the same -k and replacements", LockFile, request)
 }
 
 // lockChart gives a release the lock's version and, if it is vendored, its archive.

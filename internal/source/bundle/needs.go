@@ -181,7 +181,7 @@ func (n *needs) eachMatch(from, pattern string, visit func(located) error) error
 
 // addWithPatches also notes the paths that a kustomization's patches give a release.
 func (c *claims) addWithPatches(text string) {
-	if !mayHoldRelease(text) && !strings.Contains(text, "/spec/chart") && !strings.Contains(text, "/spec/valuesFiles") {
+	if !MayHoldRelease(text) && !strings.Contains(text, "/spec/chart") && !strings.Contains(text, "/spec/valuesFiles") {
 		return
 	}
 	c.add(text)

@@ -12,17 +12,8 @@ import (
 
 // This file finds the charts that a bundle asks for in any environment. So it needs no replacements, and no gate is closed.
 
-// Releases returns the bundle's releases with nothing but their charts, versions and credentials.
-// With everyOverlay, they are also those of each kustomization that no other one uses.
-func Releases(source Source, everyOverlay bool) (releases []*Object, _ error) {
-	overlays := []string{source.Settings.Kustomize}
-	if everyOverlay && source.Files != nil {
-		if tops := topKustomizations(source); source.Settings.Kustomize != "" || len(kustomizationsIn(source.Files, ".")) > 0 {
-			overlays = append(overlays, tops...)
-		} else if len(tops) > 0 {
-			overlays = tops
-		}
-	}
+// Releases returns the bundle's releases with nothing but their charts, versions and credentials: those of each of these kustomizations or, for "", its own.
+func Releases(source Source, overlays ...string) (releases []*Object, _ error) {
 	for _, source.Settings.Kustomize = range overlays {
 		l, err := newSkimmer(source)
 		if err == nil {
@@ -47,25 +38,41 @@ func newSkimmer(source Source) (*loader, error) {
 	return l, err
 }
 
-func topKustomizations(source Source) []string {
-	folders, used := kustomizationFolders(source.Files), map[string]bool{}
+// Environments returns what to give Releases for all of a bundle. bases are the kustomizations that others use, and that use none: few are deployed by themselves.
+func Environments(source Source) (overlays, bases []string) {
+	if source.Files == nil {
+		return []string{""}, nil
+	}
+	folders, uses, isUsed := kustomizationFolders(source.Files), map[string]bool{}, map[string]bool{}
 	for _, folder := range folders {
 		if l, err := newSkimmer(source); err == nil {
 			g := l.newGatherer()
 			_, _ = g.folder(folder, "") // its build reports a fault
 			for visit := range g.visited {
-				used[visit[0]] = used[visit[0]] || visit[0] != folder
+				if other := visit[0]; other != folder && slices.Contains(folders, other) {
+					uses[folder], isUsed[other] = true, true
+				}
 			}
 		}
 	}
-	return slices.DeleteFunc(folders, func(folder string) bool { return used[folder] })
+	for _, folder := range folders {
+		if isUsed[folder] && !uses[folder] && folder != "." {
+			bases = append(bases, folder)
+		} else {
+			overlays = append(overlays, folder)
+		}
+	}
+	if source.Settings.Kustomize != "" || len(overlays) == 0 {
+		overlays = append(overlays, source.Settings.Kustomize)
+	}
+	return overlays, bases
 }
 
 func (l *loader) skimFile(file *file, text string) (err error) {
 	if file.text, file.lines, err = l.replacer.replace(text); err != nil {
 		return l.fail(file, object.Ref{}, err)
 	}
-	if !mayHoldRelease(file.text) {
+	if !MayHoldRelease(file.text) {
 		return nil
 	}
 	file.text = withoutTokens(file.text)

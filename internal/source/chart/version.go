@@ -63,6 +63,9 @@ const suggestions = 4
 
 var firstNumber = regexp.MustCompile(`\d+(\.\d+){0,2}`)
 
+// ErrNoSuchVersion is in the error of a chart that has only others.
+var ErrNoSuchVersion = errors.New("has no version")
+
 // noSuchVersion names the versions on either side of the one that was wanted.
 func noSuchVersion(chart, wanted string, offered []string) error {
 	versions := newestFirst(offered)
@@ -81,7 +84,7 @@ func noSuchVersion(chart, wanted string, offered []string) error {
 	if wanted == "" {
 		return object.InvalidInput.Errorf("%s has only prereleases: set version to one, such as %s", chart, near[0])
 	}
-	return object.InvalidInput.Errorf("%s has no version %s: set version to one that it has, such as %s", chart, wanted, strings.Join(near, ", "))
+	return object.InvalidInput.Errorf("%s %w %s: set version to one that it has, such as %s", chart, ErrNoSuchVersion, wanted, strings.Join(near, ", "))
 }
 
 // noSuchChart names the charts that are spelt most like the one that was wanted.

@@ -13,17 +13,22 @@ import (
 	"slices"
 
 	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/source/rendering"
 )
 
-// mentionsVendor tells whether a lock that is too damaged to parse had vendored charts.
-func mentionsVendor(source bundle.Source) bool {
-	text, _ := fs.ReadFile(source.Files, bundle.LockFile)
-	return bytes.Contains(text, []byte(bundle.VendorFolder+"/"))
+// hasArchives tells whether a lock that is too damaged to read had vendored charts.
+func hasArchives(files fs.FS) bool {
+	found, _ := fs.Glob(files, bundle.VendorFolder+"/*.tgz") // the pattern is well-formed
+	return len(found) > 0
 }
 
 var oddSigns = regexp.MustCompile(`^\W|[^\w.+-]`)
 
 func (d *Draft) add(w *want, vendors bool, files fs.FS) {
+	if _, wasLocked := d.old.Find(w.request()); !wasLocked && rendering.SourceOf(w.release.Release).HasNoVersion() {
+		d.Warnings = append(d.Warnings, fmt.Sprintf("%s has no version, so the lock takes the latest, %s: to stay on one that runs, which `eksapply sets` shows, give it that version and lock again",
+			w.release.Ref, w.locked.Version))
+	}
 	if vendors && w.archive.Data != nil {
 		name := path.Join(bundle.VendorFolder, oddSigns.ReplaceAllString(w.archive.Name+"-"+w.archive.Version, "_"))
 		if w.locked.File == "" {

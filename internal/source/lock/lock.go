@@ -36,6 +36,8 @@ type Options struct {
 
 // Draft is a lock that is yet to be written.
 type Draft struct {
+	Warnings []string
+
 	old, next bundle.Lock
 	// archives are the files to write, and spared those that a release names as a chart of its own.
 	archives map[string][]byte
@@ -67,9 +69,17 @@ func faultOf(release *bundle.Object, err error) error {
 	return entry.Err(object.ClassOf(err))
 }
 
+func (j Job) environments() (overlays, bases []string) {
+	if j.OneOverlay {
+		return []string{j.Source.Settings.Kustomize}, nil
+	}
+	return bundle.Environments(j.Source)
+}
+
 // begin returns the requests that need an entry, and a draft with the entries that other environments may need.
 func (j Job) begin(old bundle.Lock) (wants []*want, _ *Draft, _ error) {
-	releases, err := bundle.Releases(j.Source, !j.OneOverlay)
+	overlays, bases := j.environments()
+	releases, err := bundle.Releases(j.Source, overlays...)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -87,7 +97,11 @@ func (j Job) begin(old bundle.Lock) (wants []*want, _ *Draft, _ error) {
 	}
 	bare := j.Source
 	bare.Replacements = nil
-	asWritten, unknown := bundle.Releases(bare, !j.OneOverlay)
+	asWritten, unknown := bundle.Releases(bare, overlays...)
+	for _, base := range bases {
+		more, _ := bundle.Releases(bare, base) // one that does not build is not deployed
+		asWritten = append(asWritten, more...)
+	}
 	for _, entry := range old {
 		mayBeAsked := func(o *bundle.Object) bool { return o.Release.Request().MayBe(entry.Request()) }
 		isWanted := slices.ContainsFunc(wants, func(w *want) bool { return w.request() == entry.Request() })
@@ -106,7 +120,7 @@ func (j Job) Resolve(ctx context.Context, options Options) (*Draft, error) {
 	if err != nil && (!options.Update || len(options.Names) > 0) {
 		return nil, err
 	}
-	vendors := slices.ContainsFunc(old, func(c bundle.LockedChart) bool { return c.File != "" }) || err != nil && mentionsVendor(j.Source)
+	vendors := isVendoring(old) || err != nil && hasArchives(j.Source.Files)
 	if options.Vendor != nil {
 		vendors = *options.Vendor
 	}
@@ -179,6 +193,10 @@ func (j Job) resolve(ctx context.Context, w *want, old bundle.Lock, updates, ven
 	return nil
 }
 
+func isVendoring(lock bundle.Lock) bool {
+	return slices.ContainsFunc(lock, func(c bundle.LockedChart) bool { return c.File != "" })
+}
+
 func answersTo(request bundle.ChartRequest, lock bundle.Lock) bundle.Lock {
 	return slices.DeleteFunc(slices.Clone(lock), func(c bundle.LockedChart) bool { return !request.MayBe(c.Request()) })
 }
@@ -211,7 +229,7 @@ func (j Job) Check(vendored bool) error {
 			if draft.next = append(draft.next, c); c.File != "" {
 				_, err := c.Vendored(j.Source.Files)
 				faults = append(faults, faultOf(w.release, err))
-			} else if vendored {
+			} else if vendored || isVendoring(old) {
 				faults = append(faults, faultOf(w.release, errors.New("its chart is not vendored: run `eksapply lock --vendor`")))
 			}
 		}

@@ -133,6 +133,10 @@ func update(names ...string) lock.Options { return lock.Options{Update: true, Na
 func TestALockMovesOnlyWhenItIsAskedTo(t *testing.T) {
 	f := newFolder(t, map[string]string{"a.yaml": release("shop", "web", "") + release("blog", "web", "") + release("db", "db", "version: ^1")})
 	f.wantError(f.job().Check(false), "no applier.lock")
+	draft, err := f.job().Resolve(t.Context(), lock.Options{})
+	if f.must(err); len(draft.Warnings) != 1 || !strings.Contains(draft.Warnings[0], "HelmRelease shop has no version") {
+		t.Errorf("it warns %q", draft.Warnings)
+	}
 	f.locks(lock.Options{}, "locked web 1.1.0; locked db 1.1.0")
 	before, requests := f.files(), len(f.repository.Requests())
 	f.publish("web", "9.0.0", "")
@@ -245,6 +249,34 @@ func TestOneLockServesEveryOverlay(t *testing.T) {
 	f.locks(lock.Options{}, "removed web 1.0.0")
 }
 
+func TestALockServesAKustomizationThatAnotherBuildsOn(t *testing.T) {
+	on := func(below, version string) string {
+		return "resources: [../" + below + "]\npatches: [{target: {kind: HelmRelease}, patch: '- {op: replace, path: /spec/version, value: " + version + "}'}]"
+	}
+	f := newFolder(t, map[string]string{
+		"base/kustomization.yaml": "resources: [a.yaml]", "base/a.yaml": release("web", "web", "version: ^1"),
+		"prod/kustomization.yaml": on("base", "1.0.0"), "staging/kustomization.yaml": on("prod", "1.1.0"),
+	})
+	f.locks(lock.Options{}, "locked web 1.0.0; locked web 1.1.0")
+	f.overlay = "base"
+	f.locks(lock.Options{}, "locked web 1.1.0")
+	f.overlay = ""
+	f.locks(lock.Options{}, "")
+}
+
+func TestALockThatWouldBePassedOverIsRefused(t *testing.T) {
+	for name, files := range map[string]map[string]string{
+		"in a folder":   {"inner/a.yaml": release("web", "web", ""), "inner/applier.lock": "charts: []"},
+		"in an overlay": {"kustomization.yaml": "resources: [inner]", "inner/kustomization.yaml": "resources: [a.yaml]", "inner/a.yaml": release("web", "web", ""), "inner/applier.lock": "charts: []"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFolder(t, files)
+			_, err := bundle.Load(f.source())
+			f.wantError(err, "applier.lock belongs at the root")
+		})
+	}
+}
+
 func TestOneLockServesEveryValueOfATokenAndEveryGate(t *testing.T) {
 	f := newFolder(t, map[string]string{"a.yaml": release("web", "web", "version: '{{WEB}}'"), "gated.yaml": "# {{DB}}\n" + release("db", "db", "")})
 	f.refuses(lock.Options{}, "HelmRelease web", "--set")
@@ -254,6 +286,12 @@ func TestOneLockServesEveryValueOfATokenAndEveryGate(t *testing.T) {
 	f.locks(lock.Options{}, "locked web 1.1.0")
 	f.values = nil
 	f.locks(lock.Options{}, "")
+
+	f.values = map[string]string{"{{WEB}}": "1.1.0"}
+	_, err := f.lock(vendor)
+	f.must(err)
+	f.values = nil
+	f.wantError(f.job().Check(false), "not vendored")
 }
 
 func TestALockAsPeopleSaveItIsReadOrRefusedByName(t *testing.T) {
@@ -274,7 +312,7 @@ func TestALockAsPeopleSaveItIsReadOrRefusedByName(t *testing.T) {
 		_, err := bundle.Load(f.source())
 		f.wantError(err, "applier.lock is damaged", "`eksapply lock --update`", "HelmRelease web")
 		f.refuses(lock.Options{}, "is damaged")
-		if f.locks(update(), "locked web 1.1.0"); strings.Contains(damaged, "vendor/") && f.files()[bundle.LockFile] != text {
+		if f.locks(update(), "locked web 1.1.0"); f.files()[bundle.LockFile] != text {
 			t.Errorf("%q is mended to %q", damaged, f.files()[bundle.LockFile])
 		}
 	}

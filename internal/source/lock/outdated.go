@@ -28,7 +28,8 @@ func (j Job) Outdated(ctx context.Context) ([]*Versions, error) {
 	if err != nil {
 		return nil, err
 	}
-	releases, err := bundle.Releases(j.Source, !j.OneOverlay)
+	overlays, _ := j.environments()
+	releases, err := bundle.Releases(j.Source, overlays...)
 	type question struct {
 		*Versions
 		release *bundle.Object

@@ -40,8 +40,9 @@ type Request struct {
 	Decoys []byte
 	// Pin is set on a way back. It is the zero one if nothing more is known of the state to reach.
 	Pin *inventory.Pin
-	// Last is the state in which the set last left it, if that is known.
-	Last inventory.Pin
+	// Last is the state in which the set last left it, and Applied the chart that it last applied, as far as its record knows.
+	Last    inventory.Pin
+	Applied ChartName
 	// Resumes means that the latest revision is pending, and this run's own.
 	Resumes bool
 	// CRDs are those that the chart's crds/ had.

@@ -40,7 +40,7 @@ func (s *Source) identify(ctx context.Context, r *Rendering) (err error) {
 }
 
 func (r *Rendering) staysAtItsVersion() bool {
-	return SourceOf(r.Release).HasNoVersion() && !r.Release.FollowsLatest && r.State.WasDeployed() && r.Pin == nil
+	return SourceOf(r.Release).HasNoVersion() && !r.Release.FollowsLatest && (r.Applied.Name != "" || r.State.WasDeployed()) && r.Pin == nil
 }
 
 func resolvedIn(pin inventory.Pin) chart.ResolvedVersion {
@@ -52,11 +52,14 @@ func (r *Rendering) digestWith(resolved chart.ResolvedVersion) string {
 	return fmt.Sprintf("%x", sum[:16])
 }
 
-// resolveDeployed keeps a release without a version at the one that it has, unless it now names another chart.
+// resolveDeployed keeps a release without a version at the one that the set gave it, or else that it has, unless it now names another chart.
 func (s *Source) resolveDeployed(ctx context.Context, r *Rendering) (chart.ResolvedVersion, error) {
-	source, deployed := SourceOf(r.Release), nameOf(r.deployed())
+	source, deployed := SourceOf(r.Release), r.Applied
 	if r.digestWith(resolvedIn(r.Last)) == r.State.LastGood().Digest() { // it is unchanged
 		return resolvedIn(r.Last), nil
+	}
+	if deployed.Name == "" {
+		deployed = nameOf(r.deployed())
 	}
 	// A registry may have a chart under any name.
 	if path.Base(source.Chart) != deployed.Name {
@@ -92,10 +95,13 @@ func (s *Source) fetch(ctx context.Context, r *Rendering) ([]byte, error) {
 
 // AgainstLock adds what to do about a chart that is not the locked one.
 func AgainstLock(err error, release *bundle.Object) error {
-	if !errors.As(err, new(*chart.OtherBytesError)) {
+	advice := "%w; %s asks for that version: to take another, run `eksapply lock --update %s`"
+	if errors.As(err, new(*chart.OtherBytesError)) {
+		advice = "%w, and %s refuses them: if you trust the new ones, run `eksapply lock --update %s`"
+	} else if !errors.Is(err, chart.ErrNoSuchVersion) {
 		return err
 	}
-	return object.InvalidInput.Errorf("%w, and %s refuses them: if you trust the new ones, run `eksapply lock --update %s`", err, bundle.LockFile, release.Name)
+	return object.InvalidInput.Errorf(advice, err, bundle.LockFile, release.Name)
 }
 
 // Pinned returns the state that the release has once the rendering is applied.

@@ -36,6 +36,11 @@ func (s Secrets) Beside(known map[string]string) map[string]string {
 	return values
 }
 
+// StandIns is a source of secrets that reads none.
+func StandIns(_ context.Context, references map[string]string) (map[string]string, error) {
+	return Secrets(references).Beside(nil), nil
+}
+
 // Holders returns the objects that have a key's stand-in.
 func Holders(plan *bundle.Plan, key string) (holders []object.Ref) {
 	for _, o := range plan.Objects {

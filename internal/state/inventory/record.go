@@ -88,7 +88,8 @@ type Entry struct {
 	// Outcome is the change that an earlier invocation of a paused run made.
 	Outcome object.Outcome `json:"outcome,omitempty"`
 
-	// Version is that of a release's chart, as the set last applied it.
+	// Chart and Version are a release's, as the set last applied it.
+	Chart   string `json:"chart,omitempty"`
 	Version string `json:"chartVersion,omitempty"`
 	// After is a release's annotation of that name, which no object carries.
 	After string `json:"after,omitempty"`

@@ -76,6 +76,8 @@ func TestTheToolTakesAChartFromPlanToDelete(t *testing.T) {
 	if !s.exists("page") {
 		t.Error("the chart's object is missing")
 	}
+	must(t, os.WriteFile(filepath.Join(s.dir, "shop/applier.lock"), []byte("charts: []"), 0o600))
+	s.says(1, "plan -f shop/web.yaml", "applier.lock", "give its folder")
 	s.run(0, "delete NS --yes")
 	if s.exists("page") {
 		t.Error("the chart's object outlived its set")

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"regexp"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/eksapply/eksapply/internal/kube/mask"
 )
 
@@ -33,6 +35,11 @@ func (s *secretReader) RoundTrip(request *http.Request) (*http.Response, error) 
 	items, _ := answer["items"].([]any)
 	for _, item := range append(items, answer) {
 		secret, _ := item.(map[string]any)
+		metadata, _ := secret["metadata"].(map[string]any)
+		annotations, _ := metadata["annotations"].(map[string]any)
+		if copied, has := annotations[corev1.LastAppliedConfigAnnotation].(string); has && s.decoys { // kubectl's copy of the data
+			annotations[corev1.LastAppliedConfigAnnotation] = mask.Decoy(copied)
+		}
 		data, _ := secret["data"].(map[string]any)
 		for key, encoded := range data {
 			if s.found = true; s.decoys {
