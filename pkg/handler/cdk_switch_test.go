@@ -169,7 +169,7 @@ func TestCDKRenameThatDiesAtAnyWriteIsRolledBackWhole(t *testing.T) {
 			for write, died := 1, true; died; write++ {
 				renamed := r.addManifest(fmt.Sprint("New", write))
 				create := renamed.next("Create", renamed.of(configMap("a", "k: new")))
-				died = r.proxy.Kill(write, testbed.Fault{Cut: true}, func() { r.invoke(create) })
+				died = r.proxy.Kill(write, testbed.Fault{Cut: true}, func() { _, _ = r.invoke(create) })
 				record := inventory.Set{Name: r.expand(fmt.Sprint(create["StackId"], "/", renamed.LogicalID)), Namespace: "kube-system"}.Address()
 				if cluster.ExpireLock(t, record.Namespace, record.Name); isDeliveredAgain {
 					renamed.serves(create)

@@ -104,6 +104,8 @@ func TestAnswersMalformedRequests(t *testing.T) {
 	} {
 		r.answers(e, failed, want)
 	}
+	r.wroteNothing() // a failed Create only looks whether its set is a retained resource's
+	r.proxy.Reset()
 	r.answers(request("Delete", "A", nil, event{"ResourceProperties": nil}), success)
 	r.fails(request("Create", "A", nil), object.InvalidInput, "no ResponseURL")
 	r.config.AllowedActions = []string{apply}

@@ -53,7 +53,7 @@ func (r *Run) deferral(s *step, refusal error) string {
 	if fault.DroppedVersion {
 		return "its managers must first be moved to this version"
 	}
-	if kube.NamesMissingRight(refusal) && !slices.ContainsFunc(r.objects, (*step).mayGrantTheCaller) {
+	if kube.NamesMissingRight(refusal) && !r.mayChangeItsOwnRights() {
 		return ""
 	}
 	if errors.Is(refusal, apply.ErrMissing) || fault.Obstacle != "" {
@@ -130,12 +130,15 @@ func (r *Run) liftsFor(s *step, refusal error) func(other object.Ref, created bo
 	}
 }
 
+func (r *Run) mayChangeItsOwnRights() bool {
+	return slices.ContainsFunc(r.objects, (*step).mayGrantTheCaller) && slices.ContainsFunc(r.objects, func(s *step) bool { return rights.has(s.Ref, s) && s.isChanging() })
+}
+
 // mayGrantTheCaller leaves out a chart's roles for its own accounts.
 func (s *step) mayGrantTheCaller() bool {
 	var binding rbacv1.RoleBinding
 	isPerson := func(subject rbacv1.Subject) bool { return subject.Kind != rbacv1.ServiceAccountKind }
-	return rights.has(s.Ref, s) && s.isChanging() &&
-		(s.manifest.Owner.IsSet() || json.Unmarshal(s.manifest.JSON, &binding) == nil && slices.ContainsFunc(binding.Subjects, isPerson))
+	return rights.has(s.Ref, s) && (s.manifest.Owner.IsSet() || json.Unmarshal(s.manifest.JSON, &binding) == nil && slices.ContainsFunc(binding.Subjects, isPerson))
 }
 
 func (s *step) isChanging() bool {

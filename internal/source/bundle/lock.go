@@ -104,7 +104,7 @@ func ReadLock(files fs.FS) (Lock, error) {
 	}
 	lock, err := parseLock(raw)
 	if err != nil {
-		return nil, fmt.Errorf("%s is damaged (%v): restore it, or resolve every chart again with `eksapply lock --update`", LockFile, err)
+		return nil, fmt.Errorf("%s is damaged (%w): restore it, or resolve every chart again with `eksapply lock --update`", LockFile, err)
 	}
 	return lock, nil
 }

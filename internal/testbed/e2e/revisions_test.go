@@ -18,7 +18,7 @@ func TestTheToolGoesBackAndFindsDrift(t *testing.T) {
 	_, refusal := s.run(1, "rollback NS")
 	contains(t, refusal, "give --yes")
 	s.prints(0, "rollback NS --dry-run", "would update", "would roll back to revision 1")
-	contains(t, s.inTerminal(1, "rollback NS", "n"), "back from revision 2 to 1?")
+	contains(t, s.inTerminal(1, "rollback NS", "n"), "back from revision 2 to 1 in the context testbed (")
 	if tag() != "2" {
 		t.Fatal("it went back without leave")
 	}
