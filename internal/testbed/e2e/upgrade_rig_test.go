@@ -190,8 +190,11 @@ func (u *upgrade) send(request event) {
 	if _, err := u.function.Invoke(u.Context(), request); err != nil {
 		u.Fatalf("%v\n%s", err, u.function.Logs())
 	}
-	if answers := url.Received(); u.asStack &&
-		(len(answers) != 1 || answers[0].Status != "SUCCESS" || answers[0].PhysicalResourceID != "kubectl-"+answers[0].LogicalResourceID) {
+	answers := url.Received()
+	if len(answers) == 1 && request["RequestType"] == "Create" { // which has no id to keep, and may get one that names the cluster
+		answers[0].PhysicalResourceID, _, _ = strings.Cut(answers[0].PhysicalResourceID, "@")
+	}
+	if u.asStack && (len(answers) != 1 || answers[0].Status != "SUCCESS" || answers[0].PhysicalResourceID != "kubectl-"+answers[0].LogicalResourceID) {
 		u.Fatalf("want one SUCCESS with the same id for the %s:\n%s", request["RequestType"], u.function.Logs())
 	}
 }

@@ -162,7 +162,7 @@ func (h *history) foretell(set string, w wish) *forecast {
 	defer connection.Close()
 	f := &forecast{before: h.look()}
 	f.Review, f.err = connection.Review(h.Context(), plan, object.Base)
-	fmt.Fprintf(&h.outputs, "%#v %#v %v\n", f.Changes, f.Report, f.err)
+	fmt.Fprintf(&h.outputs, "%#v %#v %v\n", f.Review, f.Report, f.err)
 	return f
 }
 
