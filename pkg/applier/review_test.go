@@ -76,10 +76,10 @@ func TestADiffOfValuesShowsNoSecret(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newHelmScene(t).adopting()
-			if s.withPassword("old-hunter2").apply(released("web", "values: {text: one, "+c.before+"},", templates...)...); c.byHelm {
+			if s.withPassword("0ne-hunter2").apply(released("web", "values: {text: one, "+c.before+"},", templates...)...); c.byHelm {
 				s.disown("web")
 			}
-			shown := s.withPassword("new-hunter2").review(released("web", "values: {text: two, "+c.after+"},", templates...)...)
+			shown := s.withPassword("tw0-hunter2").review(released("web", "values: {text: two, "+c.after+"},", templates...)...)
 			s.wantHidden(strings.ToLower(shown), "hunter2", "20240229")
 			s.wantText(shown, "+values.text: two", "***")
 		})
