@@ -17,7 +17,7 @@ var faults = map[string]struct{ file, old, broken string }{
 	"data":     {"engine/prune/needed.go", "if r.recorded.IsMember() && !r.Live", "if false && !r.Live"},
 	"success":  {"engine/run/prune.go", "r.pruneJob().Run(ctx, r.certainCandidates())", "r.pruneJob().Run(ctx, nil)"},
 	"way back": {"source/rendering/rendering.go", "case r.IsCurrent(),", "case r.Pin != nil && r.latest != nil, r.IsCurrent(),"},
-	"diff":     {"engine/run/preview.go", "if s.Outcome.IsChange() {", `if s.Outcome.IsChange() && s.Kind != "Deployment" {`},
+	"diff":     {"engine/run/preview.go", "p.Changes = append(p.Changes, r.previewOf(ctx, s))", `if s.Kind != "Deployment" { p.Changes = append(p.Changes, r.previewOf(ctx, s)) }`},
 	"drift":    {"engine/drift/fields.go", "if c.Owned {", "if false {"},
 	"secrecy":  {"kube/mask/fingerprints.go", "return Fingerprints{}.With(found...)", "return Fingerprints{}.With(found[:0]...)"},
 }
