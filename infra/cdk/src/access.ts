@@ -1,15 +1,12 @@
-import { aws_eks as eks, aws_iam as iam, interfaces, Stack, Token, TokenComparison } from 'aws-cdk-lib';
-import { Construct, IDependable } from 'constructs';
+import { aws_eks as eks, aws_iam as iam, Stack, Token, TokenComparison } from 'aws-cdk-lib';
+import { Construct, IConstruct, IDependable } from 'constructs';
+import { identify } from './cluster';
 
 /** Admits a role to a cluster: as an admin or, given groups, with only what is bound to them. */
-export function admit(
-  scope: Construct,
-  cluster: interfaces.aws_eks.IClusterRef,
-  role: iam.IRole,
-  groups?: string[],
-): IDependable {
+export function admit(scope: Construct, cluster: IConstruct, role: iam.IRole, groups?: string[]): IDependable {
   const stack = Stack.of(scope);
-  if (differ(cluster.env.account, stack.account) || differ(cluster.env.region, stack.region)) {
+  const { clusterName, account, region } = identify(scope, cluster);
+  if (differ(account, stack.account) || differ(region, stack.region)) {
     throw new Error(
       `${scope.node.path}: the cluster is in another account or region: give assumeRole, a role that has access to it`,
     );
@@ -29,7 +26,7 @@ export function admit(
     accessScope: { type: 'cluster' },
   };
   return new eks.CfnAccessEntry(scope, 'AccessEntry', {
-    clusterName: cluster.clusterRef.clusterName,
+    clusterName,
     principalArn: role.roleArn,
     kubernetesGroups: groups,
     accessPolicies: groups ? undefined : [admin],
@@ -41,7 +38,7 @@ function differ(a: string, b: string): boolean {
 }
 
 /** CONFIG_MAP is what a cluster of aws-eks gets by default. An import does not tell its mode. */
-function hasOnlyAwsAuth(cluster: interfaces.aws_eks.IClusterRef): cluster is eks.Cluster {
+function hasOnlyAwsAuth(cluster: IConstruct): cluster is eks.Cluster {
   const { CONFIG_MAP } = eks.AuthenticationMode;
   return cluster instanceof eks.Cluster && (cluster.authenticationMode ?? CONFIG_MAP) === CONFIG_MAP;
 }

@@ -9,6 +9,7 @@ import {
 } from 'aws-cdk-lib';
 import { Construct } from 'constructs';
 import { assetStatements, hasPostHelmFiles, uploadBundle } from './asset';
+import { identify } from './cluster';
 import type { Eksapply } from './eksapply';
 import { pullStatements } from './grants';
 import { byToken, checkNoSecrets } from './replacements';
@@ -168,6 +169,7 @@ export class Bundle extends Construct {
   constructor(scope: Construct, id: string, props: BundleProps) {
     super(scope, id);
     const { applier } = props;
+    const { clusterName, region } = identify(this, applier.cluster);
     const replacements = byToken(this, 'replacements', props.replacements);
     const secrets = byToken(this, 'secrets', props.secrets);
     const outputs = Object.entries(props.outputs ?? {});
@@ -192,8 +194,8 @@ export class Bundle extends Construct {
       serviceToken: applier.handler.functionArn,
       serviceTimeout: props.timeout ?? this.serviceTimeout(props.wait),
       properties: {
-        ClusterName: applier.cluster.clusterRef.clusterName,
-        Region: applier.cluster.env.region,
+        ClusterName: clusterName,
+        Region: region,
         RoleArn: applier.assumeRole?.roleArn,
         Url: asset.s3ObjectUrl,
         ImageReplacements: mapping([...replacements]),

@@ -10,23 +10,27 @@ import { Construct } from 'constructs';
 const MIN_MINUTES = 5;
 const MAX_MINUTES = 24 * 60;
 
-/** Has the function check a cluster's sets on a schedule, and returns the alarm on its metrics. */
+/**
+ * Has the function check a cluster's sets on a schedule, and returns the alarm on its metrics.
+ *
+ * @param fields what the event must add for a function whose environment names no cluster
+ */
 export function watchDrift(
   scope: Construct,
   handler: lambda.IFunction,
   clusterName: string,
   period: Duration,
+  fields: { ClusterName?: string; RoleArn?: string } = {},
 ): cloudwatch.Alarm {
   const minutes = period.toMinutes({ integral: false });
   if (!Number.isInteger(minutes) || minutes < MIN_MINUTES || minutes > MAX_MINUTES) {
     throw new Error(`${scope.node.path}: driftCheck must be whole minutes, from 5 minutes to a day`);
   }
+  const event = events.RuleTargetInput.fromObject({ Action: 'check_drift', ...fields });
   new events.Rule(scope, 'DriftSchedule', {
     description: "Checks the cluster's sets for drift",
     schedule: events.Schedule.rate(period),
-    targets: [
-      new targets.LambdaFunction(handler, { event: events.RuleTargetInput.fromObject({ Action: 'check_drift' }) }),
-    ],
+    targets: [new targets.LambdaFunction(handler, { event })],
   });
   const metric = (metricName: string) =>
     new cloudwatch.Metric({

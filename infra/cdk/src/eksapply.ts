@@ -5,33 +5,22 @@ import {
   aws_lambda as lambda,
   aws_logs as logs,
   Duration,
-  interfaces,
   RemovalPolicy,
   Size,
 } from 'aws-cdk-lib';
 import { Construct, DependencyGroup, IConstruct, IDependable } from 'constructs';
 import { admit } from './access';
 import { Bundle, BundleOptions } from './bundle';
+import { identify } from './cluster';
 import { watchDrift } from './drift';
 import { networkFor, networkInterfaceStatements } from './network';
-import { packagedFunction } from './packaged';
-import { swapHandlers } from './swap';
-import { checkSwap } from './swap-check';
-
-/** Options of `Eksapply.replaceKubectl`. */
-export interface ReplaceKubectlOptions {
-  /**
-   * Also delete what holds data, such as Namespaces, CRDs and claims, as CDK's handler does.
-   *
-   * @default - the choice of a call on an enclosing scope, or else false
-   */
-  readonly deleteData?: boolean;
-}
+import { newFunction } from './packaged';
+import { replaceKubectl, ReplaceKubectlOptions } from './replace-kubectl';
 
 /** Properties of `Eksapply`. */
 export interface EksapplyProps {
   /** A cluster of `aws-eks` or `aws-eks-v2`, defined or imported, or a `CfnCluster`. */
-  readonly cluster: interfaces.aws_eks.IClusterRef;
+  readonly cluster: IConstruct;
 
   /**
    * Give the function only the rights that you bind to these Kubernetes groups.
@@ -76,6 +65,13 @@ export interface EksapplyProps {
   readonly memory?: Size;
 
   /**
+   * The function's processor.
+   *
+   * @default lambda.Architecture.X86_64
+   */
+  readonly architecture?: lambda.Architecture;
+
+  /**
    * Further variables for the function, such as `HTTPS_PROXY`.
    *
    * @default - none
@@ -105,11 +101,10 @@ export class Eksapply extends Construct implements iam.IGrantable {
    * Only CDK's kubectl handlers change, and no resource gets an event.
    */
   public static replaceKubectl(scope: IConstruct, options: ReplaceKubectlOptions = {}): void {
-    swapHandlers(scope, options.deleteData);
-    scope.node.addValidation({ validate: () => checkSwap(scope) });
+    replaceKubectl(scope, options);
   }
 
-  public readonly cluster: interfaces.aws_eks.IClusterRef;
+  public readonly cluster: IConstruct;
 
   /** The role that the function assumes towards the cluster, if any. */
   public readonly assumeRole?: iam.IRole;
@@ -134,6 +129,7 @@ export class Eksapply extends Construct implements iam.IGrantable {
     if (assumeRole && kubernetesGroups) {
       throw new Error(`${this.node.path}: give assumeRole or kubernetesGroups: an assumed role brings its own access`);
     }
+    const { clusterName, clusterArn, region } = identify(this, cluster);
     const network = networkFor(this, cluster, props);
     const logGroup = new logs.LogGroup(this, 'LogGroup', {
       retention: props.logRetention ?? logs.RetentionDays.ONE_MONTH,
@@ -155,19 +151,17 @@ export class Eksapply extends Construct implements iam.IGrantable {
     this.role.addToPrincipalPolicy(
       assumeRole
         ? new iam.PolicyStatement({ actions: ['sts:AssumeRole'], resources: [assumeRole.roleArn] })
-        : new iam.PolicyStatement({ actions: ['eks:DescribeCluster'], resources: [cluster.clusterRef.clusterArn] }),
+        : new iam.PolicyStatement({ actions: ['eks:DescribeCluster'], resources: [clusterArn] }),
     );
 
-    const { zip, ...program } = packagedFunction();
-    this.handler = new lambda.Function(this, 'Function', {
-      ...program,
+    this.handler = newFunction(this, 'Function', {
       ...network,
       description: 'Applies Kubernetes manifests to EKS',
-      code: lambda.Code.fromAsset(zip),
+      architecture: props.architecture,
       role: this.role,
       timeout: Duration.minutes(15),
       memorySize: props.memory?.toMebibytes() ?? 1024,
-      environment: { ...props.environment, CLUSTER_NAME: cluster.clusterRef.clusterName, REGION: cluster.env.region },
+      environment: { ...props.environment, CLUSTER_NAME: clusterName, REGION: region },
       logGroup,
       loggingFormat: lambda.LoggingFormat.JSON,
     });
@@ -181,7 +175,7 @@ export class Eksapply extends Construct implements iam.IGrantable {
       ],
     });
     if (props.driftCheck) {
-      this.driftAlarm = watchDrift(this, this.handler, cluster.clusterRef.clusterName, props.driftCheck);
+      this.driftAlarm = watchDrift(this, this.handler, clusterName, props.driftCheck);
     }
 
     this.cluster = cluster;

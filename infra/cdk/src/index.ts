@@ -1,3 +1,4 @@
 export * from './bundle';
 export * from './eksapply';
+export { ReplaceKubectlOptions } from './replace-kubectl';
 export * from './secret-replacement';

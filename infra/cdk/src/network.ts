@@ -1,5 +1,6 @@
-import { aws_ec2 as ec2, aws_eks as eks, aws_eks_v2 as eksV2, aws_iam as iam, interfaces, Stack } from 'aws-cdk-lib';
-import { Construct } from 'constructs';
+import { aws_ec2 as ec2, aws_eks as eks, aws_iam as iam, Stack } from 'aws-cdk-lib';
+import { Construct, IConstruct } from 'constructs';
+import { isCfnCluster } from './cluster';
 
 export interface Network {
   readonly vpc?: ec2.IVpc;
@@ -8,7 +9,7 @@ export interface Network {
 }
 
 /** The user's network or, without one, that in which CDK would run its own handler. */
-export function networkFor(scope: Construct, cluster: interfaces.aws_eks.IClusterRef, given: Network): Network {
+export function networkFor(scope: Construct, cluster: IConstruct, given: Network): Network {
   const { vpc, vpcSubnets, securityGroups } = given;
   if (!vpc && (vpcSubnets || securityGroups)) {
     throw new Error(`${scope.node.path}: vpcSubnets and securityGroups need vpc`);
@@ -24,28 +25,27 @@ export function networkFor(scope: Construct, cluster: interfaces.aws_eks.ICluste
   return { ...place, securityGroups: groups };
 }
 
-function privateSubnetsOf(cluster: interfaces.aws_eks.IClusterRef): Network | undefined {
-  const subnets =
-    cluster instanceof eksV2.Cluster
-      ? privateEndpointSubnets(cluster)
-      : (cluster as Partial<eks.ICluster>).kubectlPrivateSubnets;
-  return subnets?.length ? { vpc: (cluster as eks.ICluster | eksV2.ICluster).vpc, vpcSubnets: { subnets } } : undefined;
+function privateSubnetsOf(cluster: IConstruct): Network | undefined {
+  const resource = cluster.node.defaultChild;
+  const subnets = isCfnCluster(resource)
+    ? privateEndpointSubnets(resource, (cluster as eks.ICluster).vpc)
+    : (cluster as Partial<eks.ICluster>).kubectlPrivateSubnets;
+  return subnets?.length ? { vpc: (cluster as eks.ICluster).vpc, vpcSubnets: { subnets } } : undefined;
 }
 
 /** aws-eks-v2 keeps its choice of subnets to itself, so it is read from the cluster's resource. */
-function privateEndpointSubnets(cluster: eksV2.Cluster): ec2.ISubnet[] | undefined {
-  const config = (cluster.node.defaultChild as eks.CfnCluster)
-    .resourcesVpcConfig as eks.CfnCluster.ResourcesVpcConfigProperty;
+function privateEndpointSubnets(resource: eks.CfnCluster, vpc: ec2.IVpc): ec2.ISubnet[] | undefined {
+  const config = resource.resourcesVpcConfig as eks.CfnCluster.ResourcesVpcConfigProperty;
   if (!config.endpointPrivateAccess) {
     return undefined;
   }
-  return [cluster.vpc.privateSubnets, cluster.vpc.isolatedSubnets]
+  return [vpc.privateSubnets, vpc.isolatedSubnets]
     .map((subnets) => subnets.filter((subnet) => config.subnetIds.includes(subnet.subnetId)))
     .find((subnets) => subnets.length > 0);
 }
 
 /** The cluster security group admits its own members. */
-function admittedGroupsOf(cluster: interfaces.aws_eks.IClusterRef): ec2.ISecurityGroup[] {
+function admittedGroupsOf(cluster: IConstruct): ec2.ISecurityGroup[] {
   const { kubectlSecurityGroup, connections } = cluster as Partial<eks.ICluster>;
   if (kubectlSecurityGroup) {
     return [kubectlSecurityGroup];

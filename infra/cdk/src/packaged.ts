@@ -1,24 +1,23 @@
 import * as fs from 'node:fs';
 import * as path from 'node:path';
 import { aws_lambda as lambda } from 'aws-cdk-lib';
+import { Construct } from 'constructs';
 
-/** The function that this package carries. */
-export interface PackagedFunction {
-  /** A zip keeps its programs executable, which npm and Windows do not do for loose files. */
-  readonly zip: string;
-  readonly architecture: lambda.Architecture;
-  readonly runtime: lambda.Runtime;
-  readonly handler: string;
+export const PROGRAM = { runtime: lambda.Runtime.PROVIDED_AL2023, handler: 'bootstrap' };
+
+/** The function's zip. That keeps its programs executable, which npm and Windows do not do for loose files. */
+export function packagedFunction(architecture: lambda.Architecture): string {
+  const name = architecture.name === 'x86_64' ? 'amd64' : architecture.name;
+  const zip = path.join(__dirname, '..', 'function', `eksapply-${name}.zip`);
+  if (!fs.existsSync(zip)) {
+    throw new Error(`this copy of eksapply-cdk has no function for ${architecture.name}: install that of a release`);
+  }
+  return zip;
 }
 
-/** A package is built for one architecture, which the name of its zip tells. */
-export function packagedFunction(): PackagedFunction {
-  const architectures = { amd64: lambda.Architecture.X86_64, arm64: lambda.Architecture.ARM_64 };
-  for (const [name, architecture] of Object.entries(architectures)) {
-    const zip = path.join(__dirname, '..', 'function', `eksapply-${name}.zip`);
-    if (fs.existsSync(zip)) {
-      return { zip, architecture, runtime: lambda.Runtime.PROVIDED_AL2023, handler: 'bootstrap' };
-    }
-  }
-  throw new Error('this copy of eksapply-cdk has no function in it: install the tarball that `make cdk` writes');
+/** A function that runs eksapply. */
+export function newFunction(scope: Construct, id: string, options: lambda.FunctionOptions): lambda.Function {
+  const architecture = options.architecture ?? lambda.Architecture.X86_64;
+  const code = lambda.Code.fromAsset(packagedFunction(architecture));
+  return new lambda.Function(scope, id, { ...options, ...PROGRAM, architecture, code });
 }

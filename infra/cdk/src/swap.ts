@@ -1,15 +1,13 @@
 import {
   AspectPriority,
   Aspects,
-  aws_eks as eks,
-  aws_eks_v2 as eksV2,
   aws_lambda as lambda,
   aws_s3_assets as assets,
   custom_resources as cr,
   Stage,
 } from 'aws-cdk-lib';
 import { IConstruct } from 'constructs';
-import { packagedFunction } from './packaged';
+import { packagedFunction, PROGRAM } from './packaged';
 
 /** After the aspects that change resources, since some give every Python function a newer runtime. */
 const PRIORITY = AspectPriority.READONLY - 1;
@@ -18,8 +16,10 @@ const CODE_ID = 'EksapplyCode';
 
 const deleteDataByScope = new WeakMap<IConstruct, boolean>();
 
+/** By the name that jsii gives the class, since older versions of CDK lack aws-eks-v2. */
 export function isKubectlProvider(node: IConstruct): boolean {
-  return node instanceof eks.KubectlProvider || node instanceof eksV2.KubectlProvider;
+  const type = Reflect.get(node.constructor, Symbol.for('jsii.rtti')) as { fqn: string } | undefined;
+  return /^aws-cdk-lib\.aws_eks(_v2)?\.KubectlProvider$/.test(type?.fqn ?? '');
 }
 
 /** The handler of a provider that is built as we know it: one Python function behind the Provider framework. */
@@ -61,15 +61,14 @@ function visit(node: IConstruct): void {
 
 /** Changes the function in place. It keeps its ARN and role, so no custom resource gets an event. */
 function swap(handler: lambda.Function, resource: lambda.CfnFunction): void {
-  const packaged = packagedFunction();
-  const code = new assets.Asset(handler, CODE_ID, { path: packaged.zip, deployTime: true });
+  const code = new assets.Asset(handler, CODE_ID, { path: packagedFunction(handler.architecture), deployTime: true });
   code.addResourceMetadata(resource, 'Code');
   resource.code = { s3Bucket: code.s3BucketName, s3Key: code.s3ObjectKey };
-  resource.handler = packaged.handler;
-  resource.architectures = [packaged.architecture.name];
+  resource.handler = PROGRAM.handler;
+  resource.architectures = [handler.architecture.name];
   // Other aspects read the property. What they overrode only another override can beat.
-  resource.runtime = packaged.runtime.name;
-  resource.addPropertyOverride('Runtime', packaged.runtime.name);
+  resource.runtime = PROGRAM.runtime.name;
+  resource.addPropertyOverride('Runtime', PROGRAM.runtime.name);
 
   // Without a reference, a layer's own stack would drop its export while this stack still imports it, and fail.
   resource.addMetadata('eksapply:unusedLayers', resource.layers);

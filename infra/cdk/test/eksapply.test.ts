@@ -187,6 +187,7 @@ for (const [name, [want, props]] of Object.entries(networks)) {
 }
 
 const mistakes: [RegExp, (stack: Stack) => EksapplyProps][] = [
+  [/cluster must be a cluster of/, (stack) => ({ cluster: new ec2.Vpc(stack, 'Vpc') })],
   [/need vpc/, (stack) => ({ cluster: importCluster(stack), vpcSubnets: {} })],
   [
     /securityGroups that the cluster admits/,
