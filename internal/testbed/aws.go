@@ -205,6 +205,7 @@ func (c *Cluster) signer(credential, sessionToken string) (*principal, credentia
 // A call is one request to a service.
 type call struct {
 	*http.Request
+	caller *principal
 	region string
 	body   []byte
 }
@@ -226,7 +227,7 @@ func (a *AWS) serve(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	credential := credentialPattern.FindStringSubmatch(r.Header.Get("Authorization"))[1]
-	_, scope, signerErr := a.cluster.signer(credential, r.Header.Get("X-Amz-Security-Token"))
+	caller, scope, signerErr := a.cluster.signer(credential, r.Header.Get("X-Amz-Security-Token"))
 
 	a.mu.Lock()
 	a.calls[scope.service]++
@@ -237,7 +238,7 @@ func (a *AWS) serve(w http.ResponseWriter, r *http.Request) {
 	}
 
 	fault.serve(w, r, func(w http.ResponseWriter) {
-		answer, err := a.answer(scope.service, call{r, scope.region, body})
+		answer, err := a.answer(scope.service, call{r, caller, scope.region, body})
 		if err != nil {
 			why, ok := errors.AsType[refusal](err)
 			if !ok {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path"
 	"regexp"
 	"strings"
 	"time"
@@ -27,6 +28,8 @@ func (a *AWS) answer(service Service, c call) ([]byte, error) {
 		return a.getAuthorizationToken(service, c)
 	case service == Lambda && strings.HasSuffix(c.URL.Path, "/invocations"):
 		return a.invoke(c)
+	case service == STS && strings.Contains(string(c.body), "Action=GetCallerIdentity"):
+		return callerIdentity(c.caller)
 	case service == STS:
 		return a.assumeRole(c)
 	case target == "AmazonSSM.PutParameter":
@@ -52,6 +55,16 @@ type eksCluster struct {
 	} `json:"certificateAuthority"`
 	ID      string   `json:"id,omitempty"`
 	Outpost *outpost `json:"outpostConfig,omitempty"`
+	Access  struct {
+		Mode string `json:"authenticationMode,omitempty"`
+	} `json:"accessConfig"`
+	Network network `json:"resourcesVpcConfig"`
+}
+
+type network struct {
+	VPC           string `json:"vpcId"`
+	SecurityGroup string `json:"clusterSecurityGroupId"`
+	Private       bool   `json:"endpointPrivateAccess"`
 }
 
 type outpost struct {
@@ -59,9 +72,11 @@ type outpost struct {
 }
 
 // AddCluster makes EKS describe an active cluster with the endpoint and CA of config.
+// It is private, in vpc-0123 behind sg-0456, and has the authentication mode that CloudFormation defaults to.
 func (a *AWS) AddCluster(region, name string, config *rest.Config) {
 	cluster := eksCluster{Name: name, Status: "ACTIVE", Endpoint: config.Host}
-	cluster.CA.Data = config.CAData
+	cluster.CA.Data, cluster.Access.Mode = config.CAData, "CONFIG_MAP"
+	cluster.Network = network{VPC: "vpc-0123", SecurityGroup: "sg-0456", Private: true}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.clusters[clusterID{region, name}] = cluster
@@ -73,6 +88,15 @@ func (a *AWS) SetClusterStatus(region, name, status string) {
 	defer a.mu.Unlock()
 	cluster := a.clusters[clusterID{region, name}]
 	cluster.Name, cluster.Status = name, status
+	a.clusters[clusterID{region, name}] = cluster
+}
+
+// SetAuthenticationMode changes only what EKS says of a cluster. DenyAccess decides who gets in.
+func (a *AWS) SetAuthenticationMode(region, name, mode string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	cluster := a.clusters[clusterID{region, name}]
+	cluster.Access.Mode = mode
 	a.clusters[clusterID{region, name}] = cluster
 }
 
@@ -235,6 +259,15 @@ var (
 	roleARN     = regexp.MustCompile(`^arn:[a-z-]+:iam::\d{12}:role/.+$`)
 	sessionName = regexp.MustCompile(`^[\w+=,.@-]{2,64}$`)
 )
+
+// callerIdentity names a session, as STS does: without the role's path.
+func callerIdentity(caller *principal) ([]byte, error) {
+	account, role, _ := strings.Cut(strings.Replace(caller.user.Name, ":iam:", ":sts:", 1), ":role/")
+	return xml.Marshal(struct {
+		XMLName xml.Name `xml:"GetCallerIdentityResponse"`
+		ARN     string   `xml:"GetCallerIdentityResult>Arn"`
+	}{ARN: account + ":assumed-role/" + path.Base(role) + "/session"})
+}
 
 // MFACode is the one code that STS accepts, for any device.
 const MFACode = "123456"
