@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [cdkapp, cdkhandler, helmcommand, release, statemachine, upgrade]
+  build-tags: [cdkapp, cdkhandler, helmcommand, policies, release, statemachine, upgrade]
   allow-parallel-runners: true
 
 linters:

@@ -49,7 +49,7 @@ Parameters:
     Default: ""
     AllowedPattern: "(arn:[^:]+:ecr:[^:]+:[^:]+:repository/.+)?"
     ConstraintDescription: must be ARNs of ECR repositories, ending in repository/NAME or repository/PREFIX*
-    Description: Private ECR repositories that charts may come from.
+    Description: Private ECR repositories that charts may come from, also those of a pull-through cache.
   EcrPublicLogin:
     Type: String
     Default: "false"
@@ -205,7 +205,8 @@ Resources:
               - !If
                 - HasRepositories
                 - Effect: Allow
-                  Action: ["ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer", "ecr:ListImages"]
+                  # The last two let a pull-through cache fetch what it lacks.
+                  Action: ["ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer", "ecr:ListImages", "ecr:BatchImportUpstreamImage", "ecr:CreateRepository"]
                   Resource: !Ref EcrRepositoryArns
                 - !Ref AWS::NoValue
               # A login names no repository, and opens only those that the role may read.
@@ -223,11 +224,11 @@ Resources:
                 - !Ref AWS::NoValue
 
   # For a request that outlasts an invocation. Inside the role it would make a cycle with the function.
-  ContinuationPolicy:
-    Type: AWS::IAM::RolePolicy
+  SelfInvocationPolicy:
+    Type: AWS::IAM::Policy
     Properties:
-      RoleName: !Ref FunctionRole
-      PolicyName: continue
+      Roles: [!Ref FunctionRole]
+      PolicyName: invoke-itself
       PolicyDocument:
         Version: "2012-10-17"
         Statement:

@@ -5,7 +5,7 @@
 override BUNDLE := $(value BUNDLE)
 export BUNDLE
 
-.PHONY: package build-Function build-TenantFunction check-infra check-templates check-machines test-machines infra-checkers
+.PHONY: package build-Function build-TenantFunction check-infra check-templates check-machines test-machines test-policies infra-checkers
 
 package:
 	go run ./infra/pack -bundle "$$BUNDLE" -arch arm64 -zip dist/eksapply-arm64.zip
@@ -51,3 +51,6 @@ check-machines: infra-checkers
 
 test-machines: infra-checkers tools
 	@$(INFRA_ENV); go test -tags statemachine -count=1 -run '^TestMachine' ./internal/testbed/e2e
+
+test-policies: infra-checkers tools vet-cdk cdk-function cdk-tool
+	@$(INFRA_ENV); go test -tags policies -count=1 ./internal/testbed/e2e/policies

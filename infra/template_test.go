@@ -146,7 +146,7 @@ func TestTemplateCanGrantWhatErrorsAskFor(t *testing.T) {
 			}
 		}
 	}
-	policies, continuation := resources(t)["FunctionRole"].Properties.Policies, resources(t)["ContinuationPolicy"].Properties.PolicyDocument
+	policies, continuation := resources(t)["FunctionRole"].Properties.Policies, resources(t)["SelfInvocationPolicy"].Properties.PolicyDocument
 	asked, granted := captures(`\b([a-z0-9]+:[A-Z][a-z]\w+)`, code.String()), append(valuesOf(&policies, "Action"), valuesOf(&continuation, "Action")...)
 	if len(asked) == 0 {
 		t.Error("the code names no action")
@@ -180,6 +180,8 @@ func TestECRIsGrantedOnlyOnRequest(t *testing.T) {
 		"ecr:BatchGetImage":                "if HasRepositories on EcrRepositoryArns",
 		"ecr:GetDownloadUrlForLayer":       "if HasRepositories on EcrRepositoryArns",
 		"ecr:ListImages":                   "if HasRepositories on EcrRepositoryArns",
+		"ecr:BatchImportUpstreamImage":     "if HasRepositories on EcrRepositoryArns",
+		"ecr:CreateRepository":             "if HasRepositories on EcrRepositoryArns",
 		"ecr:GetAuthorizationToken":        "if HasRepositories on *",
 		"ecr-public:GetAuthorizationToken": "if LogsInToEcrPublic on *",
 	}

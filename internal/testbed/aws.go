@@ -56,6 +56,7 @@ type AWS struct {
 	calls       map[Service]int
 	responses   []*Responses
 	invocations [][]byte
+	accesses    []Access
 }
 
 // A principal is a set of dummy credentials, and who they are to the cluster.
@@ -235,6 +236,8 @@ func (a *AWS) serve(w http.ResponseWriter, r *http.Request) {
 	a.mu.Unlock()
 	if signerErr != nil {
 		fault = scope.service.Refusal(http.StatusForbidden, "InvalidClientTokenId", signerErr.Error())
+	} else {
+		a.recordAccess(scope.service, call{r, caller, scope.region, body})
 	}
 
 	fault.serve(w, r, func(w http.ResponseWriter) {

@@ -18,7 +18,14 @@ export function pullStatements(repositories: ecr.IRepository[] = []): iam.Policy
   }
   return [
     new iam.PolicyStatement({
-      actions: ['ecr:BatchGetImage', 'ecr:GetDownloadUrlForLayer', 'ecr:ListImages'],
+      actions: [
+        'ecr:BatchGetImage',
+        'ecr:GetDownloadUrlForLayer',
+        'ecr:ListImages',
+        // These let a pull-through cache fetch what it lacks.
+        'ecr:BatchImportUpstreamImage',
+        'ecr:CreateRepository',
+      ],
       resources: repositories.map((repository) => repository.repositoryArn),
     }),
     // A login names no repository, and opens only those that the role may read.
