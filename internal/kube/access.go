@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 )
 
@@ -17,4 +18,13 @@ func (c *Client) May(ctx context.Context, right authorizationv1.ResourceAttribut
 		err = decode(got.body, &review)
 	}
 	return review.Status.Allowed, err
+}
+
+// User returns who the client is to the server, or nobody if that does not tell. It stores nothing.
+func (c *Client) User(ctx context.Context) authenticationv1.UserInfo {
+	var review authenticationv1.SelfSubjectReview
+	if got, fault := c.send(ctx, call{method: http.MethodPost, path: "/apis/authentication.k8s.io/v1/selfsubjectreviews", contentType: "application/json", body: []byte("{}")}); fault == nil {
+		_ = decode(got.body, &review)
+	}
+	return review.Status.UserInfo
 }

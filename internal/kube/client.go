@@ -26,13 +26,19 @@ type Options struct {
 	// Grace is how long a cluster may refuse or ignore the client before its
 	// first success, as it does while an access entry is new.
 	Grace time.Duration
+	// Once sends no request again.
+	Once bool
 	// OnWait, if set, hears what the client is waiting for.
 	OnWait func(what string)
 }
 
 // Client talks to one API server. It is safe for concurrent use.
 type Client struct {
+	// Host is the server's, and Proxy that of the proxy on the way, if there is one.
+	Host, Proxy string
+
 	rest    *rest.RESTClient
+	guide   Guide
 	options Options
 	since   time.Time
 	slots   *throttle
@@ -64,7 +70,12 @@ func New(config *rest.Config, options Options) (*Client, error) {
 	if err != nil {
 		return nil, object.InvalidInput.Errorf("cannot use the cluster's address or credentials: %w", err)
 	}
-	return &Client{rest: client, options: options, since: time.Now(), slots: newThrottle(), reading: memory.NewGate()}, nil
+	server := client.Get().URL()
+	c := &Client{Host: server.Host, rest: client, guide: guideIn(client.Client.Transport), options: options, since: time.Now(), slots: newThrottle(), reading: memory.NewGate()}
+	if proxy, _ := config.Proxy(&http.Request{URL: server}); proxy != nil { // the first request reports a malformed one
+		c.Proxy = proxy.Host
+	}
+	return c, nil
 }
 
 // Close closes the client's connections.
@@ -181,7 +192,8 @@ func (c *Client) send(ctx context.Context, call call) (answer, *Error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	result := c.request(call).Do(ctx).StatusCode(&code)
+	var way contact
+	result := c.request(call).Do(way.follow(ctx)).StatusCode(&code)
 	if code != 0 {
 		c.reached.Store(true)
 	}
@@ -189,7 +201,9 @@ func (c *Client) send(ctx context.Context, call call) (answer, *Error) {
 		c.authorized.Store(true)
 	}
 	if err := result.Error(); err != nil {
-		return answer{}, describe(call, err, c.Mask)
+		fault := describe(call, err, c.Mask)
+		c.explain(ctx, fault, err, &way)
+		return answer{}, fault
 	}
 	body, _ := result.Raw()
 	got := answer{body: body}

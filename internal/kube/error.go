@@ -29,6 +29,8 @@ type Error struct {
 	DroppedVersion bool
 	// Allocated means that another Service has a port or address that this one asks for.
 	Allocated bool
+	// Stage is how far the request came, if it was sent and got no answer.
+	Stage Stage
 	// Obstacle is what stood in the way of a manifest that may be sound.
 	Obstacle Obstacle
 
@@ -89,6 +91,8 @@ type verdict struct {
 	timeout time.Duration
 }
 
+const unknownIdentity = "the cluster does not know this identity (401): "
+
 const droppedVersion = "request to convert CR to an invalid group/version"
 
 // verdicts are tried in order.
@@ -145,7 +149,7 @@ func describe(call call, err error, mask func(string) string) *Error {
 	case right != nil && fault.Code == http.StatusForbidden:
 		fault.lacksRight, fault.message = true, mask(grantAdvice(right[1], right[2], right[3], right[4], right[5]))
 	case fault.Code == http.StatusUnauthorized:
-		fault.message = "the cluster does not know this identity (401): give its IAM role an EKS access entry, or renew the credentials. " +
+		fault.message = unknownIdentity + "give its IAM role an EKS access entry, or renew the credentials. " +
 			"A cluster whose authentication mode is CONFIG_MAP has no access entries: map the role in aws-auth, or switch to API_AND_CONFIG_MAP, which cannot be undone"
 	case call.to.sensitive():
 		fault.message = withheld(fault, status, mask)

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -27,6 +28,8 @@ func (c *Client) do(ctx context.Context, call call) (answer, error) {
 		switch {
 		case fault == nil:
 			return got, nil
+		case last == nil && fault.Stage > Signing && !c.reached.Load() && errors.Is(ctx.Err(), context.DeadlineExceeded):
+			return answer{}, fault.classed() // more time is not what a silent endpoint lacks
 		case ctx.Err() != nil:
 			return answer{}, interrupted(ctx, last)
 		}
@@ -49,7 +52,7 @@ func (c *Client) do(ctx context.Context, call call) (answer, error) {
 func (c *Client) timeoutFor(call call, fault *Error, start time.Time) time.Duration {
 	graceLeft := c.since.Add(c.options.Grace).Sub(start)
 	switch {
-	case c.exhausted.Load(), call.impatient && fault.Obstacle != "" && !fault.lacksRight:
+	case c.options.Once, c.exhausted.Load(), call.impatient && fault.Obstacle != "" && !fault.lacksRight:
 		return 0
 	case fault.Code == http.StatusUnauthorized && c.authorized.Load():
 		return briefTimeout // the token is signed anew

@@ -5,9 +5,11 @@ package cloud
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +21,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/eksapply/eksapply/internal/source/download"
+	"github.com/eksapply/eksapply/internal/source/grant"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -70,6 +73,13 @@ func Load(ctx context.Context, options ...Option) (*Account, error) {
 	return &Account{config: loaded}, nil
 }
 
+// WithoutRetries returns the account for a check, which makes each call once.
+func (a *Account) WithoutRetries() *Account {
+	once := a.config.Copy()
+	once.RetryMaxAttempts = 1
+	return &Account{config: once}
+}
+
 // configFor returns the configuration for a region or, without one, for the account's own.
 func (a *Account) configFor(region string) aws.Config {
 	regional := a.config.Copy()
@@ -86,20 +96,40 @@ func (a *Account) configFor(region string) aws.Config {
 
 const answerTimeout = 10 * time.Second
 
+var staleCredentials = []string{"ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId", "UnrecognizedClientException", "InvalidAccessKeyId"}
+
+// ask makes a call that reads, and waits for its grant where one is expected.
+func ask[T any](ctx context.Context, action, subject string, call func() (T, error)) (T, error) {
+	return grant.Await(ctx, func() (T, error) {
+		answer, err := call()
+		if err != nil {
+			err = describe(err, action, subject)
+		}
+		return answer, err
+	})
+}
+
 // describe words a failed call. action is its IAM name, so that a refusal says what to grant.
 func describe(err error, action, subject string) error {
 	refusal, answered := errors.AsType[smithy.APIError](err)
 	if !answered {
-		return object.Unavailable.Errorf("%s got no answer for %s: %v; check the credentials and the network path to AWS", action, subject, download.Cause(err))
+		service, _, _ := strings.Cut(strings.Replace(action, "ecr:", "ecr.api:", 1), ":")
+		remedy := "check the credentials and the network path to AWS, which from a VPC needs a NAT gateway or the endpoint for " + service
+		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+			remedy = "behind a proxy with its own CA, name that PEM file in AWS_CA_BUNDLE"
+		}
+		return object.Unavailable.Errorf("%s got no answer for %s: %v; %s", action, subject, download.Cause(err), remedy)
 	}
 	message := strings.TrimSuffix(fmt.Sprintf("%s failed for %s: %s: %s", action, subject, refusal.ErrorCode(), refusal.ErrorMessage()), ": ")
 	switch {
 	case strings.Contains(refusal.ErrorCode(), "AccessDenied") && subject == "*":
-		return object.ApplyFailed.Errorf("grant %s on * to this role: %s", action, refusal.ErrorMessage())
+		return grant.Missing(object.ApplyFailed.Errorf("grant %s on * to this role: %s", action, refusal.ErrorMessage()))
 	case strings.Contains(refusal.ErrorCode(), "AccessDenied"):
 		// A policy lists names, and S3 admits that a key is missing only to those who may list the bucket.
-		return object.ApplyFailed.Errorf("grant %s on %s to this role, or check the name, since AWS refuses a wrong one in the same words: %s",
-			action, subject, refusal.ErrorMessage())
+		return grant.Missing(object.ApplyFailed.Errorf("grant %s on %s to this role, or check the name, since AWS refuses a wrong one in the same words: %s",
+			action, subject, refusal.ErrorMessage()))
+	case slices.Contains(staleCredentials, refusal.ErrorCode()):
+		return object.InvalidInput.Errorf("%s; renew the credentials, as with `aws sso login`", strings.TrimSuffix(message, "."))
 	case strings.Contains(refusal.ErrorCode(), "NotFound"), strings.HasPrefix(refusal.ErrorCode(), "NoSuch"):
 		return object.InvalidInput.Errorf("%s; check the name, the account and the region", strings.TrimSuffix(message, "."))
 	case retry.NewStandard().IsErrorRetryable(err):

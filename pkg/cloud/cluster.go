@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"net/http"
 	"regexp"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/oauth2"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/aws-iam-authenticator/pkg/token"
 
 	"github.com/eksapply/eksapply/pkg/object"
@@ -35,28 +37,52 @@ type Cluster struct {
 // ErrNoCluster is a cluster that does not exist, or is being deleted.
 var ErrNoCluster = errors.New("no such EKS cluster")
 
+// RoleError is a RoleARN that could not be assumed.
+type RoleError struct{ error }
+
+func (e RoleError) Unwrap() error { return e.error }
+
+// Check finds what is wrong with a cluster's name or region, without a network.
+func (a *Account) Check(cluster Cluster) error {
+	switch region := cmp.Or(cluster.Region, a.config.Region); {
+	case cluster.Name == "":
+		return object.InvalidInput.Errorf("the cluster has no name")
+	case region == "":
+		return object.InvalidInput.Errorf("no AWS region is set: name the cluster's region")
+	case !regionForm.MatchString(region):
+		return object.InvalidInput.Errorf("the region %q must look like us-east-1", region)
+	default:
+		return nil
+	}
+}
+
 var regionForm = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+$`)
 
 // RESTConfig returns the way into a cluster, with a token that renews itself.
 // It waits for a cluster that is still being created.
 func (a *Account) RESTConfig(ctx context.Context, cluster Cluster) (*rest.Config, error) {
-	regional := a.configFor(cluster.Region)
-	switch {
-	case cluster.Name == "":
-		return nil, object.InvalidInput.Errorf("the cluster has no name")
-	case regional.Region == "":
-		return nil, object.InvalidInput.Errorf("no AWS region is set: name the cluster's region")
-	case !regionForm.MatchString(regional.Region):
-		return nil, object.InvalidInput.Errorf("the region %q must look like us-east-1", regional.Region)
+	endpoint, err := a.Locate(ctx, cluster)
+	if err != nil {
+		return nil, err
 	}
+	return endpoint.Config, nil
+}
+
+// Locate is RESTConfig with what else EKS says of the cluster.
+func (a *Account) Locate(ctx context.Context, cluster Cluster) (*Endpoint, error) {
+	if err := a.Check(cluster); err != nil {
+		return nil, err
+	}
+	regional := a.configFor(cluster.Region)
+	cluster.Region = regional.Region
 	describer := regional
 	if cluster.RoleARN != "" {
 		role := stscreds.NewAssumeRoleProvider(sts.NewFromConfig(regional), cluster.RoleARN, func(o *stscreds.AssumeRoleOptions) {
 			o.RoleSessionName, o.Duration = "eksapply", time.Hour
 		})
 		regional.Credentials = aws.NewCredentialsCache(role, func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = time.Minute })
-		if _, err := regional.Credentials.Retrieve(ctx); err != nil {
-			return nil, describe(err, "sts:AssumeRole", cluster.RoleARN)
+		if _, err := ask(ctx, "sts:AssumeRole", cluster.RoleARN, func() (aws.Credentials, error) { return regional.Credentials.Retrieve(ctx) }); err != nil {
+			return nil, RoleError{err}
 		}
 	}
 	if !cluster.RoleOnlyForToken {
@@ -71,11 +97,16 @@ func (a *Account) RESTConfig(ctx context.Context, cluster Cluster) (*rest.Config
 		return nil, object.Unavailable.Errorf("EKS gave a certificate for cluster %s that is not base64", cluster.Name)
 	}
 	tokens := transport.NewCachedTokenSource(tokenSource{cluster: signedName(described, cluster.Name), config: regional})
-	return &rest.Config{
+	mode := cmp.Or(ptr.Deref(described.AccessConfig, types.AccessConfigResponse{}).AuthenticationMode, types.AuthenticationModeConfigMap)
+	endpoint := &Endpoint{AuthenticationMode: string(mode), account: a, cluster: cluster, network: ptr.Deref(described.ResourcesVpcConfig, types.VpcConfigResponse{})}
+	endpoint.Config = &rest.Config{
 		Host:            aws.ToString(described.Endpoint),
 		TLSClientConfig: rest.TLSClientConfig{CAData: authority},
-		WrapTransport:   transport.ResettableTokenSourceWrapTransport(tokens),
-	}, nil
+		WrapTransport: func(plain http.RoundTripper) http.RoundTripper {
+			return guided{transport.ResettableTokenSourceWrapTransport(tokens)(plain), endpoint}
+		},
+	}
+	return endpoint, nil
 }
 
 // signedName is what a cluster expects in a token. A local one on Outposts wants its id,
@@ -94,15 +125,20 @@ func awaitEndpoint(ctx context.Context, client *eks.Client, name, region string)
 		return object.Unavailable.Errorf("%s is still %s and has no endpoint: run again when it is ACTIVE", subject, status)
 	}
 	for pause := 250 * time.Millisecond; ; pause = min(2*pause, 10*time.Second) {
-		answer, err := client.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name})
-		if _, missing := errors.AsType[*types.ResourceNotFoundException](err); missing {
+		var missing bool
+		answer, err := ask(ctx, "eks:DescribeCluster", subject, func() (*eks.DescribeClusterOutput, error) {
+			answer, err := client.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name})
+			_, missing = errors.AsType[*types.ResourceNotFoundException](err)
+			return answer, err
+		})
+		if missing {
 			return nil, object.InvalidInput.Errorf("%w: %s in %s; check the name and the region", ErrNoCluster, name, region)
 		}
 		if err != nil && ctx.Err() != nil && status != "" {
 			return nil, stillWaiting()
 		}
 		if err != nil {
-			return nil, describe(err, "eks:DescribeCluster", subject)
+			return nil, err
 		}
 		cluster := cmp.Or(answer.Cluster, &types.Cluster{})
 		switch {

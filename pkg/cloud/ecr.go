@@ -32,13 +32,16 @@ func (a *Account) RegistryLogin(ctx context.Context, host string) (username, pas
 		return "", "", nil
 	}
 	isFIPS, region := match[1] != "", match[2]
-	answer, err := ecr.NewFromConfig(a.configFor(region), func(o *ecr.Options) {
+	client := ecr.NewFromConfig(a.configFor(region), func(o *ecr.Options) {
 		if isFIPS && o.BaseEndpoint == nil {
 			o.EndpointOptions.UseFIPSEndpoint = aws.FIPSEndpointStateEnabled
 		}
-	}).GetAuthorizationToken(ctx, &ecr.GetAuthorizationTokenInput{})
+	})
+	answer, err := ask(ctx, "ecr:GetAuthorizationToken", "*", func() (*ecr.GetAuthorizationTokenOutput, error) {
+		return client.GetAuthorizationToken(ctx, &ecr.GetAuthorizationTokenInput{})
+	})
 	if err != nil {
-		return "", "", describe(err, "ecr:GetAuthorizationToken", "*")
+		return "", "", err
 	}
 	if len(answer.AuthorizationData) == 0 {
 		return "", "", object.Unavailable.Errorf("ecr:GetAuthorizationToken gave no token in %s", region)

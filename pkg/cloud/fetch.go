@@ -113,15 +113,18 @@ func (a *Account) openS3(ctx context.Context, location string) (download.File, e
 	get := func(region string) (*s3.GetObjectOutput, error) {
 		return s3.NewFromConfig(a.configFor(region), func(o *s3.Options) { o.DisableLogOutputChecksumValidationSkipped = true }).GetObject(ctx, input)
 	}
-	answer, err := get("")
-	// A bucket in another region says which.
-	if refusal, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && refusal.Response != nil && refusal.Response.Response != nil {
-		if region := refusal.Response.Header.Get("X-Amz-Bucket-Region"); region != "" && region != a.config.Region {
-			answer, err = get(region)
+	answer, err := ask(ctx, action, s.Shown, func() (*s3.GetObjectOutput, error) {
+		answer, err := get("")
+		// A bucket in another region says which.
+		if refusal, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && refusal.Response != nil && refusal.Response.Response != nil {
+			if region := refusal.Response.Header.Get("X-Amz-Bucket-Region"); region != "" && region != a.config.Region {
+				return get(region)
+			}
 		}
-	}
+		return answer, err
+	})
 	if err != nil {
-		return s, describe(err, action, s.Shown)
+		return s, err
 	}
 	s.ReadCloser, s.Size = answer.Body, aws.ToInt64(answer.ContentLength)
 	return s, nil

@@ -70,9 +70,11 @@ func (a *Account) readSecret(ctx context.Context, store, id string) (secret, err
 	parsed, _ := arn.Parse(id) // a plain name has no region
 	regional := a.configFor(parsed.Region)
 	if store == "ssm" {
-		answer, err := ssm.NewFromConfig(regional).GetParameter(ctx, &ssm.GetParameterInput{Name: &id, WithDecryption: aws.Bool(true)})
+		answer, err := ask(ctx, "ssm:GetParameter", id, func() (*ssm.GetParameterOutput, error) {
+			return ssm.NewFromConfig(regional).GetParameter(ctx, &ssm.GetParameterInput{Name: &id, WithDecryption: aws.Bool(true)})
+		})
 		if err != nil {
-			return secret{}, describe(err, "ssm:GetParameter", id)
+			return secret{}, err
 		}
 		found := secret{aws.ToString(answer.Parameter.Value), aws.ToString(answer.Parameter.ARN)}
 		if answer.Parameter.Selector != nil || strings.HasPrefix(id, "/aws/") { // a version, or one of AWS's own, is asked for by name
@@ -80,9 +82,11 @@ func (a *Account) readSecret(ctx context.Context, store, id string) (secret, err
 		}
 		return found, nil
 	}
-	answer, err := secretsmanager.NewFromConfig(regional).GetSecretValue(ctx, &secretsmanager.GetSecretValueInput{SecretId: &id})
+	answer, err := ask(ctx, "secretsmanager:GetSecretValue", id, func() (*secretsmanager.GetSecretValueOutput, error) {
+		return secretsmanager.NewFromConfig(regional).GetSecretValue(ctx, &secretsmanager.GetSecretValueInput{SecretId: &id})
+	})
 	if err != nil {
-		return secret{}, describe(err, "secretsmanager:GetSecretValue", id)
+		return secret{}, err
 	}
 	return secret{aws.ToString(answer.SecretString) + string(answer.SecretBinary), aws.ToString(answer.ARN)}, nil
 }

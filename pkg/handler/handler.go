@@ -98,9 +98,9 @@ func (h *Handler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 	case event.has("Action"): // first, so that a state machine's input cannot pass for a stack's event
 		answer, err = call.serveTask(ctx, event)
 	case isForCDK(event):
-		answer, err = call.serveCDK(ctx, event)
+		answer, err = call.serveCDK(call.expectingGrants(ctx), event)
 	case event.has("RequestType"), event.has("ResponseURL"):
-		answer, err = call.serveCloudFormation(ctx, event)
+		answer, err = call.serveCloudFormation(call.expectingGrants(ctx), event)
 	default:
 		err = object.InvalidInput.Errorf(`the event has neither Action nor RequestType: send {"Action": "apply_manifests"} to apply the bundle`)
 	}

@@ -7,16 +7,18 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
-	"time"
 
 	"github.com/eksapply/eksapply/internal/kube/parallel"
+	"github.com/eksapply/eksapply/internal/source/grant"
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/cloud"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// accessGrace is how long a new access entry may take to work.
-const accessGrace = time.Minute
+// expectingGrants is for a stack's request, which follows its policies at once, and whose failure rolls a deployment back.
+func (call *invocation) expectingGrants(ctx context.Context) context.Context {
+	return grant.Expect(ctx, func(denial error) { call.log.Info("waiting", "for", "a retry: "+denial.Error()) })
+}
 
 func (call *invocation) connect(ctx context.Context, r *request) (*applier.Cluster, error) {
 	account, err := call.account()
@@ -29,7 +31,7 @@ func (call *invocation) connect(ctx context.Context, r *request) (*applier.Clust
 	}
 	logged := map[string]bool{}
 	return applier.Connect(ctx, config, applier.Options{
-		Grace:   accessGrace,
+		Grace:   grant.Delay,
 		Cloud:   account,
 		OnEntry: func(entry object.Entry) { call.logEntry(ctx, entry, r.dryRun) },
 		OnWait: func(what string) {
@@ -108,14 +110,9 @@ func (call *invocation) withPlan(ctx context.Context, r *request, work func(*app
 }
 
 func (call *invocation) plan(ctx context.Context, r *request) (*applier.Plan, error) {
-	bundle, err := call.source(ctx, r)
+	bundle, err := call.bundle(ctx, r)
 	if err != nil {
 		return nil, err
-	}
-	bundle.Replacements, bundle.Namespace, bundle.SetName, bundle.Adopt = r.replacements, r.namespace, r.setName, r.adopt
-	bundle.MaxPrune, bundle.Kustomize, bundle.History = r.maxPrune, r.kustomize, r.history
-	if r.manifest.asObjects {
-		bundle.Replacements = insideJSON(r.replacements)
 	}
 	if len(r.secretRefs) > 0 {
 		account, err := call.account()
@@ -130,6 +127,17 @@ func (call *invocation) plan(ctx context.Context, r *request) (*applier.Plan, er
 		}
 	}
 	return applier.NewPlan(bundle)
+}
+
+// bundle returns all that a plan is made from but the secrets.
+func (call *invocation) bundle(ctx context.Context, r *request) (applier.Bundle, error) {
+	bundle, err := call.source(ctx, r)
+	bundle.Replacements, bundle.Namespace, bundle.SetName, bundle.Adopt = r.replacements, r.namespace, r.setName, r.adopt
+	bundle.MaxPrune, bundle.Kustomize, bundle.History = r.maxPrune, r.kustomize, r.history
+	if r.manifest.asObjects {
+		bundle.Replacements = insideJSON(r.replacements)
+	}
+	return bundle, err
 }
 
 // source returns the request's own manifests or, without any, the packaged ones.
