@@ -66,13 +66,22 @@ func (c *clusterFlags) use(ctx context.Context, total int, work func(*applier.Cl
 	return work(cluster)
 }
 
-func (c *clusterFlags) restConfig(ctx context.Context) (*rest.Config, error) {
+func (c *clusterFlags) check() error {
 	switch {
 	case c.eks.Name != "" && c.kubeconfig+c.context != "":
-		return nil, errors.New("give either --cluster, or --kubeconfig and --context")
+		return errors.New("give either --cluster, or --kubeconfig and --context")
 	case c.eks.Name == "" && c.eks.Region+c.eks.RoleARN != "":
-		return nil, errors.New("--region and --role-arn need --cluster")
-	case c.eks.Name != "":
+		return errors.New("--region and --role-arn need --cluster")
+	default:
+		return nil
+	}
+}
+
+func (c *clusterFlags) restConfig(ctx context.Context) (*rest.Config, error) {
+	if err := c.check(); err != nil {
+		return nil, err
+	}
+	if c.eks.Name != "" {
 		account, err := loadAccount(ctx)
 		if err != nil {
 			return nil, err

@@ -41,6 +41,7 @@ var tasks = map[string]task{
 	"delete_manifests":         {run: (*invocation).deleteManifests, statusName: "manifest-deletion", statusWord: "deleted"},
 	"rollback_manifests":       {run: (*invocation).rollBack, statusName: "manifest-rollback", statusWord: "rolled-back", targets: (*request).rollbackTargets},
 	"check_drift":              {run: (*invocation).checkDrift, statusName: "drift-check", statusWord: "checked", targets: (*request).driftTargets},
+	"check_access":             {run: (*invocation).checkAccess},
 	"submit_manifests":         {run: forTenant(submit), forTenants: true},
 	"list_jobs":                {run: forTenant(listJobs), forTenants: true},
 	"get_resource_status":      {run: forTenant(resourceStatus), forTenants: true},

@@ -36,9 +36,35 @@ type target struct {
 	namespace, group, resource, name string
 }
 
-// For returns the rights that a plan needs. If the source has a cluster, they also cover what the set has
+// For returns the rights that a plan and its record need. If the source has a cluster, they also cover what the set has
 // there now, and its releases' revisions. The error names what they do not cover, and comes with the rest.
 func For(ctx context.Context, plan *bundle.Plan, source *rendering.Source) (*Rights, error) {
+	r, err := ForObjects(ctx, plan, source)
+	if plan.Settings.Name != "" {
+		r.Add(ForRecord(plan.Settings))
+	}
+	return r, err
+}
+
+// ForRecord returns the rights that a set's record needs. Without a name it is any set's.
+func ForRecord(settings bundle.Settings) *Rights {
+	r := &Rights{plan: &bundle.Plan{}, verbs: map[target]sets.Set[string]{}}
+	set := inventory.Set{Name: settings.Name, Namespace: settings.RecordNamespace}
+	record := set.Address()
+	if settings.Name == "" {
+		record = record.Collection()
+	}
+	r.grant(record.Ref(), "watch", "create", "patch", "delete")
+	for slot := range inventory.SlotsFor(settings.KeptRevisions()) {
+		r.grant(set.Slot(slot+1).Ref(), "create", "patch", "delete")
+	}
+	r.grant(inventory.DeletedSets(record.Namespace).Ref(), "create", "patch")
+	r.grant(record.Collection().Ref(), "get", "list") // to see what other sets list
+	return r
+}
+
+// ForObjects is For without the record.
+func ForObjects(ctx context.Context, plan *bundle.Plan, source *rendering.Source) (*Rights, error) {
 	charts, err := renderCharts(ctx, plan, source)
 	r := &Rights{plan: withCharts(plan, charts), verbs: map[target]sets.Set[string]{}, guesses: sets.New[string]()}
 	r.workloads = health.WorkloadsOf(r.plan)
@@ -88,16 +114,6 @@ func (r *Rights) grantPlan(plan *bundle.Plan) {
 	}
 	for _, deployment := range settings.Credentials.Deployments {
 		r.grant(kube.Accounts.At(deployment.Namespace, deployment.ServiceAccount).Ref(), "get")
-	}
-	if settings.Name != "" {
-		set := inventory.Set{Name: settings.Name, Namespace: settings.RecordNamespace}
-		record := set.Address()
-		r.grant(record.Ref(), "watch", "create", "patch", "delete")
-		for slot := range inventory.SlotsFor(settings.KeptRevisions()) {
-			r.grant(set.Slot(slot+1).Ref(), "create", "patch", "delete")
-		}
-		r.grant(inventory.DeletedSets(record.Namespace).Ref(), "create", "patch")
-		r.grant(record.Collection().Ref(), "get", "list") // to see what other sets list
 	}
 }
 
