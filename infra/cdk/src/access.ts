@@ -1,12 +1,12 @@
-import { aws_eks as eks, aws_iam as iam, Stack, Token, TokenComparison } from 'aws-cdk-lib';
+import { aws_eks as eks, aws_iam as iam, Stack } from 'aws-cdk-lib';
 import { Construct, IConstruct, IDependable } from 'constructs';
-import { identify } from './cluster';
+import { identify, isElsewhere } from './cluster';
 
 /** Admits a role to a cluster: as an admin or, given groups, with only what is bound to them. */
 export function admit(scope: Construct, cluster: IConstruct, role: iam.IRole, groups?: string[]): IDependable {
   const stack = Stack.of(scope);
-  const { clusterName, account, region } = identify(scope, cluster);
-  if (differ(account, stack.account) || differ(region, stack.region)) {
+  const { clusterName, ...env } = identify(scope, cluster);
+  if (isElsewhere(env, stack)) {
     throw new Error(
       `${scope.node.path}: the cluster is in another account or region: give assumeRole, a role that has access to it`,
     );
@@ -31,10 +31,6 @@ export function admit(scope: Construct, cluster: IConstruct, role: iam.IRole, gr
     kubernetesGroups: groups,
     accessPolicies: groups ? undefined : [admin],
   });
-}
-
-function differ(a: string, b: string): boolean {
-  return Token.compareStrings(a, b) === TokenComparison.DIFFERENT;
 }
 
 /** CONFIG_MAP is what a cluster of aws-eks gets by default. An import does not tell its mode. */

@@ -1,18 +1,44 @@
 import * as fs from 'node:fs';
+import * as os from 'node:os';
 import * as path from 'node:path';
-import { aws_iam as iam, aws_s3_assets as assets, IgnoreMode, SymlinkFollowMode } from 'aws-cdk-lib';
+import { aws_s3_assets as assets, FileSystem, IgnoreMode, Stage, SymlinkFollowMode } from 'aws-cdk-lib';
 import { Construct } from 'constructs';
-import { readStatements } from './grants';
+import { Files } from './files';
+import { Choices, vendorCharts } from './vendor';
 
-/** Makes an asset of a bundle: a folder, a zip of one, or a single file. */
-export function uploadBundle(scope: Construct, source: string): assets.Asset {
-  return new assets.Asset(scope, 'Asset', {
-    path: source,
-    // The function refuses a zip with links in it.
-    followSymlinks: SymlinkFollowMode.ALWAYS,
+/** Makes an asset of a bundle: a folder, a zip of one, or a single file. With vendor, it holds the charts too. */
+export function uploadBundle(scope: Construct, source: string, vendor?: Choices): assets.Asset {
+  const options = {
     exclude: unreadFiles(source, listBundle(scope, source)),
     ignoreMode: IgnoreMode.GIT,
-  });
+  };
+  // The function refuses a zip with links in it.
+  const follow = SymlinkFollowMode.ALWAYS;
+  const upload = (from: string) => new assets.Asset(scope, 'Asset', { path: from, followSymlinks: follow, ...options });
+  if (!vendor) {
+    return upload(source);
+  }
+  if (!fs.statSync(source).isDirectory()) {
+    throw new Error(`${scope.node.path}: vendor needs a folder as path, to store the charts beside its files`);
+  }
+  const scratch = fs.mkdtempSync(path.join(os.tmpdir(), 'eksapply-vendor-'));
+  let asset: assets.Asset | undefined;
+  const copy = path.join(scratch, 'bundle');
+  try {
+    fs.mkdirSync(copy);
+    FileSystem.copyDirectory(source, copy, { follow, ...options });
+    vendorCharts(scope, { staged: copy, source: path.resolve(source) }, vendor);
+    return (asset = upload(copy));
+  } finally {
+    // Where CDK does not stage assets, it uploads from the copy.
+    if (!asset || stagedPath(asset) !== copy) {
+      fs.rmSync(scratch, { recursive: true });
+    }
+  }
+}
+
+export function stagedPath(asset: assets.Asset): string {
+  return path.resolve(Stage.of(asset)?.outdir ?? '', asset.assetPath);
 }
 
 function listBundle(scope: Construct, source: string): string[] {
@@ -46,13 +72,22 @@ function unreadFiles(source: string, files: string[]): string[] {
   return ['.*', ...[...ofCharts, ...named].map((pattern) => `!${pattern}`), '.git'];
 }
 
-/**
- * IAM takes a while to follow a change, so a grant of one key would race every update and every rollback.
- * Keys are hashes, and the function may not list them.
- */
-export function assetStatements(asset: assets.Asset): iam.PolicyStatement[] {
-  const extension = asset.isFile ? path.extname(asset.assetPath) : '.zip';
-  return readStatements('s3:GetObject', asset.bucket.arnForObjects(`*${extension}`), asset.bucket.encryptionKey);
+/** How CDK spells a token for text, a list and a number. */
+const CDK_TOKEN = /[$#]\{Token\[[^\]\n]*\d\]\}|-1\.888154589\d+e\+289/;
+
+/** Finds the tokens that a program has written into a bundle's files, where nothing would resolve them. */
+export function checkNoTokens({ staged, source }: Files): string[] {
+  return visibleFiles(staged)
+    .filter((file) => path.extname(file) !== '.md')
+    .flatMap((file) => {
+      const text = fs.readFileSync(file, 'latin1');
+      const found = CDK_TOKEN.exec(text);
+      if (!found) {
+        return [];
+      }
+      const place = `${path.join(source, path.relative(staged, file))}:${text.slice(0, found.index).split('\n').length}`;
+      return `a file cannot hold a CDK token: write {{NAME}} there, and give the value under replacements [${place}]`;
+    });
 }
 
 export function hasPostHelmFiles(folder: string): boolean {

@@ -1,17 +1,11 @@
-import {
-  Annotations,
-  aws_ecr as ecr,
-  aws_iam as iam,
-  aws_s3_assets as assets,
-  CustomResource,
-  Duration,
-  Names,
-} from 'aws-cdk-lib';
+import * as path from 'node:path';
+import { Annotations, aws_ecr as ecr, aws_iam as iam, CustomResource, Duration, Stack } from 'aws-cdk-lib';
 import { Construct } from 'constructs';
-import { assetStatements, hasPostHelmFiles, uploadBundle } from './asset';
-import { identify } from './cluster';
+import { checkNoTokens, hasPostHelmFiles, stagedPath, uploadBundle } from './asset';
+import { identify, isElsewhere } from './cluster';
 import type { Eksapply } from './eksapply';
 import { pullStatements } from './grants';
+import { assetPolicy, ScopedPrincipal } from './policies';
 import { byToken, checkNoSecrets } from './replacements';
 import { SecretReplacement } from './secret-replacement';
 
@@ -58,6 +52,15 @@ export interface BundleOptions {
    * @default - none
    */
   readonly chartRepositories?: ecr.IRepository[];
+
+  /**
+   * Download the charts at synthesis, and store them in the asset, so that the function fetches none.
+   *
+   * It keeps to the folder's `applier.lock`, if there is one, and never writes to the folder.
+   *
+   * @default false
+   */
+  readonly vendor?: boolean;
 
   /**
    * How long to wait for the objects to be ready and the outputs to have values. After that the stack rolls back.
@@ -157,49 +160,63 @@ export interface BundleProps extends BundleOptions {
   readonly applier: Eksapply;
 }
 
-const MAX_POLICY_NAME_LENGTH = 128;
 const INVOCATION_SECONDS = 900;
 const MAX_SERVICE_TIMEOUT_SECONDS = 3600;
 
 /** Manifests that are applied to a cluster, pruned as they change, and deleted with the stack. */
-export class Bundle extends Construct {
+export class Bundle extends Construct implements iam.IGrantable {
+  /** The function's role. What is granted to the bundle stays in its stack, and lasts until it is deleted. */
+  public readonly grantPrincipal: iam.IPrincipal;
+
   private readonly resource: CustomResource;
   private readonly outputNames: string[];
 
   constructor(scope: Construct, id: string, props: BundleProps) {
     super(scope, id);
     const { applier } = props;
+    if (isElsewhere(Stack.of(applier), Stack.of(this))) {
+      throw new Error(
+        `${this.node.path}: ${applier.node.path} is in another account or region: move the bundle to a stack there, ` +
+          'or define an Eksapply here, with assumeRole',
+      );
+    }
     const { clusterName, region } = identify(this, applier.cluster);
     const replacements = byToken(this, 'replacements', props.replacements);
     const secrets = byToken(this, 'secrets', props.secrets);
     const outputs = Object.entries(props.outputs ?? {});
     this.outputNames = outputs.map(([name]) => name);
-    this.node.addValidation({ validate: () => checkNoSecrets(this, replacements) });
 
-    const asset = this.upload(props);
-    // A policy of its own, since the role's stack cannot refer to a secret in a stack that depends on it.
-    const policy = new iam.Policy(this, 'Policy', {
-      // The default is unique only within a stack, and all stacks share the role.
-      policyName: Names.uniqueId(this).slice(-MAX_POLICY_NAME_LENGTH),
-      roles: [applier.role],
-      statements: [
-        ...assetStatements(asset),
-        ...[...secrets.values()].flatMap((secret) => secret.statements),
-        ...pullStatements(props.chartRepositories),
-      ],
-    });
+    const references = new Map([...secrets].map(([token, secret]) => [token, secret.reference]));
+    const choices = { kustomize: props.kustomize, replacements, secrets: references };
+    const asset = uploadBundle(this, props.path, props.vendor ? choices : undefined);
+    const files = { staged: stagedPath(asset), source: path.resolve(props.path) };
+    this.node.addValidation({ validate: () => [...checkNoSecrets(this, replacements), ...checkNoTokens(files)] });
+    if (props.postHelm === undefined && !asset.isFile && hasPostHelmFiles(props.path)) {
+      Annotations.of(this).addWarningV2(
+        'eksapply:postHelmFiles',
+        'The files named post-helm-* are not applied. Set postHelm to false here, and add a bundle with ' +
+          'postHelm: true that depends on this one.',
+      );
+    }
+
+    const principal = new ScopedPrincipal(this, applier.role);
+    const ofSecrets = [...secrets.values()].flatMap((secret) => secret.statements);
+    for (const statement of [...ofSecrets, ...pullStatements(props.chartRepositories)]) {
+      principal.addToPrincipalPolicy(statement);
+    }
+    this.grantPrincipal = principal;
 
     this.resource = new CustomResource(this, 'Resource', {
       resourceType: 'Custom::KubernetesManifest',
       serviceToken: applier.handler.functionArn,
-      serviceTimeout: props.timeout ?? this.serviceTimeout(props.wait),
+      serviceTimeout: this.serviceTimeout(props),
       properties: {
         ClusterName: clusterName,
         Region: region,
         RoleArn: applier.assumeRole?.roleArn,
         Url: asset.s3ObjectUrl,
         ImageReplacements: mapping([...replacements]),
-        SecretReplacements: mapping([...secrets].map(([token, secret]) => [token, secret.reference])),
+        SecretReplacements: mapping([...references]),
         WaitSeconds: props.wait?.toSeconds(),
         Outputs: mapping(outputs.map(([name, output]) => [name, outputProperties(output)])),
         Namespace: props.namespace,
@@ -214,7 +231,7 @@ export class Bundle extends Construct {
         FailOnDeleteError: props.failOnDeleteError,
       },
     });
-    this.resource.node.addDependency(applier.ready, policy);
+    this.resource.node.addDependency(applier.ready, principal.granted, assetPolicy(asset, applier.role));
     this.node.defaultChild = this.resource.node.defaultChild;
   }
 
@@ -226,26 +243,20 @@ export class Bundle extends Construct {
     return this.resource.getAttString(name);
   }
 
-  private upload(props: BundleOptions): assets.Asset {
-    const asset = uploadBundle(this, props.path);
-    if (props.postHelm === undefined && !asset.isFile && hasPostHelmFiles(props.path)) {
-      Annotations.of(this).addWarningV2(
-        'eksapply:postHelmFiles',
-        'The files named post-helm-* are not applied. Set postHelm to false here, and add a bundle with ' +
-          'postHelm: true that depends on this one.',
-      );
-    }
-    return asset;
-  }
-
   /** Just above the time that the function may take. The default waits an hour for an answer that was lost. */
-  private serviceTimeout(wait = Duration.seconds(0)): Duration {
+  private serviceTimeout({ wait = Duration.seconds(0), timeout }: BundleOptions): Duration {
     const seconds = wait.isUnresolved() ? 0 : wait.toSeconds();
     if (seconds > MAX_SERVICE_TIMEOUT_SECONDS) {
       throw new Error(`${this.node.path}: wait is ${wait.toHumanString()}, and CloudFormation waits an hour at most`);
     }
+    if (timeout && !timeout.isUnresolved() && timeout.toSeconds() < seconds) {
+      throw new Error(
+        `${this.node.path}: timeout is ${timeout.toHumanString()}, less than the wait of ${wait.toHumanString()}, ` +
+          'which it includes: raise or remove it',
+      );
+    }
     const needed = INVOCATION_SECONDS + (seconds > INVOCATION_SECONDS ? seconds : 60);
-    return Duration.seconds(Math.min(needed, MAX_SERVICE_TIMEOUT_SECONDS));
+    return timeout ?? Duration.seconds(Math.min(needed, MAX_SERVICE_TIMEOUT_SECONDS));
   }
 }
 

@@ -11,10 +11,11 @@ import {
 import { Construct, DependencyGroup, IConstruct, IDependable } from 'constructs';
 import { admit } from './access';
 import { Bundle, BundleOptions } from './bundle';
-import { identify } from './cluster';
+import { identify, kubectlEnvironmentOf, readinessOf } from './cluster';
 import { watchDrift } from './drift';
 import { networkFor, networkInterfaceStatements } from './network';
 import { newFunction } from './packaged';
+import { checkPolicySize } from './policies';
 import { replaceKubectl, ReplaceKubectlOptions } from './replace-kubectl';
 
 /** Properties of `Eksapply`. */
@@ -72,9 +73,9 @@ export interface EksapplyProps {
   readonly architecture?: lambda.Architecture;
 
   /**
-   * Further variables for the function, such as `HTTPS_PROXY`.
+   * Further variables for the function, such as `HTTPS_PROXY`. They win over those of the cluster's kubectl handler.
    *
-   * @default - none
+   * @default - only the handler's
    */
   readonly environment?: Record<string, string>;
 
@@ -143,9 +144,10 @@ export class Eksapply extends Construct implements iam.IGrantable {
       }),
       ...(network.vpc ? networkInterfaceStatements(this) : []),
     ];
+    const document = new iam.PolicyDocument({ statements });
     this.role = new iam.Role(this, 'Role', {
       assumedBy: new iam.ServicePrincipal('lambda.amazonaws.com'),
-      inlinePolicies: { eksapply: new iam.PolicyDocument({ statements }) },
+      inlinePolicies: { eksapply: document },
     });
     // Apart from the role, since the trust policy of an assumed role refers back to it.
     this.role.addToPrincipalPolicy(
@@ -161,7 +163,12 @@ export class Eksapply extends Construct implements iam.IGrantable {
       role: this.role,
       timeout: Duration.minutes(15),
       memorySize: props.memory?.toMebibytes() ?? 1024,
-      environment: { ...props.environment, CLUSTER_NAME: clusterName, REGION: region },
+      environment: {
+        ...kubectlEnvironmentOf(cluster),
+        ...props.environment,
+        CLUSTER_NAME: clusterName,
+        REGION: region,
+      },
       logGroup,
       loggingFormat: lambda.LoggingFormat.JSON,
     });
@@ -181,7 +188,12 @@ export class Eksapply extends Construct implements iam.IGrantable {
     this.cluster = cluster;
     this.assumeRole = assumeRole;
     this.grantPrincipal = this.role;
-    this.ready = new DependencyGroup(assumeRole ?? admit(this, cluster, this.role, kubernetesGroups), continuation);
+    this.ready = new DependencyGroup(
+      assumeRole ?? admit(this, cluster, this.role, kubernetesGroups),
+      continuation,
+      ...readinessOf(this, cluster),
+    );
+    this.node.addValidation({ validate: () => checkPolicySize(this.role, [document, continuation.document]) });
   }
 
   /** Applies a folder of manifests, in this construct's stack. For another stack, use `new Bundle()`. */

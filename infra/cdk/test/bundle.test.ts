@@ -10,19 +10,22 @@ import {
   aws_s3_assets as assets,
   aws_secretsmanager as secretsmanager,
   aws_ssm as ssm,
+  Aws,
   CfnParameter,
   Duration,
   NestedStack,
   SecretValue,
   Stack,
   Stage,
+  Token,
 } from 'aws-cdk-lib';
 import { Template } from 'aws-cdk-lib/assertions';
 import { Bundle, BundleOptions, Eksapply, SecretReplacement } from 'eksapply-cdk';
 import { folder, grantedActions, newApp, only, statements, warnings } from './rig';
 
 const env = { account: '111122223333', region: 'us-east-1' };
-const manifests = folder({ 'web.yaml': '' });
+const web = '{apiVersion: v1, kind: Service, metadata: {name: web}}';
+const manifests = folder({ 'web.yaml': web });
 
 function newApplier(): Eksapply {
   const app = newApp();
@@ -45,7 +48,7 @@ test('each option becomes its field', () => {
   const applier = newApplier();
   const stack = Stack.of(applier);
   const bundle = applier.addBundle('Web', {
-    path: manifests,
+    path: folder({ 'overlays/prod/kustomization.yaml': 'resources: [web.yaml]', 'overlays/prod/web.yaml': web }),
     replacements: {
       IMAGE: `web:${new CfnParameter(stack, 'Tag').valueAsString}`,
       '{{EMPTY}}': '',
@@ -268,11 +271,38 @@ test('files of the other phase get a warning until a phase is chosen', () => {
   assert.deepEqual(warnings(addBundle({ path: source, postHelm: false })), []);
 });
 
+test('a bundle must be in the account and region of its function', () => {
+  for (const other of [{ region: 'eu-west-1' }, { account: '444455556666' }]) {
+    const applier = newApplier();
+    const far = new Stack(Stage.of(applier), 'Far', { env: { ...env, ...other }, crossRegionReferences: true });
+    assert.throws(() => new Bundle(far, 'Web', { applier, path: manifests }), /Far\/Web: .*another account or region/);
+  }
+});
+
+for (const [kind, token] of Object.entries({
+  text: Aws.REGION,
+  list: Aws.NOTIFICATION_ARNS[0],
+  number: Token.asNumber(Aws.REGION),
+})) {
+  test(`a CDK token for a ${kind} in a file fails with file and line`, () => {
+    const text = `apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\ndata: {a: "${token}"}`;
+    const source = folder({ 'web/a.yaml': text, 'README.md': text, '.notes': text });
+    const file = path.join(source, 'web', 'a.yaml');
+    for (const given of [source, file]) {
+      assert.throws(
+        () => propertiesOf(addBundle({ path: given })),
+        ({ message }: Error) => message.includes(`${file}:4`) && message.match(/CDK token/g)?.length === 1,
+      );
+    }
+  });
+}
+
 const mistakes: [RegExp, Partial<BundleOptions>][] = [
   [/path is empty/, { path: '' }],
   [/the bundle .* has no files/, { path: folder({ '.keep': '' }) }],
   [/cannot read the bundle: .*missing/, { path: 'missing' }],
   [/an hour at most/, { wait: Duration.minutes(61) }],
+  [/timeout is 5 minutes, less than the wait of 10/, { wait: Duration.minutes(10), timeout: Duration.minutes(5) }],
   [/replacements has no value for CACHE/, { replacements: { CACHE: undefined as unknown as string } }],
   [/the key env of replacements .* write ENV/, { replacements: { env: 'prod' } }],
   [/replacements has \{\{IMAGE\}\} twice/, { replacements: { IMAGE: 'a', '{{IMAGE}}': 'b' } }],

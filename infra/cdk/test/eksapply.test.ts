@@ -3,8 +3,9 @@ import { test } from 'node:test';
 import { aws_ec2 as ec2, aws_eks as eks, aws_eks_v2 as eksV2, aws_iam as iam, Duration, Stack } from 'aws-cdk-lib';
 import { Match, Template } from 'aws-cdk-lib/assertions';
 import { Eksapply, EksapplyProps } from 'eksapply-cdk';
-import { clusterV1, clusterV2, folder, grantedActions, newApp, only } from './rig';
+import { clusterV1, clusterV2, configMap, folder, grantedActions, layer, newApp, only } from './rig';
 
+const manifests = folder({ 'web.yaml': JSON.stringify(configMap) });
 const LOGS = ['logs:CreateLogStream', 'logs:PutLogEvents'];
 
 function newStack(): Stack {
@@ -16,7 +17,7 @@ function importCluster(stack: Stack, attributes: Partial<eksV2.ClusterAttributes
 }
 
 function deploy(stack: Stack, props: EksapplyProps): Template {
-  new Eksapply(stack, 'Applier', props).addBundle('Web', { path: folder({ 'web.yaml': '' }) });
+  new Eksapply(stack, 'Applier', props).addBundle('Web', { path: manifests });
   return Template.fromStack(stack);
 }
 
@@ -97,7 +98,7 @@ test('a role to assume takes the place of an access entry, and may trust the fun
   assumeRole.assumeRolePolicy?.addStatements(
     new iam.PolicyStatement({ actions: ['sts:AssumeRole'], principals: [applier.role] }),
   );
-  applier.addBundle('Web', { path: folder({ 'web.yaml': '' }) });
+  applier.addBundle('Web', { path: manifests });
 
   const template = Template.fromStack(stack); // fails on a cycle
   template.resourceCountIs('AWS::EKS::AccessEntry', 0);
@@ -122,6 +123,38 @@ test('the function may be in another stack than its cluster', () => {
   template.resourceCountIs('AWS::EKS::AccessEntry', 1);
   assert.match(vpcConfig(template) ?? '', /ImportValue.*ClusterSecurityGroupId.*ImportValue.*PrivateSubnet1/);
 });
+
+const kubectlEnvironment = { HTTPS_PROXY: 'http://proxy:3128', NO_PROXY: 'a', AWS_CA_BUNDLE: '/opt/certs/ca.pem' };
+
+const clusters: Record<string, (stack: Stack) => eks.Cluster | eksV2.Cluster> = {
+  'aws-eks': (stack) => clusterV1(stack, { kubectlEnvironment, authenticationMode: eks.AuthenticationMode.API }),
+  'aws-eks-v2': (stack) =>
+    clusterV2(stack, { kubectlProviderOptions: { kubectlLayer: layer(stack), environment: kubectlEnvironment } }),
+};
+
+for (const [module, newCluster] of Object.entries(clusters)) {
+  test(`a bundle waits for the Fargate profiles of ${module}, later ones too`, () => {
+    const stack = newStack();
+    const cluster = newCluster(stack);
+    new Eksapply(stack, 'Applier', { cluster }).addBundle('Web', { path: manifests });
+    cluster.addFargateProfile('Shop', { selectors: [{ namespace: 'shop' }] });
+    const template = Template.fromStack(stack);
+    assert.match(dependencies(template), /ClusterKubectlReadyBarrier/);
+    assert.match(String(only(template, 'AWS::SSM::Parameter', 'ClusterKubectlReady').DependsOn), /profileShop/);
+  });
+
+  test(`the function has the kubectl environment of ${module}, without the files of layers`, () => {
+    const stack = newStack();
+    const template = deploy(stack, { cluster: newCluster(stack), environment: { NO_PROXY: 'b' } });
+    const { Variables } = only(template, 'AWS::Lambda::Function', 'Applier').Properties.Environment as {
+      Variables: Record<string, unknown>;
+    };
+    assert.deepEqual(
+      Object.keys(kubectlEnvironment).map((name) => Variables[name]),
+      ['http://proxy:3128', 'b', undefined],
+    );
+  });
+}
 
 const networks: Record<string, [RegExp | undefined, (stack: Stack) => EksapplyProps]> = {
   'aws-eks with a private endpoint': [

@@ -27,7 +27,7 @@ function defineBundles(stack: cdk.Stack): void {
     parameterName: '/shop/encrypted',
     encryptionKey,
   });
-  applier.addBundle('Everything', {
+  const bundle = applier.addBundle('Everything', {
     path: path.join(sources, 'everything'),
     chartRepositories: ['team/web', 'cache/web'].map((name) => ecr.Repository.fromRepositoryName(stack, name, name)),
     secrets: {
@@ -38,8 +38,8 @@ function defineBundles(stack: cdk.Stack): void {
       TOKEN: SecretReplacement.fromSsmParameter(token),
     },
   });
-  cdk.aws_s3.Bucket.fromBucketName(stack, 'Charts', 'shop').grantRead(applier);
-  ecr.PublicGalleryAuthorizationToken.grantRead(applier);
+  cdk.aws_s3.Bucket.fromBucketName(stack, 'Charts', 'shop').grantRead(bundle);
+  ecr.PublicGalleryAuthorizationToken.grantRead(bundle);
   applier.addBundle('Slow', { path: path.join(sources, 'slow.yaml'), wait: cdk.Duration.minutes(50) });
 }
 
