@@ -17,6 +17,11 @@ const cdkPrefix = "Custom::AWSCDK-EKS-"
 
 func isForCDK(event fields) bool { return strings.HasPrefix(event.text("ResourceType"), cdkPrefix) }
 
+// replacesKubectl reports a function that stands in for CDK's kubectl handler, and so has no cluster or bundle of its own.
+func (c Config) replacesKubectl() bool {
+	return c.BehindProvider && c.ClusterName == "" && c.Bundle == nil
+}
+
 // cdkAnswer has no physical id, so the framework keeps the one that it made, and no Update leads to a Delete.
 type cdkAnswer struct {
 	Data map[string]string `json:",omitempty"`
@@ -34,7 +39,7 @@ func (call *invocation) serveCDK(ctx context.Context, event fields) ([]byte, err
 		var data map[string]string
 		data, err = guarded(working, call.log, func(ctx context.Context) (map[string]string, error) { return call.serveCDKResource(ctx, event, kind) })
 		call.measureResource(event, began, err)
-		if err != nil && kind.deleteNeverFails && event.text("RequestType") == string(cdk.Delete) {
+		if err != nil && kind.deleteNeverFails && event.text("RequestType") == string(cdk.Delete) && !errors.Is(err, cdk.ErrNoRecords) {
 			call.log.Error("objects may be left in the cluster", "reason", err.Error())
 			err = nil
 		}
@@ -62,7 +67,7 @@ func (call *invocation) serveCDKResource(ctx context.Context, event fields, kind
 	stack := responseTo(event)
 	r := cdk.Request{
 		Type: cdk.RequestType(event.text("RequestType")), ID: stack.RequestID, Stack: stack.StackID, LogicalID: stack.LogicalResourceID,
-		PhysicalID: cmp.Or(event.text("PhysicalResourceId"), stack.RequestID), DeleteData: call.config.DeleteData,
+		PhysicalID: cmp.Or(event.text("PhysicalResourceId"), stack.RequestID), DeleteData: call.config.DeleteData, RecordNamespace: call.config.RecordNamespace,
 		Properties: event.object("ResourceProperties").hash(), OldProperties: event.object("OldResourceProperties").hash(),
 	}
 	if r.Type == cdk.Delete && kind.onlyReads {

@@ -141,4 +141,6 @@ func TestCDKRoleIsOnlyForTheCluster(t *testing.T) {
 	if cluster.Get(t, "v1", "ConfigMap", "kube-system", r.name) == nil {
 		t.Error("the role's own namespace did not get the object")
 	}
+	r.config.BehindProvider, r.config.ClusterName, r.config.Bundle = true, "", nil
+	r.has(r.task("check_drift", event{"ClusterName": "$NS", "RoleArn": role, "SetName": "$NS/A"}), "{DriftedCount: 0, CheckedCount: 1}")
 }

@@ -37,6 +37,8 @@ type Config struct {
 	BehindProvider bool
 	// DeleteData lets the Delete of one of CDK's own resources take the objects that hold data.
 	DeleteData bool
+	// RecordNamespace holds the records of CDK's own resources. It defaults to kube-system.
+	RecordNamespace string
 	// AllowedActions, if not empty, are the only requests that are served.
 	AllowedActions []string
 	// MemorySize, if set, is the function's in MiB. A bundle that needs more is refused.
@@ -46,14 +48,15 @@ type Config struct {
 }
 
 // ConfigFromEnv reads MANIFESTS_DIR, CLUSTER_NAME, REGION, PROJECT_NAME,
-// RESPONSE_MODE, ALLOWED_ACTIONS, EKSAPPLY_DELETE_DATA and AWS_LAMBDA_FUNCTION_MEMORY_SIZE.
+// RESPONSE_MODE, ALLOWED_ACTIONS, EKSAPPLY_DELETE_DATA, EKSAPPLY_RECORD_NAMESPACE and AWS_LAMBDA_FUNCTION_MEMORY_SIZE.
 func ConfigFromEnv() Config {
 	config := Config{
-		ClusterName:    os.Getenv("CLUSTER_NAME"),
-		Region:         cmp.Or(os.Getenv("REGION"), os.Getenv("AWS_REGION")),
-		BehindProvider: strings.EqualFold(os.Getenv("RESPONSE_MODE"), "provider"),
-		DeleteData:     strings.EqualFold(os.Getenv("EKSAPPLY_DELETE_DATA"), "true"),
-		MemorySize:     memorySize(),
+		ClusterName:     os.Getenv("CLUSTER_NAME"),
+		Region:          cmp.Or(os.Getenv("REGION"), os.Getenv("AWS_REGION")),
+		BehindProvider:  strings.EqualFold(os.Getenv("RESPONSE_MODE"), "provider"),
+		DeleteData:      strings.EqualFold(os.Getenv("EKSAPPLY_DELETE_DATA"), "true"),
+		RecordNamespace: os.Getenv("EKSAPPLY_RECORD_NAMESPACE"),
+		MemorySize:      memorySize(),
 	}
 	if project, region := os.Getenv("PROJECT_NAME"), os.Getenv("REGION"); project != "" && region != "" {
 		config.StatusPrefix = "/" + project + "/addons/" + region

@@ -159,6 +159,9 @@ func (call *invocation) parseRequest(given fields, targetsOf func(*request) targ
 		faults = append(faults, r.judgeUnknown(unknown, given, targets))
 	}
 	r.cluster.Name, r.cluster.Region = cmp.Or(r.cluster.Name, call.config.ClusterName), cmp.Or(r.cluster.Region, call.config.Region)
+	if call.config.replacesKubectl() { // a task connects, and finds records, as its resources do
+		r.cluster.RoleOnlyForToken, r.recordNamespace = true, cmp.Or(r.recordNamespace, call.config.RecordNamespace)
+	}
 	if r.cluster.Name == "" {
 		faults = append(faults, object.InvalidInput.Errorf("ClusterName is missing: give it, or set CLUSTER_NAME on the function"))
 	}

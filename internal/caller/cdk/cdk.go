@@ -5,10 +5,13 @@
 package cdk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/eksapply/eksapply/internal/engine/prune"
 	"github.com/eksapply/eksapply/internal/engine/run"
@@ -40,6 +43,8 @@ type Request struct {
 	Properties, OldProperties string
 	// DeleteData lets a Delete take what holds data.
 	DeleteData bool
+	// RecordNamespace holds the resource's record. It defaults to kube-system.
+	RecordNamespace string
 
 	Resource Resource
 }
@@ -51,6 +56,10 @@ type Resource interface {
 
 // Serve carries a request out. The report is never nil.
 func Serve(ctx context.Context, cluster run.Cluster, request Request) (*object.Report, error) {
+	request.RecordNamespace = cmp.Or(request.RecordNamespace, inventory.DefaultNamespace)
+	if len(validation.IsDNS1123Label(request.RecordNamespace)) > 0 {
+		return &object.Report{}, object.InvalidInput.Errorf("%q is no namespace's name: %w", request.RecordNamespace, ErrNoRecords)
+	}
 	report, err := request.Resource.serve(ctx, job{Cluster: cluster, Request: request})
 	if report == nil {
 		report = &object.Report{}
@@ -66,9 +75,13 @@ type job struct {
 	checkObserved func(context.Context, *inventory.Stored, map[object.Ref]*kube.Live) error
 }
 
-func (j job) set() inventory.Set { return inventory.Set{Name: j.Stack + "/" + j.LogicalID} }
+func (j job) set() inventory.Set {
+	return inventory.Set{Name: j.Stack + "/" + j.LogicalID, Namespace: j.RecordNamespace}
+}
 
-func (j job) settings() bundle.Settings { return bundle.Settings{Name: j.set().Name} }
+func (j job) settings() bundle.Settings {
+	return bundle.Settings{Name: j.set().Name, RecordNamespace: j.RecordNamespace}
+}
 
 func (j job) isOfSameStack(other inventory.Listing) bool {
 	return strings.HasPrefix(other.Set, j.Stack+"/")
@@ -96,6 +109,9 @@ func (j job) apply(ctx context.Context, plan *bundle.Plan) (*object.Report, erro
 		}
 	}
 	if err != nil && j.Type == Create {
+		if _, barred := j.reach(ctx); isOutOfReach(barred) {
+			return done.Report(), j.lacksRecords(err)
+		}
 		if fault := j.undoCreate(ctx); fault != nil {
 			err = object.ClassOf(err).Errorf("%w\nwhat this Create made may be left in the cluster, for the next one to take over: %w", err, fault)
 		}
@@ -122,18 +138,21 @@ func (j job) isOfEarlierResource(record *inventory.Stored) bool {
 	return record.Owner != "" && record.Owner != j.PhysicalID
 }
 
+func (j job) requestID() string {
+	if j.Type == Delete {
+		return j.deletion().Request()
+	}
+	return j.ID
+}
+
 // readRecord drops the record of an earlier resource. It also says whether the request is a repeat.
 func (j job) readRecord(ctx context.Context) (*inventory.Stored, inventory.Delivery, error) {
-	request := j.ID
-	if j.Type == Delete {
-		request = j.deletion().Request()
-	}
 	for {
 		record, err := inventory.ReadToWrite(ctx, j.Client, j.set(), false)
 		if err != nil {
 			return nil, inventory.Due, err
 		}
-		delivery, err := record.Delivery(ctx, j.Client, request)
+		delivery, err := record.Delivery(ctx, j.Client, j.requestID())
 		if err != nil || delivery != inventory.Due || !j.isOfEarlierResource(record) {
 			return record, delivery, err
 		}

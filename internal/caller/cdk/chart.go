@@ -60,8 +60,23 @@ func (c Chart) plan(settings bundle.Settings) (*bundle.Plan, error) {
 }
 
 func (c Chart) serve(ctx context.Context, j job) (*object.Report, error) {
+	var refs []object.Ref
+	for _, named := range []*Chart{c.Before, &c} {
+		if named != nil && named.isWellNamed() {
+			refs = append(refs, named.ref())
+		}
+	}
+	return j.serveWithRecord(ctx, refs, c.work)
+}
+
+// isWellNamed guards a selector and a URL.
+func (c Chart) isWellNamed() bool {
+	return len(validation.IsDNS1123Subdomain(c.Release)) == 0 && bundle.CheckRef(c.ref(), "") == nil
+}
+
+func (c Chart) work(ctx context.Context, j job) (*object.Report, error) {
 	if j.Type == Delete {
-		if len(validation.IsDNS1123Subdomain(c.Release)) > 0 || bundle.CheckRef(c.ref(), "") != nil { // they go into a selector and a URL
+		if !c.isWellNamed() {
 			return nil, object.InvalidInput.Errorf("Release or Namespace is malformed, so there is no such release")
 		}
 		_, unseen := c.catchUp(ctx, j)
@@ -143,7 +158,7 @@ func (c Chart) revise(ctx context.Context, j job, record *inventory.Stored, stat
 	case j.Type == Delete && metadata.Origin == marks.Adopted && j.isOfSameStack(held[0]): // a rename has adopted it
 		j.Tell(object.Entry{Ref: state.Ref, Outcome: object.Kept, Cause: "the set " + held[0].Set + " lists it too"})
 		metadata.Origin, metadata.Writer = marks.Created, held[0].Key
-		return cmp.Or(state.Relabel(ctx, j.Client, metadata), j.bequeath(ctx, held[0].Set, []object.ID{state.ID()}))
+		return cmp.Or(state.Relabel(ctx, j.Client, metadata), j.bequeath(ctx, held[0].Home(), []object.ID{state.ID()}))
 	default:
 		return nil
 	}

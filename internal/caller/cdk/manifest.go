@@ -26,6 +26,14 @@ type Manifest struct {
 }
 
 func (m Manifest) serve(ctx context.Context, j job) (*object.Report, error) {
+	refs := m.Objects.refs()
+	if m.Before != nil {
+		refs = append(m.Before.Objects.refs(), refs...)
+	}
+	return j.serveWithRecord(ctx, refs, m.work)
+}
+
+func (m Manifest) work(ctx context.Context, j job) (*object.Report, error) {
 	if j.Type == Delete {
 		return m.delete(ctx, j)
 	}
@@ -49,7 +57,7 @@ func (m Manifest) delete(ctx context.Context, j job) (*object.Report, error) {
 	// Without marks, what stays for its data would be a stranger's to the resource's next Create.
 	kept := object.Having(report.Removals, object.Kept)
 	_ = parallel.Each(seen, func(s *sighting) error {
-		if s.claimed && s.heir == "" && slices.ContainsFunc(kept, func(entry object.Entry) bool { return entry.ID() == s.ID() }) {
+		if s.claimed && s.heir.Name == "" && slices.ContainsFunc(kept, func(entry object.Entry) bool { return entry.ID() == s.ID() }) {
 			annotations := map[string]any{marks.Origin: marks.Created, marks.Holder: j.set().Key()}
 			_, _ = kube.Writer{Client: j.Client, Manager: marks.OwnerManager, Impatient: true}.Merge(ctx, s.At,
 				map[string]any{"metadata": map[string]any{"uid": s.Live.UID, "annotations": annotations}}) // that Create says what to do

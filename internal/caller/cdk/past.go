@@ -32,7 +32,7 @@ type sighting struct {
 	// listed means that the resource's last manifest had it.
 	listed bool
 	// heir is the set that an object which is leaving has gone to, if any.
-	heir string
+	heir inventory.Set
 	// claimed means that it has just been found to be the resource's own.
 	claimed bool
 }
@@ -58,7 +58,7 @@ func (p past) catchUp(ctx context.Context) ([]*sighting, error) {
 				p.revise(record, recorded[s.ID()], s)
 			}
 		}
-		if slices.ContainsFunc(seen, func(s *sighting) bool { return s.heir != "" }) || !slices.Equal(before, record.Entries) {
+		if slices.ContainsFunc(seen, func(s *sighting) bool { return s.heir.Name != "" }) || !slices.Equal(before, record.Entries) {
 			if err = p.saveCaughtUp(ctx, record); errors.Is(err, inventory.ErrChanged) {
 				continue
 			}
@@ -72,10 +72,10 @@ func (p past) catchUp(ctx context.Context) ([]*sighting, error) {
 }
 
 // bequests returns the resource's own objects that are leaving it for another, by that one's set.
-func (p past) bequests(record *inventory.Stored, seen []*sighting) map[string][]object.ID {
-	bequests, recorded := map[string][]object.ID{}, record.Index()
+func (p past) bequests(record *inventory.Stored, seen []*sighting) map[inventory.Set][]object.ID {
+	bequests, recorded := map[inventory.Set][]object.ID{}, record.Index()
 	for _, s := range seen {
-		if entry := recorded[s.ID()]; s.heir != "" && entry.Origin != "" && entry.Role != inventory.Patcher && !entry.Inherited {
+		if entry := recorded[s.ID()]; s.heir.Name != "" && entry.Origin != "" && entry.Role != inventory.Patcher && !entry.Inherited {
 			bequests[s.heir] = append(bequests[s.heir], s.ID())
 		}
 	}
@@ -127,7 +127,7 @@ func (p past) observe(ctx context.Context) (record *inventory.Stored, delivery i
 // revise brings one object's entry up to date.
 func (p past) revise(record *inventory.Stored, entry inventory.Entry, s *sighting) {
 	leaving := p.isLeaving(s)
-	if reason := p.reasonToStay(entry, s); leaving && reason != "" {
+	if reason := p.reasonToStay(record, entry, s); leaving && reason != "" {
 		record.Drop(entry)
 		p.Tell(object.Entry{Ref: s.Ref, Outcome: object.Kept, Cause: reason})
 		return
@@ -139,7 +139,7 @@ func (p past) revise(record *inventory.Stored, entry inventory.Entry, s *sightin
 		record.Note(s.ID(), inventory.Saved{})
 	case entry.Name == "" && s.listed:
 		record.Put(inventory.Entry{Ref: s.Ref, Phase: object.Base, Role: inventory.Patcher})
-	case s.heir != "":
+	case s.heir.Name != "":
 		record.Note(s.ID(), inventory.Saved{}) // the object is as its next resource wants it
 	case leaving && entry.Inherited && entry.Origin == "":
 		// This may be the rollback of a rename, and the old resource needs its label and its fields back.
@@ -149,8 +149,8 @@ func (p past) revise(record *inventory.Stored, entry inventory.Entry, s *sightin
 }
 
 // reasonToStay says why an object that leaves the resource is neither deleted nor changed, or returns "".
-func (p past) reasonToStay(entry inventory.Entry, s *sighting) string {
-	labelled := p.bears(s.Live, p.PruneLabel)
+func (p past) reasonToStay(record *inventory.Stored, entry inventory.Entry, s *sighting) string {
+	labelled := p.bears(record, s.Live, p.PruneLabel)
 	switch {
 	case ownership.IsStock(s.Live) && !entry.Unconfirmed:
 		return "it came with the cluster"
@@ -166,11 +166,11 @@ func (p past) reasonToStay(entry inventory.Entry, s *sighting) string {
 }
 
 // bears also counts a label that another set has just replaced with its own, as in a rename. The engine knows what to do then.
-func (p past) bears(live *kube.Live, label string) bool {
+func (p past) bears(record *inventory.Stored, live *kube.Live, label string) bool {
 	if _, has := live.Labels[label]; has {
 		return true
 	}
-	return hasPruneLabel(live) && slices.ContainsFunc(ownership.SetsOn(live), func(key string) bool { return key != p.set().Key() })
+	return hasPruneLabel(live) && slices.ContainsFunc(ownership.SetsOn(live), func(key string) bool { return !slices.Contains(record.Keys(), key) })
 }
 
 // owns reports an object that is the resource's own, although the record does not say so.
@@ -181,7 +181,7 @@ func (p past) owns(record *inventory.Stored, entry inventory.Entry, s *sighting)
 	case entry.Name == "", entry.UID != "" && entry.UID != string(live.UID), entry.UID == "" && entry.Role == inventory.Owner && holder == "":
 		// The list alone is no proof where there is a label: a failed Update may never have reached the object.
 		label := p.last().PruneLabel
-		return (byKubectl || holder == p.set().Key()) && (p.bears(live, label) || label == "" && s.listed)
+		return (byKubectl || slices.Contains(record.Keys(), holder)) && (p.bears(record, live, label) || label == "" && s.listed)
 	default:
 		// It was overwritten by a request that can no longer be rolled back.
 		settled := entry.Inherited && entry.Origin == "" && !entry.Unconfirmed && !entry.Provisional && (p.Type == Update || len(record.Requests) > 1)

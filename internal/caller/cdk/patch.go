@@ -32,6 +32,14 @@ type Patch struct {
 var PatchTypes = map[string]types.PatchType{"json": types.JSONPatchType, "merge": types.MergePatchType, "strategic": types.StrategicMergePatchType}
 
 func (p Patch) serve(ctx context.Context, j job) (*object.Report, error) {
+	var refs []object.Ref
+	if at, err := p.locate(ctx, j.Client); err == nil {
+		refs = append(refs, at.Ref())
+	}
+	return j.serveWithRecord(ctx, refs, p.work)
+}
+
+func (p Patch) work(ctx context.Context, j job) (*object.Report, error) {
 	record, delivery, unrecorded := j.readRecord(ctx) // CDK's patch needs no right to Secrets, so neither does this
 	switch {
 	case unrecorded != nil && !kube.IsForbidden(unrecorded):

@@ -17,8 +17,8 @@ import (
 // A rename is a Create of the new resource, and then a Delete: of the old one or, in a rollback, of the new one.
 // If CDK's handler made the old one, the new one can only borrow its objects, until that Delete says whose they were.
 
-// heirOf returns the name of another set whose manifest is the one that was last applied to the object, or "".
-func heirOf(ctx context.Context, others *inventory.Others, id object.ID, live *kube.Live) (string, error) {
+// heirOf returns another set whose manifest is the one that was last applied to the object, or one with no name.
+func heirOf(ctx context.Context, others *inventory.Others, id object.ID, live *kube.Live) (inventory.Set, error) {
 	var keys []string
 	for _, manager := range fieldset.Parse(live.ManagedFields).Of(fieldset.Path("metadata", "annotations", corev1.LastAppliedConfigAnnotation)) {
 		if key, _ := marks.GuestOf(manager.Name); key != "" {
@@ -27,15 +27,15 @@ func heirOf(ctx context.Context, others *inventory.Others, id object.ID, live *k
 	}
 	listings, err := others.Named(ctx, id, keys)
 	if held := inventory.Held(listings); len(held) > 0 {
-		return held[0].Set, nil
+		return held[0].Home(), nil
 	}
-	return "", err
+	return inventory.Set{}, err
 }
 
 // bequeath makes a set the co-owner of objects that it has only borrowed, so that it deletes them in its turn.
-func (j job) bequeath(ctx context.Context, heir string, ids []object.ID) error {
+func (j job) bequeath(ctx context.Context, heir inventory.Set, ids []object.ID) error {
 	for {
-		record, err := inventory.ReadToWrite(ctx, j.Client, inventory.Set{Name: heir}, false)
+		record, err := inventory.ReadToWrite(ctx, j.Client, heir, false)
 		if err != nil || !record.Exists() {
 			return err
 		}

@@ -108,6 +108,16 @@ func (s *Stored) Save(ctx context.Context, client *kube.Client) error {
 	return lock.Unlock(ctx)
 }
 
+// TryWrite returns the refusal that a write of the set's record would meet, and writes nothing.
+func (s Set) TryWrite(ctx context.Context, client *kube.Client) error {
+	body := map[string]any{"apiVersion": "v1", "kind": "Secret", "type": recordLabel, "metadata": map[string]any{"name": s.Address().Name}}
+	_, err := kube.Writer{Client: client, Manager: marks.OwnerManager, DryRun: true, Impatient: true}.Create(ctx, s.Address(), &unstructured.Unstructured{Object: body})
+	if kube.IsConflict(err) {
+		return nil
+	}
+	return err
+}
+
 func (l *Lock) renew(ctx context.Context) {
 	const interval = lease / 4
 	for kube.Sleep(ctx, interval) == nil {

@@ -15,7 +15,8 @@ import (
 
 // Move is a Secret in which a record was kept before its recordNamespace changed.
 type Move struct {
-	Key string    `json:"key"`
+	Key string `json:"key"`
+	// UID is "" if the Secret was gone, or out of reach.
 	UID types.UID `json:"uid"`
 }
 
@@ -74,7 +75,7 @@ func (s *Stored) lockInPlaceOfOrigin(ctx context.Context, client *kube.Client) (
 // forgets the old keys once every object has been applied under the new one.
 func (s *Stored) FinishMove(ctx context.Context, client *kube.Client) error {
 	for _, move := range s.Moves {
-		if at, wellFormed := addressOf(move.Key); wellFormed {
+		if at, wellFormed := addressOf(move.Key); wellFormed && move.UID != "" {
 			err := client.Delete(ctx, at, metav1.Preconditions{UID: &move.UID}, metav1.DeletePropagationBackground)
 			if err != nil && !kube.IsConflict(err) {
 				return err

@@ -21,6 +21,12 @@ type Listing struct {
 	Damage error
 }
 
+// Home returns the listing's set.
+func (l Listing) Home() Set {
+	at, _ := addressOf(l.Key)
+	return Set{Name: l.Set, Namespace: at.Namespace}
+}
+
 // Others answers what other sets list, and reads each record once.
 //
 // Anyone with a namespace can write a record there. So one is believed only if

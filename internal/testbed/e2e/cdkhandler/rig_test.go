@@ -58,7 +58,7 @@ func runTests(m *testing.M) int {
 
 type properties = map[string]any
 
-// A step is an event of one resource. In its properties, $NS is the namespace of the play, and Manifest is YAML.
+// A step is an event of one resource. In its properties, $NS is the namespace of the play, and Manifest is YAML or else, as an array, sent as it is.
 type step struct {
 	request, kind, logicalID string
 	properties               properties
@@ -135,7 +135,7 @@ func (p *play) event(s step) properties {
 			given[name] = strings.NewReplacer("$NS", p.namespace, "$CHARTS", charts.URL).Replace(value.(string))
 		}
 	}
-	if text, has := given["Manifest"].(string); has {
+	if text, has := given["Manifest"].(string); has && text[0] != '[' {
 		objects := testbed.Parse(p, text)
 		for _, obj := range objects {
 			if label, prunes := given["PruneLabel"].(string); prunes {
