@@ -182,7 +182,7 @@ export class Eksapply extends Construct implements iam.IGrantable {
       ],
     });
     if (props.driftCheck) {
-      this.driftAlarm = watchDrift(this, this.handler, clusterName, props.driftCheck);
+      this.driftAlarm = watchDrift(this, this.handler, clusterName, props.driftCheck, { RoleArn: assumeRole?.roleArn });
     }
 
     this.cluster = cluster;

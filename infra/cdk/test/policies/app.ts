@@ -8,6 +8,8 @@ const [outdir, sources] = process.argv.slice(2) as [string, string];
 const app = new cdk.App({ outdir, context: { 'aws:cdk:enable-asset-metadata': true } });
 Eksapply.replaceKubectl(app);
 
+const driftCheck = cdk.Duration.hours(1);
+
 function importCluster(stack: cdk.Stack): eks.ICluster {
   return eks.Cluster.fromClusterAttributes(stack, 'Cluster', {
     clusterName: 'main',
@@ -20,6 +22,7 @@ function defineBundles(stack: cdk.Stack): void {
   const applier = new Eksapply(stack, 'Applier', {
     cluster: importCluster(stack),
     vpc: new cdk.aws_ec2.Vpc(stack, 'Vpc'),
+    driftCheck,
   });
   const encryptionKey = cdk.aws_kms.Key.fromKeyArn(stack, 'Key', 'arn:aws:kms:us-east-1:111122223333:key/1');
   const secretCompleteArn = 'arn:aws:secretsmanager:us-east-1:111122223333:secret:shop/encrypted-AbCdEf';
@@ -45,7 +48,7 @@ function defineBundles(stack: cdk.Stack): void {
 
 function defineAssumedRole(stack: cdk.Stack): void {
   const assumeRole = cdk.aws_iam.Role.fromRoleArn(stack, 'Far', 'arn:aws:iam::444455556666:role/Role');
-  new Eksapply(stack, 'Applier', { cluster: importCluster(stack), assumeRole }).addBundle('Chart', {
+  new Eksapply(stack, 'Applier', { cluster: importCluster(stack), assumeRole, driftCheck }).addBundle('Chart', {
     path: path.join(sources, 'chart/templates'),
   });
 }

@@ -51,7 +51,8 @@ func TestPolicies(t *testing.T) {
 		s := deploy(t, "AssumedRole")
 		defined := s.find(isKind("AWS::Lambda::Function"))
 		f := w.start(t, append(s, accessFor(t, defined)...), defined)
-		f.createAndDelete(s.find(isKind("Custom::KubernetesManifest")))
+		f.task("check_access", values{"RoleArn": farRole})
+		f.createAndDelete(s.find(isKind("Custom::KubernetesManifest")), f.onSchedule)
 		f.mayDo(f.requests(), nil, "sts:AssumeRole", "eks:DescribeCluster", "s3:GetObject")
 	})
 	t.Run("aws-eks", func(t *testing.T) { w.testKubectl(t, deploy(t, "Kubectl"), "sts:AssumeRole") })
@@ -108,7 +109,7 @@ func (w world) testTemplate(t *testing.T) {
 		"AssumableRoleArns": {farRole, []string{"sts:AssumeRole"}},
 		"OtherClusterArns":  {"arn:aws:eks:eu-west-1:" + accountID + ":cluster/dublin", []string{"eks:DescribeCluster"}},
 	}
-	parameters := values{"ClusterName": "main", "TenantNamespaces": "default", "SubnetIds": "subnet-1", "SecurityGroupIds": "sg-1"}
+	parameters := values{"ClusterName": "main", "TenantNamespaces": "default", "DriftCheckMinutes": "60", "SubnetIds": "subnet-1", "SecurityGroupIds": "sg-1"}
 	for name, grant := range grants {
 		parameters[name] = grant.value
 	}
@@ -158,16 +159,17 @@ func (f function) useEveryFeature() {
 	everything := values{"SetName": "everything", "Url": "s3://shop/everything.zip", "SecretReplacements": values{
 		"{{DATABASE}}": "secretsmanager:shop/database", "{{KEY}}": "secretsmanager:shop/encrypted", "{{TOKEN}}": "ssm:/shop/encrypted",
 	}}
-	for _, action := range []string{"diff_manifests", "apply_manifests"} {
+	for _, action := range []string{"check_access", "diff_manifests", "apply_manifests"} {
 		f.task(action, everything)
 	}
-	f.task("check_drift", nil)
+	f.onSchedule()
 	everything["Url"] = "s3://shop/everything.zip?versionId=1"
 	f.task("validate_manifests", everything)
 	f.task("delete_manifests", everything)
 
 	const one = "{apiVersion: v1, kind: ConfigMap, metadata: {name: one}}"
 	f.createAndDelete(&resource{id: "Dublin", properties: values{"Manifest": one, "ClusterName": "dublin", "Region": "eu-west-1"}})
+	f.task("check_access", values{"RoleArn": farRole})
 	f.createAndDelete(&resource{id: "Far", properties: values{"Manifest": one, "RoleArn": farRole}})
 	slow, err := os.ReadFile(app + "/slow.yaml")
 	must(f.T, err)
@@ -196,7 +198,8 @@ func (w world) testBundles(t *testing.T, s stack) {
 		return s.find(func(r *resource) bool { return r.kind == "Custom::KubernetesManifest" && strings.Contains(r.id, id) })
 	}
 	f := w.start(t, s, s.byARN(bundle("Everything").properties["ServiceToken"]))
-	f.createAndDelete(bundle("Everything"), func() { f.task("check_drift", nil) })
+	f.task("check_access", nil)
+	f.createAndDelete(bundle("Everything"), f.onSchedule)
 	f.outlast(bundle("Slow"))
 	requests := f.requests()
 	f.mayDo(requests, ofSources, "eks:DescribeCluster", "lambda:InvokeFunction")
@@ -214,6 +217,7 @@ func (w world) testKubectl(t *testing.T, s stack, more ...string) {
 	}))
 	for _, r := range s {
 		if r.kind == "Custom::AWSCDK-EKS-KubernetesResource" || r.kind == "Custom::AWSCDK-EKS-HelmChart" {
+			f.task("check_access", values{"ClusterName": r.properties["ClusterName"], "RoleArn": r.properties["RoleArn"]})
 			f.createAndDelete(r)
 		}
 	}

@@ -107,6 +107,15 @@ func (f function) task(action string, fields values) {
 	f.invoke(time.Minute, event)
 }
 
+// onSchedule sends the event of the stack's drift check.
+func (f function) onSchedule() {
+	f.Helper()
+	var event values
+	target := list(f.stack.find(isKind("AWS::Events::Rule")).properties["Targets"])[0].(values)
+	must(f.T, json.Unmarshal([]byte(target["Input"].(string)), &event))
+	f.invoke(time.Minute, event)
+}
+
 func (f function) eventFor(r *resource, requestType string, url *testbed.Responses) values {
 	return values{
 		"RequestType": requestType, "RequestId": rand.Text(), "ResponseURL": url.URL, "ResourceType": r.kind, "ResourceProperties": r.properties,
