@@ -119,6 +119,9 @@ func TestCDKRenameLosesNothing(t *testing.T) {
 			t.Run(name+", "+ending, func(t *testing.T) {
 				r := newRig(t)
 				old, renamed := r.addManifest("Old"), r.addManifest("New")
+				if name == "made by kubectl" { // whose objects name no stack, so other content needs leave
+					renamed = r.addManifest("New", overwrite)
+				}
 				create(old, append(documents("k: old, goes: v"), mapB)...)
 				identities := func() []any {
 					return []any{r.field("Deployment", "web", "metadata", "uid"), r.field("Deployment", "web", "spec"), r.field("ServiceAccount", "web", "metadata", "uid")}
@@ -223,4 +226,23 @@ func TestCDKLeavesWhatAnotherResourceTookMeanwhile(t *testing.T) {
 	to.byKubectl("Update", mapB, mapC)
 	from.delete()
 	r.hasConfigMaps("b c")
+}
+
+func TestCDKDefaultsOfKubectlsObjectsAreNoDrift(t *testing.T) {
+	for name, always := range map[string]event{"pruning": nil, "no pruning": noPruning, "overwriting": overwrite} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			c, check := r.addManifest("A", always), event{"SetName": "$NS/A"}
+			service := manifest("v1", "Service", "web", "spec: {ports: [{port: 80}]}")
+			c.byKubectl("Create", webApp("livenessProbe: {httpGet: {port: 80}}"), service)
+			c.refuses("Update", object.InvalidInput, "Service $NS/bad", webApp(""), invalidService)
+			r.has(r.task("check_drift", check), "{Drifted: []}")
+			c.update(webApp("livenessProbe: {httpGet: {port: 80}}, args: [new]"), service)
+			r.has(r.task("check_drift", check), "{Drifted: [], Unchecked: []}")
+
+			r.kubectl("", "set", "env", "deployment/web", "BY=hand", "-n", r.name)
+			r.has(r.task("check_drift", check, event{"Mend": true}), `{Drifted: [{mended: true, fields: [{path: 'spec.template.spec.containers[name="main"].env[name="BY"]'}]}]}`)
+			r.has(r.task("check_drift", check), "{Drifted: []}")
+		})
+	}
 }

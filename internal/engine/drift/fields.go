@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"sigs.k8s.io/structured-merge-diff/v6/value"
-
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
 
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/fieldset"
@@ -138,7 +138,7 @@ func Strays(live *kube.Live, manager string, manifest map[string]any) *fieldpath
 
 // strays returns people's tools, each with the fields that it has added and the mappings and items above them.
 func (c Comparison) strays(owners fieldset.Owners, wanted *fieldpath.Set) (tools fieldset.Owners) {
-	adopted := c.Live.Annotations[marks.Origin] == marks.Adopted || c.Live.Annotations[marks.Inherited] != ""
+	adopted := c.Live.Annotations[marks.Origin] == marks.Adopted || c.Live.Annotations[marks.Inherited] != "" || c.followsKubectl()
 	isStray := func(path fieldpath.Path) bool {
 		return isOutside(wanted, path) && !c.isRoutine(path) && (c.Manifest == nil || !fieldset.Has(c.Manifest(), path))
 	}
@@ -151,6 +151,14 @@ func (c Comparison) strays(owners fieldset.Owners, wanted *fieldpath.Set) (tools
 		tools = append(tools, owner)
 	}
 	return tools
+}
+
+// followsKubectl reports an object of one of CDK's resources, which CDK's handler may have made.
+func (c Comparison) followsKubectl() bool {
+	if c.Manifest == nil {
+		return marks.HasCDKPruneLabel(c.Live.Labels) || !c.Live.Marks().Ours() && c.Live.Annotations[corev1.LastAppliedConfigAnnotation] != ""
+	}
+	return marks.HasCDKPruneLabel(c.Live.Labels) || fieldset.Has(c.Manifest(), fieldset.Path("metadata", "annotations", corev1.LastAppliedConfigAnnotation))
 }
 
 // isOutside reports a path that is none of the fields, and has none inside it.
