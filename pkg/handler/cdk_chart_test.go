@@ -2,8 +2,16 @@ package handler_test
 
 import (
 	"cmp"
+	"compress/gzip"
+	"encoding/base64"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/eksapply/eksapply/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -155,4 +163,92 @@ func TestCDKChartNeverChangesACRDOfItsFolder(t *testing.T) {
 	c.serves(c.next("Update", values(event{"k": "v"}), event{"ChartAssetURL": "s3://assets/$NS-2.zip"}))
 	r.equal(r.field("ConfigMap", "web", "data", "k"), "v")
 	r.equal(cluster.Get(t, "apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "rules."+r.name+".example.com").GetLabels()["v"], "")
+}
+
+func TestCDKChartTakesWhatAnotherReleaseLeft(t *testing.T) {
+	for name, install := range installers {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			group := r.name + ".example.com"
+			kept := values(nil, testbed.CRD(group, "Route", true), dataClaim)
+			old, next := r.addHelmChart("Old"), r.addHelmChart("New", event{"Release": "next"})
+			install(old, kept)
+			cluster.Resource(t, group+"/v1", "Route", r.name)
+			cluster.Create(t, "user", r.expand(manifest(group+"/v1", "Route", "mine", "")))
+			r.fails(next.next("Create", kept), object.InvalidInput, "it belongs to")
+			old.delete()
+
+			r.config.DeleteData = true
+			next.serves(next.next("Create", kept))
+			r.has(cluster.Get(t, "apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "routes."+group), "metadata: {annotations: {meta.helm.sh/release-name: next}}")
+			next.delete() // which may be a rollback
+			r.equal(r.names(group+"/v1", "Route")+" "+r.names("v1", "PersistentVolumeClaim"), "mine data")
+		})
+	}
+}
+
+func TestCDKRepositoryWithALogin(t *testing.T) {
+	r := ownAccount(t)
+	const token = "s3cr3t/t0ken-0123456789"
+	repository := testbed.StartChartRepository(t, testbed.ChartServerOptions{TLS: true, Username: "robot", Password: token})
+	elsewhere := testbed.StartChartRepository(t, testbed.ChartServerOptions{TLS: true})
+	authority := filepath.Join(t.TempDir(), "ca.pem")
+	r.equal(os.WriteFile(authority, repository.CA(), 0o600), nil)
+	t.Setenv("AWS_CA_BUNDLE", authority)
+	first, second := shopChart("example.com"), shopChart("example.com")
+	second["Chart.yaml"] = strings.Replace(second["Chart.yaml"], "1.0.0", "2.0.0", 1)
+	repository.Add(first)
+	repository.List(second, elsewhere.Add(second))
+	as := func(login string) event {
+		return event{"Repository": strings.Replace(repository.URL, "//", "//"+login+"@", 1)}
+	}
+
+	login := "robot:" + url.QueryEscape(token)
+	c := r.addHelmChart("A", as(login), event{"ChartAssetURL": nil, "Chart": "shop", "Version": "1.0.0"})
+	c.serves(c.next("Create", values(event{"k": "first"})))
+	var said string
+	for _, bad := range []struct {
+		properties event
+		phrase     string
+	}{
+		{as(login + "x"), "401"},
+		{as(url.QueryEscape(token)), "401"},
+		{as("robot:" + token), "percent-encode"},
+		{event{"Repository": "http://" + login + "@" + repository.Host}, "plain HTTP"},
+		{event{"Version": "3.0.0"}, "has no version"},
+		{values(nil, invalidService), "Service $NS/bad"},
+	} {
+		said += r.fails(c.next("Update", bad.properties), object.InvalidInput, bad.phrase)
+		c.serves(c.next("Update", values(event{"k": "first"})))
+	}
+	c.serves(c.next("Update", values(event{"k": "second"}), event{"Version": "^2"}))
+	r.has(r.task("check_drift", event{"SetName": "$NS/A"}), "{Drifted: [], Unchecked: []}")
+	c.serves(c.next("Update", values(event{"k": "first"})))
+	r.equal(r.field("ConfigMap", "web", "data", "k"), "first")
+
+	said += r.log.String() + asJSON(elsewhere.Requests()) + asJSON(r.get("ConfigMap", "web"))
+	for _, secret := range append(cluster.List(t, "v1", "Secret", "kube-system"), cluster.List(t, "v1", "Secret", r.name)...) {
+		data, _, _ := unstructured.NestedStringMap(secret.Object, "data")
+		for _, value := range data {
+			said += asJSON(secret.Object["metadata"]) + unpacked(value)
+		}
+	}
+	r.mentions(said, `"repository":"`+repository.URL, `"manifest":`, "shop-2.0.0.tgz")
+	for _, spelling := range []string{"t0ken-0123456789", base64.StdEncoding.EncodeToString([]byte("robot:" + token))} {
+		if at := strings.Index(said, spelling); at >= 0 {
+			t.Errorf("the token is in: %.400s", said[max(0, at-200):])
+		}
+	}
+}
+
+// unpacked undoes every layer of base64 and gzip.
+func unpacked(text string) string {
+	if plain, err := base64.StdEncoding.DecodeString(text); err == nil && text != "" {
+		return unpacked(string(plain))
+	}
+	if zipped, err := gzip.NewReader(strings.NewReader(text)); err == nil {
+		plain, _ := io.ReadAll(zipped)
+		return string(plain)
+	}
+	return text
 }

@@ -242,3 +242,34 @@ func TestCDKUndoesACreateThatBroughtAKind(t *testing.T) {
 	r.mentions(r.log.String(), `"msg":"created","requestType":"Create","resource":"A","apiVersion":"`+group)
 	r.equal(r.names(group+"/v1", "Rule"), "")
 }
+
+func TestCDKAppliesHooksAndPassesOverNulls(t *testing.T) {
+	r := newRig(t)
+	hook := strings.Replace(mapA, "metadata: {", "metadata: {annotations: {helm.sh/hook: test}, ", 1)
+	c := r.addManifest("A", noPruning)
+	c.create(hook)
+	r.hasConfigMaps("a")
+	c.serves(c.next("Update", event{"Manifest": `[{"apiVersion": "v1", "kind": "ConfigMapList", "items": [{"metadata": {"name": "b", "namespace": "$NS"}}]}, null]`}))
+	r.hasConfigMaps("a b")
+	c.delete()
+	r.hasConfigMaps("a")
+}
+
+func TestCDKCreateTakesOnlyTheSameContentFromCDKsHandler(t *testing.T) {
+	r := newRig(t)
+	account := func(role string) string {
+		return "{apiVersion: v1, kind: ServiceAccount, metadata: {name: web, namespace: $NS, annotations: {eks.amazonaws.com/role-arn: " + role + "}}}"
+	}
+	space := "{apiVersion: v1, kind: Namespace, metadata: {name: $NS-own}}"
+	old, other := r.addManifest("Old"), r.addManifest("Other")
+	other.Stack = "$NS-other"
+	old.byKubectl("Create", space, account("ours"), mapA)
+	for _, documents := range [][]string{{space, account("theirs")}, {account("ours"), configMap("a", "k: theirs")}} {
+		other.refuses("Create", object.InvalidInput, "already exists", documents...)
+		r.wroteNothing()
+	}
+	r.addManifest("New").create(space, account("ours"), mapB)
+	old.delete()
+	r.has(r.get("ServiceAccount", "web"), "metadata: {annotations: {eks.amazonaws.com/role-arn: ours}}")
+	r.hasConfigMaps("b")
+}

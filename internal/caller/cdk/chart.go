@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -40,6 +41,14 @@ func (c Chart) plan(settings bundle.Settings) (*bundle.Plan, error) {
 	if strings.HasPrefix(c.Repository, "oci://") {
 		c.Chart, c.Repository = c.Repository, ""
 	}
+	address := &c.Repository
+	if c.Repository == "" {
+		address = &c.Chart
+	}
+	login, err := cutLogin(address)
+	if err != nil {
+		return nil, err
+	}
 	spec := map[string]any{
 		"chart": c.Chart, "repository": c.Repository, "version": c.Version, "values": c.Values,
 		"createNamespace": c.CreateNamespace, "wait": c.Wait, "atomic": c.Atomic, "skipCrds": c.SkipCRDs,
@@ -54,9 +63,24 @@ func (c Chart) plan(settings bundle.Settings) (*bundle.Plan, error) {
 	plan, err := Objects{body}.load(settings, "HelmChart")
 	if err == nil {
 		spec := plan.Objects[0].Release
-		spec.KeepsCRDs, spec.FollowsLatest = true, true
+		spec.KeepsCRDs, spec.TakesKept, spec.FollowsLatest, spec.Login = true, true, true, login
 	}
 	return plan, err
+}
+
+// cutLogin takes user:token@ out of a web address, which results and logs show. It is CDK's only way to log in.
+func cutLogin(address *string) (*url.Userinfo, error) {
+	if !strings.HasPrefix(*address, "http") || !strings.Contains(*address, "@") {
+		return nil, nil
+	}
+	parsed, err := url.Parse(*address)
+	if err != nil {
+		return nil, object.InvalidInput.Errorf("the chart's address is malformed: percent-encode the signs in its login, such as / as %%2F")
+	}
+	login := parsed.User
+	parsed.User = nil
+	*address = parsed.String()
+	return login, nil
 }
 
 func (c Chart) serve(ctx context.Context, j job) (*object.Report, error) {

@@ -3,6 +3,7 @@ package cdk
 import (
 	"context"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/kube/parallel"
+	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -43,7 +45,7 @@ func (m Manifest) work(ctx context.Context, j job) (*object.Report, error) {
 	}
 	if j.Type == Create {
 		j.checkObserved = func(ctx context.Context, record *inventory.Stored, existing map[object.Ref]*kube.Live) error {
-			return m.checkCreate(ctx, j, record, existing)
+			return m.checkCreate(ctx, j, plan, record, existing)
 		}
 	} else if _, err := (past{j, m, plan}).catchUp(ctx); err != nil {
 		return nil, err
@@ -68,7 +70,7 @@ func (m Manifest) delete(ctx context.Context, j job) (*object.Report, error) {
 }
 
 // checkCreate fails a Create without Overwrite if an object is a stranger's.
-func (m Manifest) checkCreate(ctx context.Context, j job, record *inventory.Stored, existing map[object.Ref]*kube.Live) error {
+func (m Manifest) checkCreate(ctx context.Context, j job, plan *bundle.Plan, record *inventory.Stored, existing map[object.Ref]*kube.Live) error {
 	if j.isOfEarlierResource(record) {
 		return errEarlierResource
 	}
@@ -82,7 +84,7 @@ func (m Manifest) checkCreate(ctx context.Context, j job, record *inventory.Stor
 		if err != nil {
 			return err
 		}
-		if j.isStrangers(existing[ref], inventory.Held(listings)) {
+		if j.isStrangers(existing[ref], plan.Find(ref.ID()), inventory.Held(listings)) {
 			faults = append(faults, object.InvalidInput.Errorf("it already exists: delete it, choose another name, or set overwrite to apply the manifest over it [%s]", ref))
 		}
 	}
@@ -93,26 +95,22 @@ func (m Manifest) checkCreate(ctx context.Context, j job, record *inventory.Stor
 }
 
 // isStrangers is false for the object of a resource that is being renamed, and for one that a Delete has kept.
-func (j job) isStrangers(live *kube.Live, listings []inventory.Listing) bool {
+func (j job) isStrangers(live *kube.Live, planned *bundle.Object, listings []inventory.Listing) bool {
 	switch {
 	case live.Terminating():
 		return false
 	case len(listings) > 0:
 		return !slices.ContainsFunc(listings, j.isOfSameStack)
+	case live.Annotations[marks.Holder] != "":
+		return false
 	default:
-		// The label does not say of which stack its resource is.
-		return live.Annotations[marks.Holder] == "" && !hasPruneLabel(live)
+		// CDK's handler names no stack on its objects, so only the same content tells a rename.
+		content := contentOf(live.Annotations)
+		return !hasPruneLabel(live) || content == nil || !reflect.DeepEqual(content, contentOf(planned.Body().GetAnnotations()))
 	}
 }
 
-func hasPruneLabel(live *kube.Live) bool {
-	for label := range live.Labels {
-		if strings.HasPrefix(label, "aws.cdk.eks/prune-") {
-			return true
-		}
-	}
-	return false
-}
+func hasPruneLabel(live *kube.Live) bool { return marks.HasCDKPruneLabel(live.Labels) }
 
 // look reads the objects' metadata. One that is missing, or of a kind that is not served, is Absent.
 func look(ctx context.Context, client *kube.Client, refs []object.Ref) []*prune.Removal {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -29,7 +30,7 @@ func ParseObjects(text string) (Objects, error) {
 	}
 	var objects Objects
 	for i, item := range items {
-		if !objects.add(item) {
+		if item != nil && !objects.add(item) { // an empty YAML document gives a null
 			return nil, object.InvalidInput.Errorf("item %d of Manifest is not a Kubernetes object: give each as a mapping with apiVersion, kind and metadata", i+1)
 		}
 	}
@@ -40,7 +41,13 @@ func (os *Objects) add(item any) (isObject bool) {
 	fields, isObject := item.(map[string]any)
 	body := &unstructured.Unstructured{Object: fields}
 	if items, hasItems := fields["items"].([]any); hasItems && strings.HasSuffix(body.GetKind(), "List") {
-		return !slices.ContainsFunc(items, func(item any) bool { return !os.add(item) })
+		return !slices.ContainsFunc(items, func(item any) bool {
+			// The items of a ConfigMapList need not repeat their kind.
+			if member, _ := item.(map[string]any); member != nil && member["kind"] == nil && member["apiVersion"] == nil {
+				member["apiVersion"], member["kind"] = body.GetAPIVersion(), strings.TrimSuffix(body.GetKind(), "List")
+			}
+			return !os.add(item)
+		})
 	}
 	if isObject {
 		*os = append(*os, body)
@@ -80,7 +87,7 @@ func (os Objects) load(settings bundle.Settings, name string) (*bundle.Plan, err
 	}
 	// JSON has two opening braces only inside a string, where the escape keeps {{TEXT}} from being a token.
 	escaped := bytes.ReplaceAll(text.Bytes(), []byte("{{"), []byte(`{\u007b`))
-	return bundle.Load(bundle.Source{Text: escaped, TextName: name, Settings: settings, Unguarded: true})
+	return bundle.Load(bundle.Source{Text: escaped, TextName: name, Settings: settings, LikeKubectl: true})
 }
 
 func (m Manifest) plan(settings bundle.Settings) (*bundle.Plan, error) {
@@ -117,6 +124,20 @@ func addLastApplied(o *bundle.Object, given *unstructured.Unstructured) {
 	body.SetAnnotations(all)
 	body.SetNamespace("")
 	o.JSON, _ = body.MarshalJSON()
+}
+
+// contentOf returns the manifest in an object's annotation, without what differs from one resource to the next. It is nil if there is none.
+func contentOf(annotations map[string]string) map[string]any {
+	body := &unstructured.Unstructured{}
+	if body.UnmarshalJSON([]byte(annotations[corev1.LastAppliedConfigAnnotation])) != nil {
+		return nil
+	}
+	labels := body.GetLabels()
+	maps.DeleteFunc(labels, func(key, _ string) bool { return strings.HasPrefix(key, marks.CDKPruneLabel) })
+	body.SetLabels(maps.Collect(maps.All(labels)))
+	body.SetAnnotations(maps.Collect(maps.All(body.GetAnnotations())))
+	body.SetNamespace("")
+	return body.Object
 }
 
 func sizeOf(annotations map[string]string) (size int) {

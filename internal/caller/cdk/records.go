@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/eksapply/eksapply/internal/engine/ownership"
 	"github.com/eksapply/eksapply/internal/engine/prune"
@@ -44,11 +45,13 @@ func (j job) reach(ctx context.Context) (record *inventory.Stored, err error) {
 // refs are what the resource has had.
 func (j job) serveWithRecord(ctx context.Context, refs []object.Ref, work func(context.Context, job) (*object.Report, error)) (*object.Report, error) {
 	if j.Type == Create { // which has no earlier record
+		// A refusal is retried for a minute, unless the role is seen to have some other right.
+		defer time.AfterFunc(2*time.Second, func() { look(ctx, j.Client, refs) }).Stop()
 		return work(ctx, j)
 	}
 	var record *inventory.Stored
 	var objects []*prune.Removal
-	// Side by side, since a refusal is retried for a minute until the role has had a first success.
+	// Side by side, for the same reason.
 	barred := parallel.Do(
 		func() (err error) { record, err = j.reach(ctx); return err },
 		func() error { objects = look(ctx, j.Client, refs); return nil },

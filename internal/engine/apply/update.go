@@ -32,6 +32,7 @@ func (e *Engine) decide(ctx context.Context, t Target, others *inventory.Others)
 	manifest := ownership.Manifest{
 		Name: t.String(), Body: body, Annotations: t.Annotations, Adopt: e.Adopt, DropsTheRest: t.followsKubectl(),
 		WasListed: t.WasListed, WasInstalled: t.WasInstalled, IsPatched: t.Patch != nil, CreateOnly: t.CreateOnly, GoesBack: e.Mode == Rollback,
+		TakesKept: t.TakesKept,
 	}
 	manifest.MayBeUndone = e.MayRollBack && (t.Recorded.Role == ownership.Patcher ||
 		t.Recorded.Role == ownership.CoOwner && e.Mode == Rollback && t.Recorded.Manifest != e.digest(t.Object))

@@ -70,9 +70,9 @@ func (f Facts) decideForRelease(m Manifest) Ownership {
 		return refuses("it belongs to " + holder.Release.String() + ": give it another name in the values, or uninstall that release")
 	case f.Custody == Relinquished, f.Custody == Orphaned && m.GoesBack, m.WasListed, holder.Release.ID() == f.Owner.Release.ID():
 		return takes(releasesOrigin(f.Live))
-	case f.Custody == Orphaned && holder.Claim == marks.Shared, f.Custody == Unclaimed && isHelmsOwn(f.Live):
+	case f.Custody == Orphaned && (holder.Claim == marks.Shared || m.TakesKept), f.Custody == Unclaimed && isHelmsOwn(f.Live):
 		return takes(marks.Adopted)
-	case f.Custody != Orphaned && !IsAdoptable(f.Live):
+	case f.Custody != Orphaned && (!IsAdoptable(f.Live) || m.TakesKept && !m.Adopt):
 		return refuses("something else made it: delete it, or give it Helm's label and annotations for this release")
 	case !m.Adopt:
 		return refuses("it is no release's and no set's: turn adopt on to take it over")

@@ -62,6 +62,8 @@ type Manifest struct {
 	WasInstalled bool
 	// CreateOnly means that a shared object which exists is left as it is.
 	CreateOnly bool
+	// TakesKept means that the owner, a release, has no adopt to turn on, and takes what another has left.
+	TakesKept bool
 	// IsPatched means that the bundle has a second manifest of the object, in the set's own name.
 	IsPatched bool
 }

@@ -42,9 +42,12 @@ func hiddenReplacements(values map[string]string) (hidden []mask.Secret) {
 // hiddenPasswords returns those of the releases, which may be typed into a manifest.
 func hiddenPasswords(objects []*Object) (hidden []mask.Secret) {
 	for _, o := range objects {
-		if o.Release != nil && o.Release.Password != "" {
-			hidden = append(hidden, mask.Secret{Value: o.Release.Password, Piece: replacementPiece},
-				mask.Secret{Value: base64.StdEncoding.EncodeToString([]byte(o.Release.Username + ":" + o.Release.Password)), Piece: dataPiece})
+		if o.Release == nil {
+			continue
+		}
+		if username, password := o.Release.Credentials(); username+password != "" { // a token may stand alone
+			hidden = append(hidden, mask.Secret{Value: cmp.Or(password, username), Piece: replacementPiece},
+				mask.Secret{Value: base64.StdEncoding.EncodeToString([]byte(username + ":" + password)), Piece: dataPiece})
 		}
 	}
 	return hidden

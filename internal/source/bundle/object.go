@@ -39,6 +39,8 @@ type Object struct {
 	Owner marks.Owner
 	// CreateOnly means that an object which exists is left as it is.
 	CreateOnly bool
+	// TakesKept is that of its release.
+	TakesKept bool
 	// InForce means that this very manifest has been applied, so that only drift calls for a write.
 	InForce bool
 	// HasRun means that a Job is neither started nor awaited.

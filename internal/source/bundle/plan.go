@@ -33,8 +33,8 @@ type Source struct {
 	// Off are the gates that are closed on purpose. With NeedsOff, a missing value alone deletes nothing.
 	Off      []string
 	NeedsOff bool
-	// Unguarded lets a workload pass that would have no API token, for manifests that kubectl has taken until now.
-	Unguarded bool
+	// LikeKubectl is for manifests that kubectl has taken until now. Helm's hooks are applied, and so is a workload that would have no API token.
+	LikeKubectl bool
 }
 
 // Plan is both phases of a bundle, checked and ready to apply.
@@ -93,7 +93,9 @@ func Load(source Source) (*Plan, error) {
 
 	plan.readDefinitions()
 	plan.place(plan.knownClusterScoped)
-	plan.skipHooks()
+	if !source.LikeKubectl {
+		plan.skipHooks()
+	}
 	if len(plan.Objects)+len(plan.Skipped)+len(l.faults) == 0 {
 		return nil, object.InvalidInput.Errorf("the bundle holds nothing to apply: %s", plan.hookWarnings()[0])
 	}
@@ -102,7 +104,7 @@ func Load(source Source) (*Plan, error) {
 	if len(faults) == 0 { // else a target may be missing only because its manifest is faulty
 		faults = plan.link()
 	}
-	if !source.Unguarded {
+	if !source.LikeKubectl {
 		faults = append(faults, plan.guardTokens()...)
 	}
 	if err := object.Join(slices.Concat(faults, plan.guardPortNames(), plan.checkTypos(replacer))...); err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -23,6 +24,8 @@ type Release struct {
 	// Chart is a name in Repository, a URL or, with Archive, a path in the bundle.
 	Chart, Repository, Version string
 	Username, Password         string
+	// Login was part of the address. Having no reference to be read from again, it is not stored.
+	Login *url.Userinfo
 	// Values is a JSON mapping: the values files in order, and values over them.
 	// It keeps nulls, which delete a chart's defaults.
 	Values []byte
@@ -41,6 +44,8 @@ type Release struct {
 	CreateNamespace, Wait, Atomic, SkipCRDs bool
 	// KeepsCRDs means that those of crds/ are only ever created, as by Helm.
 	KeepsCRDs bool
+	// TakesKept means that it takes over what an uninstalled release has left, which CDK's handler would have deleted.
+	TakesKept bool
 	// Timeout is 0 where the manifest has none.
 	Timeout time.Duration
 }
@@ -146,6 +151,12 @@ func (l *loader) refuseSecretSource(doc document.Document) error {
 		}
 	}
 	return l.refuseSecretPatches(doc)
+}
+
+// Credentials returns what the release logs in with.
+func (r *Release) Credentials() (username, password string) {
+	password, _ = r.Login.Password()
+	return cmp.Or(r.Username, r.Login.Username()), cmp.Or(r.Password, password)
 }
 
 // IsLocal reports a chart that is named by its path in the bundle.

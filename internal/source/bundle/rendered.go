@@ -40,6 +40,7 @@ func (r Rendered) Objects() (objects []*Object, warnings []string, err error) {
 			Ref: ref, Phase: r.Of.Phase, File: r.Of.File, Line: r.Of.Line, Owner: marks.Owner{Release: r.Of.Ref, Claim: r.Claim},
 			HoldsSecretValue: r.Of.HoldsSecretValue, SkipValidation: true,
 			CreateOnly: r.Claim == marks.Shared && r.Of.Release != nil && r.Of.Release.KeepsCRDs,
+			TakesKept:  r.Of.Release != nil && r.Of.Release.TakesKept,
 		}
 		o.NamesNamespace = body.GetNamespace() != ""
 		repaired := repairs{lenient: true}

@@ -18,7 +18,8 @@ import (
 
 // SourceOf returns where a chart is that the bundle does not hold.
 func SourceOf(spec *bundle.Release) chart.Source {
-	return chart.Source{Chart: spec.Chart, Repository: spec.Repository, Version: spec.Version, Username: spec.Username, Password: spec.Password}
+	username, password := spec.Credentials()
+	return chart.Source{Chart: spec.Chart, Repository: spec.Repository, Version: spec.Version, Username: username, Password: password}
 }
 
 // identify gives a rendering its digest. Only a chart with neither a lock nor an exact version takes a request.

@@ -47,6 +47,11 @@ var sequences = map[string][]step{
 		manifest("Update", "App", object("ConfigMap", "a", "data: {k: w}, unknown: field")).with(noPruning).with(properties{"SkipValidation": "true"}),
 		deletion("App"),
 	},
+	"a hook, a null and a typed list": {
+		manifest("Create", "App", `[{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "namespace": "$NS", "annotations": {"helm.sh/hook": "test"}}}, null]`).with(noPruning),
+		manifest("Update", "App", `[{"apiVersion": "v1", "kind": "ConfigMapList", "items": [{"metadata": {"name": "a", "namespace": "$NS"}}]}]`).with(noPruning),
+		deletion("App"),
+	},
 	"a rollback": {
 		manifest("Create", "App", configMap("a", "k: v")).with(properties{"Overwrite": "true"}),
 		manifest("Update", "App", object("ConfigMap", "a", "unknown: field")).failing(),
