@@ -45,7 +45,7 @@ func hiddenPasswords(objects []*Object) (hidden []mask.Secret) {
 		if o.Release == nil {
 			continue
 		}
-		if username, password := o.Release.Credentials(); username+password != "" { // a token may stand alone
+		if username, password := o.Release.credentials(); username+password != "" { // a token may stand alone
 			hidden = append(hidden, mask.Secret{Value: cmp.Or(password, username), Piece: replacementPiece},
 				mask.Secret{Value: base64.StdEncoding.EncodeToString([]byte(username + ":" + password)), Piece: dataPiece})
 		}

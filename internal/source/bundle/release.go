@@ -153,8 +153,7 @@ func (l *loader) refuseSecretSource(doc document.Document) error {
 	return l.refuseSecretPatches(doc)
 }
 
-// Credentials returns what the release logs in with.
-func (r *Release) Credentials() (username, password string) {
+func (r *Release) credentials() (username, password string) {
 	password, _ = r.Login.Password()
 	return cmp.Or(r.Username, r.Login.Username()), cmp.Or(r.Password, password)
 }

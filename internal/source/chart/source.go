@@ -73,6 +73,8 @@ func (s Source) place() (place, error) {
 		return nil, errors.New("chart is a whole address, so remove repository")
 	case !isAddress && s.Repository == "":
 		return nil, errors.New("chart is no address, so it needs a repository; a chart in the bundle starts with ./")
+	case (s.Username == "") != (s.Password == ""):
+		return nil, errors.New("credentials need both a username and a password")
 	case strings.HasPrefix(s.Chart, "oci://"):
 		return parseArtifact(s.Chart, s.Version, given)
 	case strings.HasPrefix(s.Repository, "oci://"):

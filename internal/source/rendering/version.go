@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/source/chart"
@@ -18,8 +19,13 @@ import (
 
 // SourceOf returns where a chart is that the bundle does not hold.
 func SourceOf(spec *bundle.Release) chart.Source {
-	username, password := spec.Credentials()
-	return chart.Source{Chart: spec.Chart, Repository: spec.Repository, Version: spec.Version, Username: username, Password: password}
+	loggedIn := func(address string) string {
+		if spec.Login == nil {
+			return address
+		}
+		return strings.Replace(address, "://", "://"+spec.Login.String()+"@", 1)
+	}
+	return chart.Source{Chart: loggedIn(spec.Chart), Repository: loggedIn(spec.Repository), Version: spec.Version, Username: spec.Username, Password: spec.Password}
 }
 
 // identify gives a rendering its digest. Only a chart with neither a lock nor an exact version takes a request.
