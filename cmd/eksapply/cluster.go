@@ -22,6 +22,8 @@ import (
 type clusterFlags struct {
 	kubeconfig, context string
 	eks                 cloud.Cluster
+	// charts, if set, has the first word on where charts come from.
+	charts func(lazyAccount) applier.Cloud
 	// host and progress are those of the work in use.
 	host     string
 	progress *progress
@@ -58,7 +60,12 @@ func (c *clusterFlags) use(ctx context.Context, total int, work func(*applier.Cl
 	}
 	c.host, c.progress = config.Host, startProgress(total)
 	defer c.progress.stop()
-	cluster, err := applier.Connect(ctx, config, applier.Options{OnEntry: c.progress.done, OnWait: c.progress.waiting, Cloud: newLazyAccount(ctx, c.progress)})
+	account := newLazyAccount(ctx, c.progress)
+	options := applier.Options{OnEntry: c.progress.done, OnWait: c.progress.waiting, Cloud: account}
+	if c.charts != nil {
+		options.Cloud = c.charts(account)
+	}
+	cluster, err := applier.Connect(ctx, config, options)
 	if err != nil {
 		return err
 	}

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/eksapply/eksapply/internal/caller/diff"
 	"github.com/eksapply/eksapply/internal/words"
@@ -16,44 +18,71 @@ import (
 
 func diffCommand() *cobra.Command {
 	var (
-		bundle  = bundleFlags{secretsNeeded: readableSecrets}
-		cluster clusterFlags
-		output  diffFlags
+		bundle     = bundleFlags{secretsNeeded: readableSecrets}
+		cluster    clusterFlags
+		output     diffFlags
+		app        string
+		bundleOnly []string
 	)
 	command := &cobra.Command{
-		Use:   "diff -f BUNDLE",
+		Use:   "diff (-f BUNDLE | --cdk DIR [STACK...])",
 		Short: "Show what apply would change; exits 1 if there are changes, and 2 on an error",
 		Example: `  eksapply diff -f manifests --stat
-  eksapply diff -f manifests --name STACK/LOGICALID -o markdown > comment.md`,
-		Args: noArguments,
-		RunE: func(command *cobra.Command, _ []string) error {
+  eksapply diff -f manifests --name STACK/LOGICALID -o markdown > comment.md
+  eksapply diff --cdk cdk.out --cluster prod`,
+		RunE: func(command *cobra.Command, args []string) error {
 			if output.stat && output.format == formatJSON {
 				return errors.New("give either --stat or -o json")
 			}
-			var phase object.Phase
-			if command.Flags().Changed("post-helm") {
-				phase = bundle.phase()
+			var review applier.Review
+			var err error
+			if command.Flags().Changed("cdk") {
+				if given := firstGiven(command, bundleOnly); given != "" {
+					return fmt.Errorf("--cdk goes with no --%s: the app says what its bundles are", given)
+				}
+				review, err = reviewApp(command.Context(), app, args, &cluster)
+			} else if err = noArguments(command, args); err != nil {
+				return err
+			} else {
+				review, err = bundle.review(command, &cluster)
 			}
-			review := applier.Review{Report: &object.Report{}}
-			plan, err := bundle.plan(command)
-			if err == nil {
-				err = cluster.use(command.Context(), sizeOf(plan, bundle.phase()), func(c *applier.Cluster) (err error) {
-					if err = bundle.checkNamespace(command.Context(), c, &cluster, plan); err == nil {
-						review, err = c.Review(command.Context(), plan, phase)
-					}
-					return err
-				})
-			}
-			if err = output.print(review, byObject(err, review.Report)); err == nil && review.Alters() {
+			if err = output.print(review, err); err == nil && review.Alters() {
 				return errChanges
 			}
 			return err
 		},
 	}
 	bundle.addForPass(command)
+	command.Flags().VisitAll(func(flag *pflag.Flag) { bundleOnly = append(bundleOnly, flag.Name) })
+	command.Flags().StringVar(&app, "cdk", "", "show what deploying the stacks of this cloud assembly `DIR` would change")
 	cluster.add(command)
 	output.add(command)
 	return command
+}
+
+func firstGiven(command *cobra.Command, flags []string) string {
+	if at := slices.IndexFunc(flags, command.Flags().Changed); at >= 0 {
+		return flags[at]
+	}
+	return ""
+}
+
+func (b *bundleFlags) review(command *cobra.Command, cluster *clusterFlags) (applier.Review, error) {
+	var phase object.Phase
+	if command.Flags().Changed("post-helm") {
+		phase = b.phase()
+	}
+	review := applier.Review{Report: &object.Report{}}
+	plan, err := b.plan(command)
+	if err == nil {
+		err = cluster.use(command.Context(), sizeOf(plan, b.phase()), func(c *applier.Cluster) (err error) {
+			if err = b.checkNamespace(command.Context(), c, cluster, plan); err == nil {
+				review, err = c.Review(command.Context(), plan, phase)
+			}
+			return err
+		})
+	}
+	return review, byObject(err, review.Report)
 }
 
 // diffFlags say how to show a diff.

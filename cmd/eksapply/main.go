@@ -68,6 +68,7 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
 	})
 	root.AddCommand(planCommand(), diffCommand(), applyCommand(), validateCommand(), teardownCommand(), setsCommand(),
-		historyCommand(), rollbackCommand(), driftCommand(), deleteCommand(), rbacCommand(), templateCommand(), lockCommand(), outdatedCommand(), doctorCommand())
+		historyCommand(), rollbackCommand(), driftCommand(), deleteCommand(), rbacCommand(), templateCommand(), lockCommand(), outdatedCommand(), doctorCommand(),
+		checkCDKCommand())
 	return root
 }

@@ -48,7 +48,7 @@ func openSource(ctx context.Context, source, kustomize string) (bundle.Part, err
 	}
 	switch info, err := os.Stat(source); {
 	case err != nil && isURL(source):
-		return download(ctx, source, kustomize)
+		return fetchSource(ctx, source, kustomize)
 	case errors.Is(err, fs.ErrNotExist):
 		return bundle.Part{}, fmt.Errorf("there is no file or folder %q", source)
 	case err == nil && info.IsDir():
@@ -74,7 +74,7 @@ func readText(input io.Reader) (bundle.Part, error) {
 
 func isURL(source string) bool { return strings.Contains(source, "://") }
 
-func download(ctx context.Context, address, kustomize string) (_ bundle.Part, err error) {
+func fetchSource(ctx context.Context, address, kustomize string) (_ bundle.Part, err error) {
 	account := &cloud.Account{} // HTTPS needs no AWS configuration, so a broken one must not stop it
 	if strings.HasPrefix(address, "s3://") {
 		if account, err = loadAccount(ctx); err != nil {

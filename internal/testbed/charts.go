@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"net/http"
 	"slices"
@@ -67,10 +68,13 @@ func (c Chart) Tgz() []byte {
 }
 
 // Zip packs the chart as CDK does an asset, with Chart.yaml at the root.
-func (c Chart) Zip() []byte {
+func (c Chart) Zip() []byte { return Zip(c.Files("")) }
+
+// Zip packs a folder's content.
+func Zip(folder fs.FS) []byte {
 	var packed bytes.Buffer
 	files := zip.NewWriter(&packed)
-	must(errors.Join(files.AddFS(c.Files("")), files.Close()))
+	must(errors.Join(files.AddFS(folder), files.Close()))
 	return packed.Bytes()
 }
 

@@ -84,11 +84,7 @@ func (c *Cluster) Apply(ctx context.Context, plan *Plan, options ApplyOptions) (
 }
 
 func (c *Cluster) apply(ctx context.Context, plan *Plan, options ApplyOptions) (*object.Report, error) {
-	wanted := map[string]health.Output{}
-	for name, output := range options.Outputs {
-		wanted[name] = health.Output(output)
-	}
-	outputs, err := health.PlanOutputs(plan.plan, wanted)
+	outputs, err := health.PlanOutputs(plan.plan, healthOutputs(options.Outputs))
 	if err != nil {
 		return plan.plan.Report(), err
 	}
@@ -96,6 +92,14 @@ func (c *Cluster) apply(ctx context.Context, plan *Plan, options ApplyOptions) (
 	request.Outputs = outputs
 	done, err := c.runner.Run(ctx, request)
 	return done.Report(), err
+}
+
+func healthOutputs(outputs map[string]Output) map[string]health.Output {
+	wanted := map[string]health.Output{}
+	for name, output := range outputs {
+		wanted[name] = health.Output(output)
+	}
+	return wanted
 }
 
 func (o ApplyOptions) request(plan *bundle.Plan) run.Request {

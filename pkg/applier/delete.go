@@ -38,9 +38,13 @@ func (c *Cluster) Delete(ctx context.Context, set Set, options DeleteOptions) (*
 	if set.Name == "" {
 		return &object.Report{}, object.InvalidInput.Errorf("no set to delete: name one, or give applier.yaml a name")
 	}
+	return c.deletion(set, options).Run(ctx)
+}
+
+func (c *Cluster) deletion(set Set, options DeleteOptions) prune.Deletion {
 	rules := prune.DeleteOptions{
 		DryRun: options.DryRun, KeepObjects: options.KeepObjects, KeepAdopted: options.KeepAdopted, Owner: options.Owner,
 		AnyNamespace: options.AnyNamespace, DeleteData: options.DeleteData, RequestID: options.RequestID, OnlyUnfinished: options.OnlyUnfinished,
 	}
-	return prune.Deletion{Client: c.client, RollBack: c.runner.RollBackRelease, Set: inventory.Set(set), DeleteOptions: rules, Invocation: options.Invocation.orNone(), Tell: c.tell}.Run(ctx)
+	return prune.Deletion{Client: c.client, RollBack: c.runner.RollBackRelease, Set: inventory.Set(set), DeleteOptions: rules, Invocation: options.Invocation.orNone(), Tell: c.tell}
 }

@@ -184,11 +184,11 @@ func (d *driftCheck) compareReadable(ctx context.Context, state revision.State) 
 	if err == nil || state.Plan == nil || errors.Is(err, run.ErrAtWork) {
 		return compared, err
 	}
-	rest, unchecked := d.withoutUnreadable(ctx, state.Plan, d.unread, nil)
-	if rest == nil {
+	held, unchecked := d.unreadable(ctx, state.Plan, d.unread, nil)
+	if len(held) == 0 {
 		return compared, err
 	}
-	state.Plan, d.unchecked = rest, append(d.unchecked, unchecked...)
+	state.Plan, d.unchecked = state.Plan.Holding(held), append(d.unchecked, unchecked...)
 	return d.compare(ctx, state, live)
 }
 

@@ -60,10 +60,9 @@ func (c *Cluster) assumeUnread(ctx context.Context, plan *Plan) *bundle.Plan {
 	return plan.plan
 }
 
-// withoutUnreadable is for a comparison that has failed. It holds back what may be to blame: the objects that still have a
-// stand-in, and the Secrets and releases that the caller may not read. It returns nil if there is none.
-func (c *Cluster) withoutUnreadable(ctx context.Context, plan *bundle.Plan, secrets unread.Secrets, recorded []inventory.Entry) (_ *bundle.Plan, unchecked []string) {
-	var held []object.Ref
+// unreadable is for a comparison that has failed. It returns what may be to blame: the objects that still have a
+// stand-in, and the Secrets and releases that the caller may not read.
+func (c *Cluster) unreadable(ctx context.Context, plan *bundle.Plan, secrets unread.Secrets, recorded []inventory.Entry) (held []object.Ref, unchecked []string) {
 	hold := func(ref object.Ref, why string) {
 		if !slices.Contains(held, ref) {
 			held, unchecked = append(held, ref), append(unchecked, ref.String()+", since "+why)
@@ -96,8 +95,5 @@ func (c *Cluster) withoutUnreadable(ctx context.Context, plan *bundle.Plan, secr
 			hold(ref, "reading it is "+err.Error()+"; it has left the bundle, and may be PRUNED")
 		}
 	}
-	if len(held) == 0 {
-		return nil, nil
-	}
-	return plan.Holding(held), unchecked
+	return held, unchecked
 }

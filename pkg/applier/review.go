@@ -87,9 +87,9 @@ func (c *Cluster) Review(ctx context.Context, plan *Plan, phase object.Phase) (R
 	changes, err := c.preview(ctx, compared, options)
 	if err != nil {
 		record := c.recordOrNone(ctx, review.Set)
-		if rest, unchecked := c.withoutUnreadable(ctx, compared, plan.unread, record.Entries); rest != nil {
+		if held, unchecked := c.unreadable(ctx, compared, plan.unread, record.Entries); len(held) > 0 {
 			review.Unchecked = append(review.Unchecked, unchecked...)
-			changes, err = c.preview(ctx, rest, options)
+			changes, err = c.preview(ctx, compared.Holding(held), options)
 			// A reference that could not be read is spelt otherwise than in a revision.
 			if live := record.History.Latest(); len(plan.unread) == 0 && live.Phases[review.Phase].Digest != compared.Digests().Phases[review.Phase] && live.Number > 0 {
 				review.differs, review.Notes = true, append(review.Notes, fmt.Sprintf("the bundle differs from revision %d, and may do so in what was not compared", live.Number))
@@ -132,13 +132,7 @@ func (c *Cluster) fillIn(ctx context.Context, review *Review, changes *run.Run) 
 
 // ownerOf returns the physical id of a stack's resource. An Update follows its record to any namespace.
 func (c *Cluster) ownerOf(ctx context.Context, set Set) (string, error) {
-	record, err := inventory.Read(ctx, c.client, inventory.Set(set))
-	if err == nil && !record.Exists() {
-		var found inventory.Set
-		if found, err = inventory.Find(ctx, c.client, record.Set); err == nil {
-			record, err = inventory.Read(ctx, c.client, found)
-		}
-	}
+	record, err := inventory.ReadAnywhere(ctx, c.client, inventory.Set(set))
 	if err != nil {
 		return "", err
 	}

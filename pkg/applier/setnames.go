@@ -156,3 +156,17 @@ func (c *Cluster) ForStack(ctx context.Context, plan *Plan) (*Plan, SetInfo, err
 	}
 	return plan, SetInfo{}, nil
 }
+
+// SetNames returns the names of the sets that the caller can see: anywhere or, without that right, in these namespaces.
+func (c *Cluster) SetNames(ctx context.Context, namespaces []string) (names []string, _ error) {
+	for _, namespace := range append(namespaces, "") {
+		sets, err := c.visibleSets(ctx, namespace)
+		if err != nil {
+			return nil, err
+		}
+		for _, set := range sets {
+			names = append(names, set.Name)
+		}
+	}
+	return names, nil
+}

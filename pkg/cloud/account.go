@@ -80,6 +80,9 @@ func (a *Account) WithoutRetries() *Account {
 	return &Account{config: once}
 }
 
+// Config is for a client of a service that this package does not call.
+func (a *Account) Config(region string) aws.Config { return a.configFor(region) }
+
 // configFor returns the configuration for a region or, without one, for the account's own.
 func (a *Account) configFor(region string) aws.Config {
 	regional := a.config.Copy()

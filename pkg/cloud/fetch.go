@@ -47,7 +47,10 @@ func (a *Account) Fetch(ctx context.Context, address string) (Download, error) {
 		return Download{}, err
 	}
 	defer source.Close()
+	return unpack(source)
+}
 
+func unpack(source download.File) (Download, error) {
 	fetched := Download{Name: path.Base(source.Shown)}
 	isZip, limit := strings.EqualFold(path.Ext(fetched.Name), ".zip"), int64(maxFileBytes)
 	if isZip {

@@ -50,26 +50,31 @@ type Config struct {
 // ConfigFromEnv reads MANIFESTS_DIR, CLUSTER_NAME, REGION, PROJECT_NAME,
 // RESPONSE_MODE, ALLOWED_ACTIONS, EKSAPPLY_DELETE_DATA, EKSAPPLY_RECORD_NAMESPACE and AWS_LAMBDA_FUNCTION_MEMORY_SIZE.
 func ConfigFromEnv() Config {
-	config := Config{
-		ClusterName:     os.Getenv("CLUSTER_NAME"),
-		Region:          cmp.Or(os.Getenv("REGION"), os.Getenv("AWS_REGION")),
-		BehindProvider:  strings.EqualFold(os.Getenv("RESPONSE_MODE"), "provider"),
-		DeleteData:      strings.EqualFold(os.Getenv("EKSAPPLY_DELETE_DATA"), "true"),
-		RecordNamespace: os.Getenv("EKSAPPLY_RECORD_NAMESPACE"),
-		MemorySize:      memorySize(),
-	}
-	if project, region := os.Getenv("PROJECT_NAME"), os.Getenv("REGION"); project != "" && region != "" {
-		config.StatusPrefix = "/" + project + "/addons/" + region
-	}
-	if actions := os.Getenv("ALLOWED_ACTIONS"); actions != "" {
-		for action := range strings.SplitSeq(actions, ",") {
-			config.AllowedActions = append(config.AllowedActions, strings.TrimSpace(action))
-		}
-	}
+	config := configOf(os.Getenv)
+	config.MemorySize = memorySize()
 	executable, _ := os.Executable()
 	dir := cmp.Or(os.Getenv("MANIFESTS_DIR"), filepath.Join(filepath.Dir(executable), "manifests"))
 	if _, err := os.Stat(dir); !os.IsNotExist(err) {
 		config.Bundle = os.DirFS(dir)
+	}
+	return config
+}
+
+func configOf(variable func(string) string) Config {
+	config := Config{
+		ClusterName:     variable("CLUSTER_NAME"),
+		Region:          cmp.Or(variable("REGION"), variable("AWS_REGION")),
+		BehindProvider:  strings.EqualFold(variable("RESPONSE_MODE"), "provider"),
+		DeleteData:      strings.EqualFold(variable("EKSAPPLY_DELETE_DATA"), "true"),
+		RecordNamespace: variable("EKSAPPLY_RECORD_NAMESPACE"),
+	}
+	if project, region := variable("PROJECT_NAME"), variable("REGION"); project != "" && region != "" {
+		config.StatusPrefix = "/" + project + "/addons/" + region
+	}
+	if actions := variable("ALLOWED_ACTIONS"); actions != "" {
+		for action := range strings.SplitSeq(actions, ",") {
+			config.AllowedActions = append(config.AllowedActions, strings.TrimSpace(action))
+		}
 	}
 	return config
 }

@@ -132,12 +132,16 @@ func (call *invocation) plan(ctx context.Context, r *request) (*applier.Plan, er
 // bundle returns all that a plan is made from but the secrets.
 func (call *invocation) bundle(ctx context.Context, r *request) (applier.Bundle, error) {
 	bundle, err := call.source(ctx, r)
+	r.fillIn(&bundle)
+	return bundle, err
+}
+
+func (r *request) fillIn(bundle *applier.Bundle) {
 	bundle.Replacements, bundle.Namespace, bundle.SetName, bundle.Adopt = r.replacements, r.namespace, r.setName, r.adopt
 	bundle.MaxPrune, bundle.Kustomize, bundle.History = r.maxPrune, r.kustomize, r.history
 	if r.manifest.asObjects {
 		bundle.Replacements = insideJSON(r.replacements)
 	}
-	return bundle, err
 }
 
 // source returns the request's own manifests or, without any, the packaged ones.

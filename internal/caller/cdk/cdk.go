@@ -73,6 +73,8 @@ type job struct {
 	Request
 	// checkObserved is that of run.Request.
 	checkObserved func(context.Context, *inventory.Stored, map[object.Ref]*kube.Live) error
+	// rehearsal, if set, stands for the record, and nothing else is written.
+	rehearsal *inventory.Stored
 }
 
 func (j job) set() inventory.Set {
@@ -147,6 +149,9 @@ func (j job) requestID() string {
 
 // readRecord drops the record of an earlier resource. It also says whether the request is a repeat.
 func (j job) readRecord(ctx context.Context) (*inventory.Stored, inventory.Delivery, error) {
+	if j.rehearsal != nil {
+		return j.rehearsal, inventory.Due, nil
+	}
 	for {
 		record, err := inventory.ReadToWrite(ctx, j.Client, j.set(), false)
 		if err != nil {
@@ -173,6 +178,9 @@ func (j job) dropRecord(ctx context.Context) error {
 func (j job) saveCaughtUp(ctx context.Context, record *inventory.Stored) error {
 	if len(record.Requests) == 0 && j.Type != Create {
 		record.Complete(j.PhysicalID, j.PhysicalID)
+	}
+	if j.rehearsal != nil {
+		return nil
 	}
 	return record.Save(ctx, j.Client)
 }

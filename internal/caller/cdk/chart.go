@@ -178,12 +178,19 @@ func (c Chart) revise(ctx context.Context, j job, record *inventory.Stored, stat
 	case len(held) == 0:
 		metadata.Origin, metadata.Holder = marks.Created, j.set().Key()
 		record.Put(inventory.Entry{Ref: state.Ref, Phase: object.Base, Role: inventory.Owner, UID: state.UID(), Origin: marks.Created})
-		return state.Relabel(ctx, j.Client, metadata)
+		return j.relabel(ctx, state, metadata)
 	case j.Type == Delete && metadata.Origin == marks.Adopted && j.isOfSameStack(held[0]): // a rename has adopted it
 		j.Tell(object.Entry{Ref: state.Ref, Outcome: object.Kept, Cause: "the set " + held[0].Set + " lists it too"})
 		metadata.Origin, metadata.Writer = marks.Created, held[0].Key
-		return cmp.Or(state.Relabel(ctx, j.Client, metadata), j.bequeath(ctx, held[0].Home(), []object.ID{state.ID()}))
+		return cmp.Or(j.relabel(ctx, state, metadata), j.bequeath(ctx, held[0].Home(), []object.ID{state.ID()}))
 	default:
 		return nil
 	}
+}
+
+func (j job) relabel(ctx context.Context, state *release.State, metadata release.Metadata) error {
+	if j.rehearsal != nil {
+		return nil
+	}
+	return state.Relabel(ctx, j.Client, metadata)
 }

@@ -34,7 +34,7 @@ func heirOf(ctx context.Context, others *inventory.Others, id object.ID, live *k
 
 // bequeath makes a set the co-owner of objects that it has only borrowed, so that it deletes them in its turn.
 func (j job) bequeath(ctx context.Context, heir inventory.Set, ids []object.ID) error {
-	for {
+	for j.rehearsal == nil {
 		record, err := inventory.ReadToWrite(ctx, j.Client, heir, false)
 		if err != nil || !record.Exists() {
 			return err
@@ -51,4 +51,5 @@ func (j job) bequeath(ctx context.Context, heir inventory.Set, ids []object.ID) 
 			return err
 		}
 	}
+	return nil
 }

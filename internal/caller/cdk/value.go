@@ -43,10 +43,18 @@ type Value struct {
 	Timeout  time.Duration
 }
 
-func (v Value) serve(ctx context.Context, j job) (*object.Report, error) {
+func (v Value) path() (*jsonpath.JSONPath, error) {
 	path := jsonpath.New("value").AllowMissingKeys(true)
 	if err := path.Parse("{" + v.JSONPath + "}"); err != nil {
 		return nil, object.InvalidInput.Errorf("JsonPath is malformed: %v; give it without braces, as in .spec.clusterIP", err)
+	}
+	return path, nil
+}
+
+func (v Value) serve(ctx context.Context, j job) (*object.Report, error) {
+	path, err := v.path()
+	if err != nil {
+		return nil, err
 	}
 	client, until := j.Client, time.Now().Add(v.Timeout)
 	at, err := v.locate(ctx, client)

@@ -38,6 +38,8 @@ type Deletion struct {
 	// RollBack is that of a Job.
 	RollBack ReleaseRollback
 	Tell     func(object.Entry)
+	// Record, if set, is what a dry run takes the set's record to be.
+	Record *inventory.Stored
 }
 
 // Run lets every object of the set go, and then removes its record. The report is never nil.
@@ -88,6 +90,17 @@ func (d Deletion) Run(ctx context.Context) (*object.Report, error) {
 	return report, engine.Lock.Remove(ctx)
 }
 
+// Try is a dry run that returns the removals themselves.
+func (d Deletion) Try(ctx context.Context) ([]*Removal, error) {
+	d.DryRun = true
+	engine := &apply.Engine{Client: d.Client, DryRun: true}
+	if _, why, err := d.begin(ctx, engine); why != "" || err != nil {
+		return nil, err
+	}
+	removals := d.empty(ctx, engine)
+	return removals, object.Join(finding.Failures(removals)...)
+}
+
 func (d Deletion) isPausing(ctx context.Context) bool {
 	return graceperiod.RanOut(ctx) && d.Invocation.CanPause()
 }
@@ -113,7 +126,7 @@ func (d Deletion) begin(ctx context.Context, engine *apply.Engine) (locked conte
 		switch {
 		case err != nil:
 			return nil, "", err
-		case !record.Exists():
+		case !record.Exists() && d.Record == nil:
 			// Delivered again, this Delete must not take what a new Create has made since.
 			if !d.DryRun && delivery == inventory.Due {
 				_ = record.LeaveTombstones(ctx, d.Client) // nothing is left, so nothing may fail the stack
@@ -138,6 +151,9 @@ func (d Deletion) begin(ctx context.Context, engine *apply.Engine) (locked conte
 }
 
 func (d Deletion) findRecord(ctx context.Context) (*inventory.Stored, error) {
+	if d.Record != nil {
+		return d.Record, nil
+	}
 	record, err := inventory.ReadToWrite(ctx, d.Client, d.Set, d.DryRun)
 	if err != nil || record.Exists() || !d.AnyNamespace {
 		return record, err

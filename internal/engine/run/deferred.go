@@ -81,6 +81,11 @@ func (r *Run) deferral(s *step, refusal error) string {
 			return "it may need the change to " + other.String()
 		}
 	}
+	for _, o := range r.Earlier {
+		if lifts(o.Ref, true) || o.ID() == s.ID() && errors.Is(refusal, apply.ErrMissing) {
+			return "it may need " + o.String() + " of the same deployment"
+		}
+	}
 	// A dry run of the post-Helm phase may come before the base phase.
 	if r.DryRun && r.Phase == object.PostHelm && (fault.Obstacle == kube.ByAbsence || fault.UnknownField || errors.Is(refusal, errUnserved)) {
 		for _, id := range r.needs(s) {

@@ -96,7 +96,7 @@ func unknownKind(o *bundle.Object) error {
 
 // compose makes the desired state of the manifests and the renderings, and of any that are no steps.
 func (r *Run) compose(others ...*rendering.Rendering) {
-	objects, defined := r.renderedObjects(), map[schema.GroupKind]bundle.Definition{}
+	objects, defined := append(r.renderedObjects(), r.Earlier.containers()...), bundle.Definitions(r.Earlier)
 	for _, other := range slices.Concat(r.baseRenderings(), others) {
 		objects = append(objects, other.Objects...)
 		maps.Copy(defined, other.Kinds)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/eksapply/eksapply/internal/engine/apply"
@@ -51,7 +52,7 @@ func (r *Run) previewOf(ctx context.Context, s *step) object.Change {
 		before = appliedPart(s)
 	}
 	for _, body := range []map[string]any{before, after} {
-		hideMarks(body, s.tried.After == nil)
+		hideMarks(body, s.tried.After == nil, s.manifest.LikeKubectl)
 	}
 	r.maskingOf(s.target.Object, r.secretsIn(ctx, s.ID(), s.target.Live)).maskObject(s.target.Object, before, after)
 	return object.Change{Entry: s.Entry, Before: asYAML(before), After: asYAML(after)}
@@ -69,10 +70,12 @@ func appliedPart(s *step) map[string]any {
 }
 
 // hideMarks removes what is no change of the user's. The origin shows an adoption, but only in the server's own result.
-func hideMarks(body map[string]any, originToo bool) {
+// CDK's objects get theirs whenever eksapply first writes them, and repeat themselves in kubectl's annotation.
+func hideMarks(body map[string]any, originToo, isCDKs bool) {
 	annotations, _ := fieldset.Get(body, fieldset.Path("metadata", "annotations")).(map[string]any)
 	maps.DeleteFunc(annotations, func(key string, _ any) bool {
-		return key == marks.Holder || key == marks.HandedOn || key == marks.HoldsSecret || originToo && key == marks.Origin
+		return key == marks.Holder || key == marks.HandedOn || key == marks.HoldsSecret || (originToo || isCDKs) && key == marks.Origin ||
+			isCDKs && key == corev1.LastAppliedConfigAnnotation
 	})
 	if annotations != nil && len(annotations) == 0 {
 		fieldset.Remove(body, fieldset.Path("metadata", "annotations"))

@@ -39,8 +39,11 @@ type Request struct {
 	DryRun bool
 	// Previews makes a dry run keep each object as it is and as it would be.
 	Previews bool
-	Wait     time.Duration
-	Outputs  health.Outputs
+	// Record, if set, is what a dry run takes the set's record to be. Earlier is what it takes other runs to have done.
+	Record  *inventory.Stored
+	Earlier Changing
+	Wait    time.Duration
+	Outputs health.Outputs
 	// MemorySize, in MiB, is what the plan must fit, if it is set. MayRollBack means that an earlier plan may have to fit beside it.
 	MemorySize  int
 	MayRollBack bool

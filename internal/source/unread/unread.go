@@ -80,7 +80,7 @@ func (s Secrets) Assume(ctx context.Context, client *kube.Client, plan *bundle.P
 		if !o.HoldsSecretValue {
 			continue
 		}
-		content, isEdited := liveContent(ctx, client, o)
+		content, isEdited := LiveContent(ctx, client, o)
 		eachText(contentOf(o), content, func(planned, live string) {
 			for standIn, value := range match(planned, live) {
 				key, isOurs := keys[standIn]
@@ -114,8 +114,8 @@ func contentOf(o *bundle.Object) map[string]any {
 	return o.Body().Object
 }
 
-// liveContent is nil for what cannot be read. The comparison says why.
-func liveContent(ctx context.Context, client *kube.Client, o *bundle.Object) (_ map[string]any, isEdited bool) {
+// LiveContent returns a live object, or a release's values. It is nil for what cannot be read. The comparison says why.
+func LiveContent(ctx context.Context, client *kube.Client, o *bundle.Object) (_ map[string]any, isEdited bool) {
 	if o.Release != nil {
 		state := release.Read(ctx, client, o.Ref)[0]
 		if records, _ := state.InPlay(ctx, client); len(records) > 0 {

@@ -159,3 +159,16 @@ func Find(ctx context.Context, client *kube.Client, set Set) (Set, error) {
 		return set, err
 	}
 }
+
+// ReadAnywhere is Read, in the namespace that Find gives if the set's own has no record.
+func ReadAnywhere(ctx context.Context, client *kube.Client, set Set) (*Stored, error) {
+	record, err := Read(ctx, client, set)
+	if err != nil || record.Exists() {
+		return record, err
+	}
+	found, err := Find(ctx, client, set)
+	if err != nil || found == set {
+		return record, err
+	}
+	return Read(ctx, client, found)
+}

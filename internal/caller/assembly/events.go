@@ -1,0 +1,166 @@
+package assembly
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/eksapply/eksapply/internal/source/unknown"
+)
+
+// BundleType is the resource type of a bundle.
+const BundleType = "Custom::KubernetesManifest"
+
+// changesACluster leaves out KubernetesObjectValue, which only reads.
+func changesACluster(resourceType string) bool {
+	return resourceType == BundleType ||
+		slices.Contains([]string{"KubernetesResource", "HelmChart", "KubernetesPatch"}, strings.TrimPrefix(resourceType, "Custom::AWSCDK-EKS-"))
+}
+
+// Event is what CloudFormation would send for one resource.
+type Event struct {
+	// Path is the construct's, as far as the template tells it.
+	Path string
+	// RequestType is "" where only the cluster can tell a Create from an Update, or from no event at all.
+	RequestType string
+	// ResourceType is "" for the Delete of a resource that is known only from its record.
+	ResourceType                   string
+	StackID, LogicalID, PhysicalID string
+	Properties, OldProperties      map[string]any
+	// Environment is that of the function which gets the event, or nil if the app does not define it.
+	Environment map[string]string
+	// Asset is the local file or folder behind its Url or ChartAssetURL.
+	Asset string
+}
+
+// Cluster returns the name of the event's cluster, which may be unknown or "".
+func (e Event) Cluster() string {
+	name, _ := e.Properties["ClusterName"].(string)
+	return cmp.Or(name, e.Environment["CLUSTER_NAME"])
+}
+
+// Deployment is what deploying some stacks comes to.
+type Deployment struct {
+	Events []Event
+	// Idle are the resources that are as deployed, and so get no event.
+	Idle []Event
+	// Unchecked says what cannot be foretold.
+	Unchecked []string
+}
+
+// Deploy foretells the deployment of some of the app's stacks.
+func (a *App) Deploy(stacks []*Stack) (d Deployment, _ error) {
+	for _, s := range stacks {
+		old := &Stack{app: a, Name: s.Name, Path: s.Path, Account: s.Account, Region: s.Region}
+		if err := old.readDeployed(s.deployed, s); err != nil {
+			return d, err
+		}
+		d.addPresent(s, old)
+		d.addLeaving(old, s)
+	}
+	return d, nil
+}
+
+func (d *Deployment) addPresent(s, old *Stack) {
+	isKnown := s.root().deployed == nil || s.root().deployed.Template != nil
+	for _, id := range slices.Sorted(maps.Keys(s.Resources)) {
+		if nested := s.nested[id]; nested != nil {
+			d.addPresent(nested, cmp.Or(old.nested[id], &Stack{}))
+		}
+		if !changesACluster(s.Resources[id].Type) {
+			continue
+		}
+		e := s.event(id)
+		if condition := s.Resources[id].Condition; condition != "" {
+			d.Unchecked = append(d.Unchecked, fmt.Sprintf("%s, since only CloudFormation knows its condition %s", e.Path, condition))
+			continue
+		}
+		switch {
+		case !isKnown:
+		case e.PhysicalID == "":
+			e.RequestType = "Create"
+		default:
+			e.RequestType, e.OldProperties = "Update", old.event(id).Properties
+		}
+		if reflect.DeepEqual(e.Properties, e.OldProperties) {
+			d.Idle = append(d.Idle, e)
+		} else {
+			d.Events = append(d.Events, e)
+		}
+	}
+}
+
+// addLeaving takes nil as next for a nested stack that leaves.
+func (d *Deployment) addLeaving(old, next *Stack) {
+	if old.deployed == nil {
+		return
+	}
+	stays := func(id string) bool {
+		return next != nil && next.Resources[id].Type != "" || strings.HasPrefix(old.Resources[id].DeletionPolicy, "Retain")
+	}
+	for _, id := range slices.Sorted(maps.Keys(old.nested)) {
+		if nested := old.nested[id]; nested.next != nil || !stays(id) {
+			d.addLeaving(nested, nested.next)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(old.deployed.PhysicalIDs)) {
+		if !stays(id) && (old.deployed.Template == nil || changesACluster(old.Resources[id].Type)) {
+			e := old.event(id)
+			e.RequestType = "Delete"
+			d.Events = append(d.Events, e)
+		}
+	}
+}
+
+func (s *Stack) event(logicalID string) Event {
+	r := s.Resources[logicalID]
+	e := Event{
+		Path: s.Path + "/" + logicalID, ResourceType: r.Type, Environment: s.environmentOf(r.Properties["ServiceToken"]),
+		StackID: cmp.Or(s.deployed.id(), "arn:aws:cloudformation:::stack/"+s.Name+"/new"), LogicalID: logicalID, PhysicalID: s.deployed.physicalID(logicalID),
+	}
+	if path, isText := r.Metadata["aws:cdk:path"].(string); isText {
+		e.Path = strings.TrimSuffix(strings.TrimSuffix(path, "/Default"), "/Resource")
+	}
+	e.Properties, _ = s.evaluate(r.Properties).(map[string]any)
+	for name, value := range e.Properties {
+		switch text, _ := value.(string); name {
+		case "Url", "ChartAssetURL":
+			e.Asset = s.app.Asset(text)
+		case "Manifest", "Values", "ApplyPatchJson", "RestorePatchJson":
+			if r.Type != BundleType {
+				e.Properties[name] = unknown.QuoteIn(text)
+			}
+		}
+	}
+	return e
+}
+
+// Alone returns the Create of a resource apart from its template, with the names of all that it refers to.
+func Alone(resourceType string, properties map[string]any) (Event, unknown.Values) {
+	s := &Stack{app: newApp(), Name: "Stack", template: template{Resources: map[string]resource{"Resource": {Type: resourceType, Properties: properties}}}}
+	e := s.event("Resource")
+	e.RequestType = "Create"
+	return e, s.app.Unknown
+}
+
+// RecordNamespaces returns those that the app's functions are given, for a caller who may not look everywhere.
+func (a *App) RecordNamespaces() (namespaces []string) {
+	var visit func(*Stack)
+	visit = func(s *Stack) {
+		for _, r := range s.Resources {
+			if changesACluster(r.Type) {
+				namespaces = append(namespaces, s.environmentOf(r.Properties["ServiceToken"])["EKSAPPLY_RECORD_NAMESPACE"])
+			}
+		}
+		for _, nested := range s.nested {
+			visit(nested)
+		}
+	}
+	for _, s := range a.Stacks {
+		visit(s)
+	}
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(namespaces))), func(namespace string) bool { return namespace == "" })
+}

@@ -1,0 +1,115 @@
+package cdk
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/eksapply/eksapply/internal/engine/prune"
+	"github.com/eksapply/eksapply/internal/engine/run"
+	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/marks"
+	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/state/inventory"
+	"github.com/eksapply/eksapply/internal/state/release"
+	"github.com/eksapply/eksapply/pkg/object"
+)
+
+// Foreseen is what serving a manifest's or chart's request would come to: an apply or a deletion, on the record as it would then be.
+type Foreseen struct {
+	Apply    *run.Request
+	Deletion *prune.Deletion
+	// Kept are the objects that the record would no longer have.
+	Kept []object.Entry
+}
+
+// Foresee writes nothing but to record, which is the resource's. A request without a Type gets the one that the cluster suggests.
+func Foresee(ctx context.Context, cluster run.Cluster, request Request, record *inventory.Stored) (f Foreseen, err error) {
+	cluster.Tell = func(entry object.Entry) { f.Kept = append(f.Kept, entry) }
+	j := job{Cluster: cluster, Request: request, rehearsal: record}
+	j.RecordNamespace = record.Set.Namespace
+	if j.isOfEarlierResource(record) {
+		j.rehearsal = &inventory.Stored{Record: &inventory.Record{Set: record.Set.Name}, Set: record.Set}
+	}
+	var plan *bundle.Plan
+	if j.Type != Delete {
+		if plan, err = j.Plan(); err != nil {
+			return f, err
+		}
+	}
+	switch resource := j.Resource.(type) {
+	case Manifest:
+		if j.Type == "" && (record.Exists() || resource.isDeployed(ctx, j.Client)) {
+			j.Type = Update
+		}
+		if j.Type = cmp.Or(j.Type, Create); j.Type == Create {
+			j.checkObserved = func(ctx context.Context, record *inventory.Stored, existing map[object.Ref]*kube.Live) error {
+				return resource.checkCreate(ctx, j, plan, record, existing)
+			}
+		} else {
+			_, err = past{j, resource, plan}.catchUp(ctx)
+		}
+	case Chart:
+		if j.Type == "" && release.Read(ctx, j.Client, resource.ref())[0].Exists() {
+			resource.Before = new(resource)
+		}
+		var isStrangers bool
+		if isStrangers, err = resource.catchUp(ctx, j); plan != nil {
+			plan.Settings.Adopt = isStrangers
+		}
+	}
+	if plan == nil {
+		f.Deletion = new(j.deletion())
+		f.Deletion.Record = j.rehearsal
+	} else {
+		f.Apply = &run.Request{
+			Plan: plan, Phase: object.Base, CheckObserved: j.checkObserved, Record: j.rehearsal,
+			Stack: run.Stack{RequestID: j.ID, Owner: j.PhysicalID, RecordNeverMoves: true},
+		}
+	}
+	return f, err
+}
+
+// Plan checks a resource without a cluster. Only a manifest or chart has a plan.
+func (r Request) Plan() (*bundle.Plan, error) {
+	switch resource := r.Resource.(type) {
+	case Manifest:
+		return resource.plan(job{Request: r}.settings())
+	case Chart:
+		return resource.plan(job{Request: r}.settings())
+	case Value:
+		_, err := resource.path()
+		return nil, err
+	default:
+		return nil, nil
+	}
+}
+
+// isDeployed reports a manifest that CDK's handler has served.
+func (m Manifest) isDeployed(ctx context.Context, client *kube.Client) bool {
+	return slices.ContainsFunc(look(ctx, client, m.Objects.refs()), func(o *prune.Removal) bool {
+		if o.Live == nil || m.PruneLabel == "" {
+			return o.Live != nil
+		}
+		_, bears := o.Live.Labels[m.PruneLabel]
+		return bears
+	})
+}
+
+// Try sends a patch as a dry run. edit has the last word on the patch, given the live object. That is nil if it is missing.
+func (p Patch) Try(ctx context.Context, client *kube.Client, patch json.RawMessage, edit func(json.RawMessage, *kube.Live) json.RawMessage) (_ object.Ref, before, after *kube.Live, _ error) {
+	at, err := p.locate(ctx, client)
+	if err != nil {
+		return object.Ref{Kind: p.Resource, Namespace: p.Namespace, Name: p.Name}, nil, nil, err
+	}
+	if before, err = client.Get(ctx, at); before != nil {
+		after, err = kube.Writer{Client: client, Manager: marks.PatchManager, Lenient: true, DryRun: true, Impatient: true}.Patch(ctx, at, p.Type, edit(patch, before))
+	}
+	return at.Ref(), before, after, err
+}
+
+// IsOfPatch reports the entry of a Patch's record.
+func IsOfPatch(entry inventory.Entry) bool {
+	return entry.Role == inventory.Patcher && entry.Released && entry.Inherited
+}

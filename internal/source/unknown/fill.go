@@ -1,0 +1,149 @@
+package unknown
+
+import (
+	"encoding/base64"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff/lcs"
+
+	"github.com/eksapply/eksapply/internal/kube/mask"
+)
+
+// Fill returns planned with what live has in the place of each stand-in, so that only the rest can differ.
+// A stand-in that has no such place stays. It tells of each text in which it has assumed something.
+func Fill(planned, live any, assumed func(text string)) any {
+	switch planned := planned.(type) {
+	case map[string]any:
+		fields, _ := live.(map[string]any)
+		filled := make(map[string]any, len(planned))
+		for key, value := range planned {
+			if In(key) {
+				assumed(key)
+				key = liveKey(key, planned, fields)
+			}
+			filled[key] = Fill(value, fields[key], assumed)
+		}
+		return filled
+	case []any:
+		items, _ := live.([]any)
+		filled := make([]any, len(planned))
+		for i, item := range planned {
+			filled[i] = Fill(item, counterpart(item, i, planned, items), assumed)
+		}
+		return filled
+	case string:
+		return fillScalar(planned, live, assumed)
+	default:
+		return planned
+	}
+}
+
+func liveKey(key string, planned, live map[string]any) string {
+	var found []string
+	for other := range live {
+		if _, isPlanned := planned[other]; !isPlanned && Matches(key, other) {
+			found = append(found, other)
+		}
+	}
+	if len(found) == 1 {
+		return found[0]
+	}
+	return key
+}
+
+// counterpart follows a text, such as an argument, that has moved within its list.
+func counterpart(item any, place int, planned, live []any) any {
+	text, isText := item.(string)
+	if fields, _ := item.(map[string]any); !isText {
+		if name, _ := fields["name"].(string); In(name) {
+			item = nil // it goes by its place
+		}
+		return mask.Counterpart(item, place, live)
+	}
+	isUnclaimed := func(other any, among []any) bool {
+		otherText, _ := other.(string)
+		return otherText == "" || !slices.ContainsFunc(among, func(item any) bool { return item == any(otherText) })
+	}
+	fits := func(other any, text string) bool {
+		otherText, isText := other.(string)
+		return isUnclaimed(other, planned) && (isText && Matches(text, otherText) || IsWhole(text))
+	}
+	// The nth stand-in that fits an item takes the nth such item.
+	earlier := 0
+	for _, other := range planned[:place] {
+		if otherText, _ := other.(string); In(otherText) && Replace(otherText, "") == Replace(text, "") {
+			earlier++
+		}
+	}
+	if fitting := slices.DeleteFunc(slices.Clone(live), func(other any) bool { return !In(text) || !fits(other, text) }); earlier < len(fitting) {
+		return fitting[earlier]
+	}
+	if other := mask.Counterpart(item, place, live); !IsWhole(text) {
+		return other
+	}
+	return nil
+}
+
+func fillScalar(planned string, live any, assumed func(string)) any {
+	liveText, _ := live.(string)
+	switch plain, err := base64.StdEncoding.DecodeString(planned); {
+	case live == nil:
+		return planned
+	case IsWhole(planned): // which may be a number, or anything else
+		assumed(planned)
+		return live
+	case In(planned):
+		return fillText(planned, liveText, assumed)
+	case err == nil && In(string(plain)):
+		livePlain, _ := base64.StdEncoding.DecodeString(liveText)
+		return base64.StdEncoding.EncodeToString([]byte(fillText(string(plain), string(livePlain), assumed)))
+	default:
+		return planned
+	}
+}
+
+// A value within a longer text is taken to have no space or quote. Otherwise it would swallow whatever has gone from beside it.
+var wordOrGap = regexp.MustCompile(`[^\s"']+|[\s"']`)
+
+func fillText(planned, live string, assumed func(string)) string {
+	words, liveWords := wordOrGap.FindAllString(planned, -1), wordOrGap.FindAllString(live, -1)
+	// Each word that a stand-in's word may come to is spelt like that one, so that the two align.
+	patterns := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return !In(word) })
+	isPlanned := map[string]bool{}
+	for _, word := range words {
+		isPlanned[word] = true
+	}
+	shapes := func(words []string) []string {
+		shapes := slices.Clone(words)
+		for i, word := range words {
+			if In(word) || !isPlanned[word] && slices.ContainsFunc(patterns, func(pattern string) bool { return Matches(pattern, word) }) {
+				shapes[i] = ""
+			}
+		}
+		return shapes
+	}
+	take := func(word *string, among []string) (rest []string) {
+		if !In(*word) {
+			return among
+		}
+		at := slices.IndexFunc(among, func(other string) bool { return strings.Trim(other, " \t\r\n\"'") != "" && Matches(*word, other) })
+		if at >= 0 {
+			assumed(*word)
+			*word = among[at]
+		}
+		return among[at+1:]
+	}
+	next, nextLive := 0, 0
+	for _, differing := range append(lcs.DiffLines(shapes(words), shapes(liveWords)), lcs.Diff{Start: len(words), End: len(words), ReplStart: len(liveWords), ReplEnd: len(liveWords)}) {
+		for ; next < differing.Start; next, nextLive = next+1, nextLive+1 {
+			take(&words[next], liveWords[nextLive:nextLive+1])
+		}
+		for among := liveWords[differing.ReplStart:differing.ReplEnd]; next < differing.End; next++ {
+			among = take(&words[next], among)
+		}
+		nextLive = differing.ReplEnd
+	}
+	return strings.Join(words, "")
+}
