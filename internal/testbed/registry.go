@@ -61,6 +61,20 @@ func (r *Registry) PushArtifact(name, tag string, config Blob, layers ...Blob) s
 	return r.store(http.MethodPut, name+"/manifests/"+tag, Blob{manifestType, manifest})
 }
 
+// PushIndex stores an image index of the manifests with these digests, and returns its own.
+func (r *Registry) PushIndex(name, tag string, digests ...string) string {
+	const indexType = "application/vnd.oci.image.index.v1+json"
+	var manifests []map[string]any
+	for _, digest := range digests {
+		answer := httptest.NewRecorder()
+		r.content.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/v2/"+name+"/manifests/"+digest, nil))
+		manifests = append(manifests, map[string]any{"mediaType": answer.Header().Get("Content-Type"), "digest": digest, "size": answer.Body.Len()})
+	}
+	index, err := json.Marshal(map[string]any{"schemaVersion": 2, "mediaType": indexType, "manifests": manifests})
+	must(err)
+	return r.store(http.MethodPut, name+"/manifests/"+tag, Blob{indexType, index})
+}
+
 // store goes past the server, so that it needs no login and is not counted.
 func (r *Registry) store(method, path string, blob Blob) (digest string) {
 	request, answer := httptest.NewRequest(method, "/v2/"+path, bytes.NewReader(blob.Content)), httptest.NewRecorder()

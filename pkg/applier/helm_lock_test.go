@@ -153,3 +153,26 @@ func TestVendoredChartsOfAnySizeNeedNoRepositoryAndHaveTheirRevision(t *testing.
 		return nil, err
 	}))
 }
+
+func TestAWrongDigestInAnIndexIsAWarning(t *testing.T) {
+	s, repository := newHelmScene(t), testbed.StartChartRepository(t, testbed.ChartServerOptions{})
+	listed, served := stamped("web", "1.0.0", ""), stamped("web", "1.0.0", " again")
+	repository.List(listed, repository.Put("web.tgz", served.Tgz()))
+	for _, spec := range []string{"", "values: {text: unversioned},", "version: ^1, values: {text: range},", "version: 1.0.0,"} {
+		if warnings := s.apply(releaseFrom(repository, "web", spec)).Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "its index lists") {
+			t.Errorf("%s warns of %q", spec, warnings)
+		}
+		s.wantOutcomes(s.apply(releaseFrom(repository, "web", spec)), "unchanged HelmRelease/web")
+	}
+	s.wantField("ConfigMap/web", ".data.of", "web 1.0.0 again")
+	cluster.Delete(s, s.get(revision("web", 3)))
+	s.must(s.rollBack(0))
+	s.wantField("ConfigMap/web", ".data.text", "range")
+
+	lock := func(chart testbed.Chart) string {
+		return file("applier.lock", "charts:\n"+lockEntry(repository, "web", "1.0.0", chart, ""))
+	}
+	_, err := s.try(releaseFrom(repository, "web", "version: 1.0.0,"), lock(listed))
+	s.wantError(err, object.InvalidInput, "other bytes")
+	s.apply(releaseFrom(repository, "web", "version: 1.0.0,"), lock(served))
+}

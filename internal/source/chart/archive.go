@@ -34,6 +34,17 @@ type Archive struct {
 	Name string
 	// Data is the .tgz.
 	Data []byte
+	// Listed is the digest in the repository's index, if that is another.
+	Listed string
+}
+
+// Warnings are about an archive that is taken although it is in doubt.
+func (a Archive) Warnings() []string {
+	if a.Listed == "" {
+		return nil
+	}
+	return []string{fmt.Sprintf("version %s of the chart %s has the digest %.19s, but its index lists %.19s: it is taken, as by Helm; tell its publisher, or check its content",
+		a.Version, a.Name, a.Digest, a.Listed)}
 }
 
 func digestOf(content []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(content)) }
@@ -65,7 +76,7 @@ func Read(content []byte) (Archive, error) {
 	if about.Name == "" || about.Version == "" {
 		return Archive{}, errors.New("the chart needs a name and a version in Chart.yaml")
 	}
-	return Archive{ResolvedVersion{about.Version, digestOf(content)}, about.Name, content}, nil
+	return Archive{ResolvedVersion{about.Version, digestOf(content)}, about.Name, content, ""}, nil
 }
 
 // findChartFile reads to the end, so that what is damaged or too large is refused here.

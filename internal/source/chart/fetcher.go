@@ -71,7 +71,7 @@ type locator interface {
 	locate(context.Context, *Fetcher) (location, error)
 }
 
-// Resolve returns the resolved version that Fetch gives. It downloads the chart only if no index or registry tells.
+// Resolve returns the resolved version that Fetch gives, or lists for it. It downloads the chart only if no index or registry tells.
 func (f *Fetcher) Resolve(ctx context.Context, source Source) (ResolvedVersion, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, errTooSlow)
 	defer cancel()
@@ -83,7 +83,7 @@ func (f *Fetcher) Resolve(ctx context.Context, source Source) (ResolvedVersion, 
 	return archive.ResolvedVersion, err
 }
 
-// Fetch downloads a chart, and checks it against its digest and the limits.
+// Fetch downloads a chart, and checks it against the limits.
 func (f *Fetcher) Fetch(ctx context.Context, source Source) (Archive, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, errTooSlow)
 	defer cancel()
@@ -96,12 +96,12 @@ func (f *Fetcher) Fetch(ctx context.Context, source Source) (Archive, error) {
 		if err != nil {
 			return Archive{}, err
 		}
-		if got := digestOf(content); found.Digest != "" && got != found.Digest {
-			return Archive{}, object.InvalidInput.Errorf("%s has the digest %s, but is listed with %s: it was changed after it was published, so publish it again", found.shown, got, found.Digest)
-		}
 		archive, err := Read(content)
 		if err != nil {
 			return Archive{}, object.InvalidInput.Errorf("%w [%s]", err, found.shown)
+		}
+		if found.Digest != "" && digestOf(content) != found.Digest { // Helm does not compare them, so large indexes have wrong ones
+			archive.Listed = found.Digest
 		}
 		return archive, nil
 	})
@@ -162,8 +162,10 @@ func (f *Fetcher) client() *http.Client {
 func (f *Fetcher) readArchive(ctx context.Context, address *url.URL) ([]byte, error) {
 	return download.Retry(ctx, attempts, func() ([]byte, error) {
 		var content bytes.Buffer
-		// Some servers call a .tgz an encoded tar, which Go would unzip.
-		err := f.copy(ctx, &content, address, http.Header{"Accept-Encoding": {"identity"}}, maxArchiveBytes)
+		err := f.copy(ctx, &content, address, http.Header{
+			"Accept":          {"application/gzip,application/octet-stream"}, // as Helm, or some APIs would answer with JSON
+			"Accept-Encoding": {"identity"},                                  // some servers call a .tgz an encoded tar, which Go would unzip
+		}, maxArchiveBytes)
 		return content.Bytes(), advise(err, address.User != nil, "check the address")
 	})
 }

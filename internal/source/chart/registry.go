@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/Masterminds/semver/v3"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry"
@@ -70,16 +71,12 @@ func (a artifact) locate(ctx context.Context, f *Fetcher) (location, error) {
 	if a.digest != "" {
 		return r.locateDigest(ctx)
 	}
-	version := a.version
-	if !isFullVersion(version) {
-		if version, err = r.choose(ctx); err != nil {
-			return location{}, err
-		}
-	}
-	layer, err := r.findLayer(ctx, tagOf(version))
+	version, layer, err := r.findVersion(ctx)
 	if errors.Is(err, download.Status(http.StatusNotFound)) {
 		if versions, listErr := r.versions(ctx); listErr == nil {
 			err = noSuchVersion(a.String(), version, versions)
+		} else if r.isCloudLogin && !a.isExact() {
+			err = fmt.Errorf("%w or, since a pull-through cache lists only what was pulled before, give a full version", err)
 		}
 	}
 	if err != nil {
@@ -125,9 +122,23 @@ func (r *repository) locateDigest(ctx context.Context) (location, error) {
 	if err != nil {
 		return location{}, err
 	}
-	found, err := downloaded(content, r.String(), r.version)
-	found.Digest = layer.Digest.String()
-	return found, err
+	return downloaded(content, r.String(), r.version)
+}
+
+// findVersion lists the tags only for a range. As in Helm, 1.0 is a tag; where there is no such tag, it is a range.
+func (r *repository) findVersion(ctx context.Context) (version string, layer ocispec.Descriptor, err error) {
+	_, notVersion := semver.NewVersion(r.version)
+	_, notRange := parseRange(r.version)
+	if notVersion == nil || notRange != nil {
+		layer, err = r.findLayer(ctx, tagOf(r.version))
+		if !errors.Is(err, download.Status(http.StatusNotFound)) || notRange != nil || r.isExact() {
+			return r.version, layer, err
+		}
+	}
+	if version, err = r.choose(ctx); err == nil {
+		layer, err = r.findLayer(ctx, tagOf(version))
+	}
+	return version, layer, err
 }
 
 func (r *repository) choose(ctx context.Context) (string, error) {
@@ -167,29 +178,45 @@ func (r *repository) versions(ctx context.Context) ([]string, error) {
 // The first is what Helm has pushed since 3.7.
 var chartMediaTypes = []string{"application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"}
 
+// maxManifests bounds the search of an image index.
+const maxManifests = 32
+
+// findLayer returns the chart in a manifest, or in the first of an index's that has one.
 func (r *repository) findLayer(ctx context.Context, reference string) (ocispec.Descriptor, error) {
-	text, err := call(ctx, r, func() ([]byte, error) {
-		described, body, err := r.remote.FetchReference(ctx, reference)
+	references := []string{reference}
+	for i := 0; i < min(len(references), maxManifests); i++ {
+		text, err := r.readManifest(ctx, references[i])
 		if err != nil {
-			return nil, err
+			return ocispec.Descriptor{}, err
 		}
-		return r.read(body, described, maxParsedBytes)
-	})
-	if err != nil {
-		return ocispec.Descriptor{}, err
-	}
-	if r.digest != "" && digestOf(text) != r.digest {
-		return ocispec.Descriptor{}, object.InvalidInput.Errorf("%s answers for %s with other content: publish the chart again", r, r.digest)
-	}
-	var manifest ocispec.Manifest
-	if json.Unmarshal(text, &manifest) == nil {
+		var manifest struct{ Layers, Manifests []ocispec.Descriptor }
+		_ = json.Unmarshal(text, &manifest) // what is no manifest has no chart
 		for _, layer := range manifest.Layers {
 			if slices.Contains(chartMediaTypes, layer.MediaType) && layer.Digest.Validate() == nil {
 				return layer, nil
 			}
 		}
+		for _, listed := range manifest.Manifests {
+			if listed.Digest.Validate() == nil {
+				references = append(references, listed.Digest.String())
+			}
+		}
 	}
 	return ocispec.Descriptor{}, object.InvalidInput.Errorf("%s at %s is no Helm chart: check that the address is not that of a container image", r, reference)
+}
+
+func (r *repository) readManifest(ctx context.Context, reference string) ([]byte, error) {
+	return call(ctx, r, func() ([]byte, error) {
+		described, body, err := r.remote.FetchReference(ctx, reference)
+		if err != nil {
+			return nil, err
+		}
+		text, err := r.read(body, described, maxParsedBytes)
+		if isDigest := strings.Contains(reference, ":"); err == nil && isDigest && digestOf(text) != reference {
+			err = object.InvalidInput.Errorf("%s answers for %s with other content: publish the chart again", r, reference)
+		}
+		return text, err
+	})
 }
 
 func (r *repository) readLayer(ctx context.Context, layer ocispec.Descriptor) ([]byte, error) {
@@ -198,7 +225,11 @@ func (r *repository) readLayer(ctx context.Context, layer ocispec.Descriptor) ([
 		if err != nil {
 			return nil, err
 		}
-		return r.read(body, layer, maxArchiveBytes)
+		content, err := r.read(body, layer, maxArchiveBytes)
+		if got := digestOf(content); err == nil && got != layer.Digest.String() {
+			err = object.InvalidInput.Errorf("%s has the digest %s, but is listed with %s: it was changed after it was published, so publish it again", r, got, layer.Digest)
+		}
+		return content, err
 	})
 }
 
@@ -244,7 +275,8 @@ func (r *repository) explain(err error) error {
 	}
 	err = download.Failure(r.String(), err)
 	if r.isCloudLogin && (errors.Is(err, download.Status(http.StatusForbidden)) || errors.Is(err, download.Status(http.StatusUnauthorized))) {
-		return fmt.Errorf("%w; check the address, and grant ecr:BatchGetImage, ecr:GetDownloadUrlForLayer and ecr:ListImages on the repository to this role", err)
+		return fmt.Errorf("%w; check the address, and grant ecr:BatchGetImage, ecr:GetDownloadUrlForLayer and ecr:ListImages on the repository to this role; "+
+			"a pull-through cache also needs ecr:BatchImportUpstreamImage and ecr:CreateRepository", err)
 	}
 	ifMissing := "check the address"
 	if folder, name := path.Split(r.repository.Repository); path.Base(folder) == name {

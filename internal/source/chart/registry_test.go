@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"context"
 	"net/http"
 	"strings"
 	"testing"
@@ -85,4 +86,54 @@ func TestAChangedLayerIsRefused(t *testing.T) {
 	changed[4]++ // the time in gzip's header
 	registry.Break(1, testbed.Fault{Status: http.StatusOK, Body: changed})
 	wantRefusal(t, f, Source{Chart: artifact}, "changed after it was published")
+}
+
+func TestAChartBehindAnImageIndex(t *testing.T) {
+	registry := testbed.StartRegistry(t, public)
+	artifact, chart := registry.Push("team", web("1.0.0"))
+	config := testbed.Blob{MediaType: "application/vnd.oci.image.config.v1+json", Content: []byte("{}")}
+	image := registry.PushArtifact("team/web", "image", config, testbed.Blob{MediaType: "application/vnd.oci.image.layer.v1.tar+gzip", Content: []byte("image")})
+	index := registry.PushIndex("team/web", "1.0.0", image, chart)
+	registry.PushIndex("team/web", "nested", image, index)
+	registry.PushIndex("team/web", "images", image)
+	f := fetcherFor(t, registry.ChartServer)
+	for _, ending := range []string{"", ":1.0.0", ":nested", "@" + index} {
+		wantChart(t, f, Source{Chart: artifact + ending}, "1.0.0")
+	}
+	wantRefusal(t, f, Source{Chart: artifact + ":images"}, "is no Helm chart")
+}
+
+// A pull-through cache lists nothing before the first pull, and a role may have no right to list.
+func TestATagIsPulledWithoutListing(t *testing.T) {
+	registry := testbed.StartRegistry(t, public)
+	tags := map[string]string{"1.0": "1.0", "v2": "2.0.0", "stable": "0.5.0", "3.0.0": "3.0.0"}
+	for tag, version := range tags {
+		registry.PushArtifact("team/web", tag, testbed.Blob{MediaType: "application/vnd.cncf.helm.config.v1+json", Content: []byte("{}")},
+			testbed.Blob{MediaType: chartMediaTypes[0], Content: web(version).Tgz()})
+	}
+	artifact, _ := registry.Push("team", web("1.0.7"))
+	f := fetcherFor(t, registry.ChartServer)
+	for tag, version := range tags {
+		wantChart(t, f, Source{Chart: artifact, Version: tag}, version)
+		wantChart(t, f, Source{Chart: artifact + ":" + tag}, version)
+	}
+	for _, request := range registry.Requests() {
+		if strings.Contains(request.Path, "/tags/") {
+			t.Fatalf("there was %s", request)
+		}
+	}
+	wantChart(t, f, Source{Chart: artifact, Version: "1"}, "1.0.7") // where there is no such tag, it is a range
+}
+
+type ecr struct{ Cloud }
+
+func (ecr) RegistryLogin(context.Context, string) (string, string, error) { return "AWS", hidden, nil }
+
+func TestARefusalOfECRNamesWhatACacheNeeds(t *testing.T) {
+	registry := testbed.StartRegistry(t, public)
+	f, artifact := fetcherFor(t, registry.ChartServer), "oci://"+registry.Host+"/cache/web"
+	f.Cloud = ecr{}
+	wantRefusal(t, f, Source{Chart: artifact, Version: "^1"}, "give a full version")
+	registry.Break(1, testbed.Fail(http.StatusForbidden))
+	wantRefusal(t, f, Source{Chart: artifact, Version: "1.0.0"}, "ecr:BatchImportUpstreamImage")
 }

@@ -40,7 +40,6 @@ func TestMissingChartsAreExplained(t *testing.T) {
 	}
 	repository.Add(web("v1.0.0"))
 	repository.List(web("2.0.0"), "gone.tgz")
-	repository.List(web("3.0.0"), "changed.tgz")
 	repository.Put("changed.tgz", web("3.0.1").Tgz())
 	repository.List(web("4.0.0"), "s3://bucket/web.tgz")
 	repository.Put("page/index.yaml", []byte("<!doctype html>\n<title>Sign in: "+hidden+"</title>"))
@@ -52,7 +51,6 @@ func TestMissingChartsAreExplained(t *testing.T) {
 		{Chart: "jetstack/web", Repository: at}:                    "such as web,",
 		{Chart: "a", Repository: at}:                               "only prereleases: set version to one, such as v1.0.0-rc.1",
 		{Chart: "web", Repository: at, Version: "2.0.0"}:           "gone.tgz: the server answered 404",
-		{Chart: "web", Repository: at, Version: "3.0.0"}:           "changed after it was published",
 		{Chart: "web", Repository: at, Version: "4.0.0"}:           "not followed from there",
 		{Chart: "web", Repository: at + "/charts?token=" + hidden}: "the folder that holds index.yaml",
 		{Chart: "web", Repository: at + "/page"}:                   "check the repository's address",
@@ -197,4 +195,16 @@ func TestAnArchiveIsNotUnzippedOnTheWay(t *testing.T) {
 	repository := testbed.StartChartRepository(t, plain)
 	repository.Break(1, testbed.Fault{Status: http.StatusOK, Header: http.Header{"Content-Encoding": {"gzip"}}, Body: web("1.0.0").Tgz()})
 	wantChart(t, fetcherFor(t, repository.ChartServer), Source{Chart: repository.URL + "/web.tgz"}, "1.0.0")
+}
+
+// GitHub's and GitLab's APIs answer with JSON about a file, unless they are asked for its bytes.
+func TestADownloadAsksForBytesAsHelmDoes(t *testing.T) {
+	repository, storage := testbed.StartChartRepository(t, public), testbed.StartChartRepository(t, public)
+	repository.Break(1, redirectTo(storage.Add(web("1.0.0"))))
+	wantChart(t, fetcherFor(t, repository.ChartServer), Source{Chart: repository.URL + "/assets/1"}, "1.0.0")
+	for _, request := range append(repository.Requests(), storage.Requests()...) {
+		if got := request.Header.Get("Accept"); got != "application/gzip,application/octet-stream" {
+			t.Errorf("%s accepts %q", request, got)
+		}
+	}
 }

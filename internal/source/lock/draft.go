@@ -29,6 +29,7 @@ func (d *Draft) add(w *want, vendors bool, files fs.FS) {
 		d.Warnings = append(d.Warnings, fmt.Sprintf("%s has no version, so the lock takes the latest, %s: to stay on one that runs, which `eksapply sets` shows, give it that version and lock again",
 			w.release.Ref, w.locked.Version))
 	}
+	d.Warnings = append(d.Warnings, w.archive.Warnings()...)
 	if vendors && w.archive.Data != nil {
 		name := path.Join(bundle.VendorFolder, oddSigns.ReplaceAllString(w.archive.Name+"-"+w.archive.Version, "_"))
 		if w.locked.File == "" {

@@ -1,6 +1,8 @@
 package lock_test
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -329,5 +331,17 @@ func TestAChartInARegistryOrAtAURLIsLocked(t *testing.T) {
 	f.locks(vendor, "vendored "+address+" 1.0.0; vendored db.zip 3.0.0")
 	if versions, err := f.job().Outdated(t.Context()); err != nil || versions[0].Newest != "2.0.0" || versions[1].Newest != "" {
 		t.Errorf("%+v %+v: %v", versions[0], versions[1], err)
+	}
+}
+
+func TestTheLockHoldsTheBytesWhateverTheIndexLists(t *testing.T) {
+	f := newFolder(t, map[string]string{"a.yaml": release("web", "web", "version: 2.0.0")})
+	served := testbed.NewChart("web", "2.0.0", map[string]string{"templates/NOTES.txt": "again"}).Tgz()
+	f.repository.List(testbed.NewChart("web", "2.0.0", nil), f.repository.Put("web.tgz", served))
+	draft, err := f.job().Resolve(t.Context(), lock.Options{})
+	f.must(err)
+	f.must(draft.Write(f.dir))
+	if locked := f.files()[bundle.LockFile]; !strings.Contains(locked, fmt.Sprintf("%x", sha256.Sum256(served))) || !strings.Contains(fmt.Sprint(draft.Warnings), "its index lists") {
+		t.Errorf("it warns of %q, and locks:\n%s", draft.Warnings, locked)
 	}
 }

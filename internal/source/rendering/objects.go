@@ -18,7 +18,7 @@ import (
 
 // read gives the rendering the objects of a record.
 func (r *Rendering) read(record *release.Record) (err error) {
-	r.Warnings = nil
+	r.Warnings = slices.Clone(r.doubts)
 	r.Objects, err = r.parse(bundle.Rendered{Text: record.Manifest, Of: r.Object})
 	r.Kinds, r.Secrets = bundle.Definitions(r.Objects), record.Secrets
 	markSecret(r.Objects, record)

@@ -87,6 +87,8 @@ type Rendering struct {
 	// From and To are the chart that the release has, and the one that it is to have.
 	From, To ChartName
 	Warnings []string
+	// doubts are the warnings about the chart's archive.
+	doubts []string
 	// LostCRDs are those of crds/ that the cluster lacks. Only Stored looks for them.
 	LostCRDs []object.Ref
 

@@ -85,19 +85,32 @@ func (s *Source) fetch(ctx context.Context, r *Rendering) ([]byte, error) {
 		return r.Release.Archive, nil
 	case r.Release.ArchiveDigest != "" || r.Release.IsVendored || r.Release.Chart == "":
 		return nil, object.InvalidInput.Errorf("Helm no longer has that revision of the release, and the chart was too large to store with the set's: apply its files again")
-	case r.Resolved == chart.ResolvedVersion{}, r.Pin == nil && r.Release.LockedDigest == "" && !r.staysAtItsVersion():
-		fetched, err := s.Charts.Fetch(ctx, SourceOf(r.Release))
-		return fetched.Data, err
+	}
+	fetched, err := s.download(ctx, r)
+	if r.Release.LockedDigest == "" { // else the lock has vouched for the bytes
+		r.doubts = fetched.Warnings()
+	}
+	return fetched.Data, err
+}
+
+func (s *Source) download(ctx context.Context, r *Rendering) (chart.Archive, error) {
+	isLocked := r.Release.LockedDigest != ""
+	if r.Resolved == (chart.ResolvedVersion{}) || r.Pin == nil && !isLocked && !r.staysAtItsVersion() {
+		return s.Charts.Fetch(ctx, SourceOf(r.Release))
+	}
+	// Without a lock, the resolved digest may be an index's wrong one.
+	if fetched, _ := s.Charts.Fetch(ctx, SourceOf(r.Release).At(r.Resolved.Version)); !isLocked && fetched.Listed != "" && fetched.Listed == r.Resolved.Digest {
+		return fetched, nil
 	}
 	fetched, err := s.Charts.FetchExactly(ctx, SourceOf(r.Release), r.Resolved)
 	if r.Pin != nil && err != nil && object.ClassOf(err) != object.Unavailable {
-		return nil, object.InvalidInput.Errorf("neither Helm's history nor %s still has version %s of the chart as it was applied: publish it again, or choose another revision",
+		return fetched, object.InvalidInput.Errorf("neither Helm's history nor %s still has version %s of the chart as it was applied: publish it again, or choose another revision",
 			SourceOf(r.Release), r.Resolved.Version)
 	}
-	if r.Release.LockedDigest != "" {
+	if isLocked {
 		err = AgainstLock(err, r.Object)
 	}
-	return fetched.Data, err
+	return fetched, err
 }
 
 // AgainstLock adds what to do about a chart that is not the locked one.
