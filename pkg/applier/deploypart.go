@@ -98,7 +98,7 @@ func (p *part) tryBundle(ctx context.Context, record *inventory.Stored, earlier 
 	if p.unread = plan.unread; len(plan.unread) > 0 {
 		p.Unchecked, compared = append(p.Unchecked, plan.unread.Messages(compared)...), p.cluster.assumeUnread(ctx, plan)
 	}
-	options := ApplyOptions{Phase: p.StackRequest.Phase, RequestID: p.ID, Owner: p.PhysicalID, IsCreate: p.Type == cdk.Create}
+	options := ApplyOptions{Phase: p.Phase, RequestID: p.ID, Owner: p.PhysicalID, IsCreate: p.Type == cdk.Create}
 	return p.tryApply(ctx, options.request(compared), record, earlier)
 }
 

@@ -177,7 +177,7 @@ func (c Chart) revise(ctx context.Context, j job, record *inventory.Stored, stat
 	switch {
 	case len(held) == 0:
 		metadata.Origin, metadata.Holder = marks.Created, j.set().Key()
-		record.Put(inventory.Entry{Ref: state.Ref, Phase: object.Base, Role: inventory.Owner, UID: state.UID(), Origin: marks.Created})
+		record.Put(inventory.Entry{Ref: state.Ref, Phase: object.Base, Role: inventory.Owner, UID: state.UID(), Origin: marks.Created, Unmarked: j.rehearsal != nil})
 		return j.relabel(ctx, state, metadata)
 	case j.Type == Delete && metadata.Origin == marks.Adopted && j.isOfSameStack(held[0]): // a rename has adopted it
 		j.Tell(object.Entry{Ref: state.Ref, Outcome: object.Kept, Cause: "the set " + held[0].Set + " lists it too"})

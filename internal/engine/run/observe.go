@@ -61,8 +61,8 @@ func (r *Run) observe(ctx context.Context) error {
 }
 
 func (r *Run) readRecord(ctx context.Context) error {
-	if r.Request.Record != nil {
-		return r.useRecord(ctx, r.Request.Record)
+	if r.Record != nil {
+		return r.useRecord(ctx, r.Record)
 	}
 	set := inventory.Set{Name: r.Plan.Settings.Name, Namespace: cmp.Or(r.Plan.Settings.RecordNamespace, inventory.DefaultNamespace)}
 	record, err := inventory.ReadToWrite(ctx, r.Client, set, r.DryRun)

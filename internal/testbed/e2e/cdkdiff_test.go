@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -163,6 +164,30 @@ func TestACDKDiffKnowsWhatCDKsHandlerMadeByTheDeployedTemplate(t *testing.T) {
 		stdout, stderr := s.diff(next, 1, "")
 		contains(s.T, stdout, "Summary of what could be compared: 1 to update, 1 unchanged")
 		contains(s.T, stderr, "what leaves with a resource that only CDK's handler has served")
+	})
+}
+
+func TestACDKDiffKnowsTheReleasesThatCDKsHandlerInstalled(t *testing.T) {
+	eachWay(t, func(s *cdkStack) {
+		s.deploy(app{"Same": chartOf("same", `{}`, greeter), "Changes": chartOf("changes", `{}`, greeter), "Left": chartOf("left", `{}`, greeter)})
+		for id := range s.deployed {
+			s.run(0, "delete NS/"+id+" --keep-objects --yes")
+		}
+		for _, revision := range cluster.List(s, "v1", "Secret", s.ns) {
+			for _, label := range slices.Collect(maps.Keys(revision.GetLabels())) {
+				if strings.HasPrefix(label, "eksapply.io/") {
+					cluster.Patch(s, "test", &revision, `{"metadata":{"labels":{"`+label+`":null}}}`)
+				}
+			}
+		}
+		next := app{"Same": chartOf("same", `{}`, greeter), "Changes": chartOf("changes", `{"text":"y"}`, greeter)}
+		if s.isReadable {
+			s.foretells(next, "update changes", "prune left")
+			return
+		}
+		stdout, _ := s.diff(next, 1, "")
+		contains(s.T, stdout, s.here("update: ConfigMap NS/changes"))
+		lacks(s.T, stdout, "/same")
 	})
 }
 
