@@ -18,7 +18,7 @@ help:
 	@echo 'make vet          run go vet'
 	@echo 'make bench        time the function beside kubectl, Flux, helm and the handler of CDK; BENCH_FLAGS=-h lists the options'
 	@echo 'make package      build the zips to deploy'
-	@echo 'make cdk          build the npm package for CDK; docs/testing.md lists its checks'
+	@echo 'make cdk          build the packages for CDK, for npm and Python; docs/testing.md lists their checks'
 	@echo 'make release      write a release into dist/release; TARGETS="linux/arm64 darwin/arm64" chooses among its systems'
 	@echo 'make check-release  unpack the release for this machine elsewhere, and run a chart through each part'
 	@echo 'make check-infra  check the templates and state machines'

@@ -2,14 +2,12 @@
 
 .PHONY: cdk cdk-deps cdk-function cdk-tool lint-cdk vet-cdk test-cdk test-cdk-app check-cdk-package
 
-# The package carries one function. amd64 is what CDK's handler runs on, in every region.
-CDK_ARCH ?= amd64
-CDK_TARBALL = dist/eksapply-cdk-$(shell node -p 'require("./infra/cdk/package.json").version').tgz
 IN_CDK := cd infra/cdk && export PATH="$$PWD/node_modules/.bin:$$PATH" &&
 
-cdk: cdk-function infra/cdk/.jsii
-	@mkdir -p dist
-	cd infra/cdk && npm pack --loglevel=warn --pack-destination ../../dist
+# The packages of a release, with both functions and this machine's tool.
+cdk: TARGETS = linux/amd64 linux/arm64 $(shell go env GOOS)/$(shell go env GOARCH)
+cdk: release
+	cp dist/release/*.tgz dist/release/eksapply_cdk-* dist
 
 cdk-deps: infra/cdk/node_modules/.package-lock.json
 
@@ -17,9 +15,10 @@ cdk-deps: infra/cdk/node_modules/.package-lock.json
 infra/cdk/node_modules/.package-lock.json: infra/cdk/package-lock.json
 	cd infra/cdk && npm ci --ignore-scripts --no-audit --no-fund
 
+# Unit tests find these two in the checkout.
 cdk-function:
 	rm -rf infra/cdk/function
-	go run ./infra/pack -arch $(CDK_ARCH) -zip infra/cdk/function/eksapply-$(CDK_ARCH).zip
+	go run ./infra/pack -arch amd64 -zip infra/cdk/function/eksapply-amd64.zip
 
 cdk-tool:
 	CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags lambda.norpc -ldflags='-s -w' -o infra/cdk/tool/ ./cmd/eksapply ./cmd/eksapply-helm
@@ -29,6 +28,10 @@ cdk-tool:
 infra/cdk/.jsii: infra/cdk/node_modules/.package-lock.json infra/cdk/package.json infra/cdk/README.md infra/cdk/src $(wildcard infra/cdk/src/*.ts)
 	@rm -rf infra/cdk/lib infra/cdk/.jsii
 	$(IN_CDK) jsii --generate-tsconfig tsconfig.jsii.json --fail-on-warnings --silence-warnings reserved-word metadata/missing-dev-dependency
+
+infra/cdk/dist/python: infra/cdk/.jsii
+	@rm -rf $@
+	$(IN_CDK) jsii-pacmak --code-only --no-fingerprint
 
 # The tests import the package by its name, and so run what jsii compiled.
 lint-cdk: infra/cdk/.jsii
@@ -41,10 +44,8 @@ vet-cdk: infra/cdk/.jsii
 test-cdk: vet-cdk cdk-function cdk-tool
 	$(IN_CDK) node --test build/test/*.test.js
 
-# The function runs here, so it is built for this machine.
-test-cdk-app: CDK_ARCH = $(shell go env GOARCH)
-test-cdk-app: cdk vet-cdk tools
-	infra/cdk/test/installed.sh $(CDK_TARBALL) go test -tags cdkapp -count=1 -timeout 20m ./internal/testbed/e2e/cdkapp
+test-cdk-app: local-release vet-cdk tools
+	infra/cdk/test/installed.sh $(LOCAL_RELEASE) go test -tags cdkapp -count=1 -timeout 20m ./internal/testbed/e2e/cdkapp
 
-check-cdk-package: cdk vet-cdk infra-checkers
-	infra/cdk/test/installed.sh $(CDK_TARBALL) infra/cdk/test/lint-templates.sh "$(INFRA_CACHE)/bin/python"
+check-cdk-package: local-release vet-cdk infra-checkers
+	infra/cdk/test/installed.sh $(LOCAL_RELEASE) infra/cdk/test/lint-templates.sh "$(INFRA_CACHE)/bin/python"

@@ -1,26 +1,29 @@
 # The files of a release, whose users need no Go. Its version is the one in infra/cdk/package.json.
 
-.PHONY: release check-release cross-compile
+.PHONY: release local-release check-release cross-compile
 
-# Each takes minutes to compile the first time. A Linux one brings the function's zip, and that of CDK_ARCH the npm package.
+# Each takes minutes to compile the first time. A Linux one brings the function's zip, which CDK's packages carry too.
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
-PACK_RELEASE = go run ./infra/pack -release "$(TARGETS)" -arch $(CDK_ARCH) -dir
 
-release: infra/cdk/.jsii
+release: infra/cdk/dist/python
 	rm -rf dist/release
-	$(PACK_RELEASE) dist/release
+	go run ./infra/pack -release "$(TARGETS)" -dir dist/release
 
-# What this machine can run, which must be Linux: built twice to the same bytes, unpacked elsewhere, and used.
-check-release: CDK_ARCH = $(shell go env GOARCH)
-check-release: TARGETS = linux/$(CDK_ARCH)
-check-release: infra/cdk/.jsii vet-cdk tools infra-checkers
+# What the checks install and run. They need Linux on x86_64, as CDK's handler does.
+LOCAL_RELEASE := dist/check/first
+PACK_LOCAL_RELEASE := go run ./infra/pack -release linux/amd64 -dir
+
+local-release: infra/cdk/dist/python
 	rm -rf dist/check
-	$(PACK_RELEASE) dist/check/first
-	umask 077 && TZ=Asia/Tokyo $(PACK_RELEASE) dist/check/second
+	$(PACK_LOCAL_RELEASE) $(LOCAL_RELEASE)
+
+# Built twice to the same bytes, unpacked elsewhere, and used.
+check-release: local-release vet-cdk tools infra-checkers
+	umask 077 && TZ=Asia/Tokyo $(PACK_LOCAL_RELEASE) dist/check/second
 	cd dist/check/second && sha256sum --check --strict ../first/SHA256SUMS
-	@$(INFRA_ENV); $(CFN_LINT) dist/check/first/*.yaml && echo "cfn-lint passed the release's templates"
-	EKSAPPLY_RELEASE="$$PWD/dist/check/first" infra/cdk/test/installed.sh dist/check/first/eksapply-cdk-*.tgz \
-		go test -tags release -count=1 ./internal/testbed/e2e/released
+	@$(INFRA_ENV); $(CFN_LINT) $(LOCAL_RELEASE)/*.yaml && echo "cfn-lint passed the release's templates"
+	EKSAPPLY_RELEASE="$$PWD/$(LOCAL_RELEASE)" EKSAPPLY_PYTHON="$(INFRA_CACHE)/bin/python" \
+		infra/cdk/test/installed.sh $(LOCAL_RELEASE) go test -tags release -count=1 ./internal/testbed/e2e/released
 
 # With the flags of a release, which then finds it all compiled.
 cross-compile:

@@ -19,11 +19,11 @@ func main() {
 	arch := flag.String("arch", "", "arm64, or amd64 (also x86_64)")
 	zipPath := flag.String("zip", "", "write this zip `file`")
 	dir := flag.String("dir", "", "fill this `folder` instead")
-	targets := flag.String("release", "", "write into -dir a release for these `targets`, such as \"linux/arm64 darwin/arm64\"; -arch is that of the npm package")
+	targets := flag.String("release", "", "write into -dir a release for these `targets`, such as \"linux/arm64 darwin/arm64\"")
 	flag.Parse()
 	var err error
 	if *targets != "" {
-		err = release(strings.Fields(*targets), *arch, *dir)
+		err = release(strings.Fields(*targets), *dir)
 	} else {
 		err = pack(*bundle, *arch, *zipPath, *dir, os.Stderr)
 	}

@@ -154,7 +154,7 @@ func standInCheckout(t *testing.T) {
 		write(name, string(text))
 	}
 	must(t, os.CopyFS(filepath.Join(checkout, "infra/statemachines"), os.DirFS("../statemachines")))
-	for _, compiled := range []string{".jsii", "lib/index.js", "lib/index.d.ts", "function/eksapply-stale.zip"} {
+	for _, compiled := range []string{".jsii", "lib/index.js", "lib/index.d.ts", "function/eksapply-stale.zip", "dist/python/setup.py", "dist/python/src/stale.jsii.tgz"} {
 		write("infra/cdk/"+compiled, compiled)
 	}
 	write("go.mod", "module github.com/eksapply/eksapply\ngo 1.26")

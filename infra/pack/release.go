@@ -9,13 +9,9 @@ import (
 )
 
 // release writes nothing until all is built, so that no folder holds half of a release.
-func release(targetNames []string, npmArch, dir string) error {
+func release(targetNames []string, dir string) error {
 	if old, _ := os.ReadDir(dir); dir == "" || len(old) > 0 {
 		return errors.New("a release needs -dir to name an empty folder")
-	}
-	npmTarget, err := lambdaTarget(npmArch)
-	if err != nil {
-		return err
 	}
 	var targets []target
 	for _, name := range targetNames {
@@ -31,28 +27,38 @@ func release(targetNames []string, npmArch, dir string) error {
 	if err != nil {
 		return err
 	}
+	python, err := readPythonSources()
+	if err != nil {
+		return err
+	}
 	files, err := templates(npm.Version)
 	if err != nil {
 		return err
 	}
 
+	var functions []file
 	for _, t := range targets {
 		fmt.Fprintf(os.Stderr, "building %s for %s/%s\n", npm.Version, t.os, t.arch)
-		toolArchive, functionZip, err := t.archives(npm.Version)
+		tools, functionZip, err := t.archives(npm)
 		if err != nil {
 			return err
 		}
-		files = append(files, toolArchive)
+		files = append(files, tools...)
 		if t.os == "linux" {
 			files = append(files, functionZip)
+			functions = append(functions, file{"function/eksapply-" + t.arch + ".zip", 0o644, functionZip.data})
 		}
-		if t == npmTarget {
-			tarball, err := npm.tarball(t.arch, functionZip.data)
-			if err != nil {
-				return err
-			}
-			files = append(files, tarball)
+	}
+	if len(functions) > 0 {
+		tarball, err := npm.tarball(functions)
+		if err != nil {
+			return err
 		}
+		sdist, err := npm.sdist(python, tarball.data)
+		if err != nil {
+			return err
+		}
+		files = append(files, tarball, sdist)
 	}
 
 	sums := checksums(files)
@@ -63,27 +69,30 @@ func release(targetNames []string, npmArch, dir string) error {
 	return err
 }
 
-// archives returns the tool with its worker and, for Linux, the function with the same worker.
-func (t target) archives(version string) (toolArchive, functionZip file, err error) {
+// archives returns the tool with its worker, plain and for npm, and, for Linux, the function with the same worker.
+func (t target) archives(npm *npmPackage) (tools []file, functionZip file, err error) {
 	programs := []string{tool, worker}
 	if t.os == "linux" {
 		programs = append(programs, function)
 	}
-	built, err := t.build(version, programs...)
+	built, err := t.build(npm.Version, programs...)
 	if err != nil {
-		return file{}, file{}, err
+		return nil, file{}, err
 	}
 	extension, compress := ".tar.gz", tarGzipped
 	if t.os == "windows" {
 		extension, compress = ".zip", zipped
 	}
-	toolArchive = file{name: fmt.Sprintf("eksapply-%s-%s-%s%s", version, t.os, t.arch, extension), mode: 0o644}
-	if toolArchive.data, err = compress(built[:2]); err != nil || t.os != "linux" {
-		return toolArchive, file{}, err
+	plain := file{name: fmt.Sprintf("eksapply-%s-%s-%s%s", npm.Version, t.os, t.arch, extension), mode: 0o644}
+	if plain.data, err = compress(built[:2]); err != nil {
+		return nil, file{}, err
 	}
-	functionZip = file{name: functionZipName(version, lambdaArchitectures[t.arch]), mode: 0o644}
-	functionZip.data, err = zipped(built[1:])
-	return toolArchive, functionZip, err
+	forNPM, err := npm.toolTarball(t, built[:2])
+	if err == nil && t.os == "linux" {
+		functionZip = file{name: functionZipName(npm.Version, lambdaArchitectures[t.arch]), mode: 0o644}
+		functionZip.data, err = zipped(built[1:])
+	}
+	return []file{plain, forNPM}, functionZip, err
 }
 
 func functionZipName(version, architecture string) string {

@@ -57,7 +57,7 @@ func TestAReleaseIsWholeAndTheSameFromAnyCheckout(t *testing.T) {
 			must(t, err)
 			must(t, os.Chmod("infra/cdk/README.md", 0o600+os.FileMode(len(sums))))
 			dir := t.TempDir()
-			must(t, release([]string{"linux/amd64", "windows/amd64", "linux/amd64"}, "amd64", dir))
+			must(t, release([]string{"linux/amd64", "windows/amd64", "linux/arm64", "linux/amd64"}, dir))
 
 			written, err := os.ReadDir(dir)
 			must(t, err)
@@ -65,14 +65,22 @@ func TestAReleaseIsWholeAndTheSameFromAnyCheckout(t *testing.T) {
 			for _, entry := range written {
 				got[strings.Replace(entry.Name(), npm.Version, "V", 1)] = listing(t, filepath.Join(dir, entry.Name()))
 			}
+			sdist := "-rw-r--r-- eksapply_cdk-" + npm.Version + "/"
 			want := map[string][]string{
 				"SHA256SUMS": nil, "template.yaml": nil, "cluster-access.yaml": nil,
-				"eksapply-V-linux-amd64.tar.gz":  {"-rwxr-xr-x eksapply", "-rwxr-xr-x eksapply-helm"},
-				"eksapply-V-windows-amd64.zip":   {"-rwxr-xr-x eksapply.exe", "-rwxr-xr-x eksapply-helm.exe"},
-				"eksapply-function-V-x86_64.zip": {"-rwxr-xr-x eksapply-helm", "-rwxr-xr-x bootstrap"},
+				"eksapply-V-linux-amd64.tar.gz":   {"-rwxr-xr-x eksapply", "-rwxr-xr-x eksapply-helm"},
+				"eksapply-V-windows-amd64.zip":    {"-rwxr-xr-x eksapply.exe", "-rwxr-xr-x eksapply-helm.exe"},
+				"eksapply-function-V-x86_64.zip":  {"-rwxr-xr-x eksapply-helm", "-rwxr-xr-x bootstrap"},
+				"eksapply-V-linux-arm64.tar.gz":   {"-rwxr-xr-x eksapply", "-rwxr-xr-x eksapply-helm"},
+				"eksapply-function-V-arm64.zip":   {"-rwxr-xr-x eksapply-helm", "-rwxr-xr-x bootstrap"},
+				"eksapply-tool-linux-x64-V.tgz":   {"-rw-r--r-- package/package.json", "-rwxr-xr-x package/eksapply", "-rwxr-xr-x package/eksapply-helm"},
+				"eksapply-tool-linux-arm64-V.tgz": {"-rw-r--r-- package/package.json", "-rwxr-xr-x package/eksapply", "-rwxr-xr-x package/eksapply-helm"},
+				"eksapply-tool-win32-x64-V.tgz":   {"-rw-r--r-- package/package.json", "-rwxr-xr-x package/eksapply.exe", "-rwxr-xr-x package/eksapply-helm.exe"},
+				"eksapply_cdk-V.tar.gz":           {sdist + "PKG-INFO", sdist + "setup.py", sdist + "src/stale.jsii.tgz"},
 				"eksapply-cdk-V.tgz": {
 					"-rw-r--r-- package/package.json", "-rw-r--r-- package/README.md", "-rw-r--r-- package/lib/index.js",
 					"-rw-r--r-- package/lib/index.d.ts", "-rw-r--r-- package/.jsii", "-rw-r--r-- package/function/eksapply-amd64.zip",
+					"-rw-r--r-- package/function/eksapply-arm64.zip",
 				},
 			}
 			if diff := cmp.Diff(want, got); diff != "" {
@@ -108,7 +116,7 @@ func TestABadReleaseIsRefusedBeforeBuilding(t *testing.T) {
 		{"linux", t.TempDir(), "as in linux/arm64"},
 		{"linux/amd64", t.TempDir(), "has no .jsii"},
 	} {
-		if err := release([]string{c.target}, "amd64", c.dir); err == nil || !strings.Contains(err.Error(), c.want) {
+		if err := release([]string{c.target}, c.dir); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want %q", err, c.want)
 		}
 	}

@@ -1,20 +1,15 @@
-import {
-  AspectPriority,
-  Aspects,
-  aws_lambda as lambda,
-  aws_s3_assets as assets,
-  custom_resources as cr,
-  Stage,
-} from 'aws-cdk-lib';
+import { AspectPriority, Aspects, aws_lambda as lambda, custom_resources as cr, Stage } from 'aws-cdk-lib';
 import { IConstruct } from 'constructs';
-import { packagedFunction, PROGRAM } from './packaged';
+import { PROGRAM } from './packaged';
+import type { ReplaceKubectlOptions } from './replace-kubectl';
+import { watchClusters } from './swap-drift';
+import { swapLayers } from './swap-layers';
 
 /** After the aspects that change resources, since some give every Python function a newer runtime. */
 const PRIORITY = AspectPriority.READONLY - 1;
 
-const CODE_ID = 'EksapplyCode';
-
-const deleteDataByScope = new WeakMap<IConstruct, boolean>();
+const optionsByScope = new WeakMap<IConstruct, ReplaceKubectlOptions[]>();
+const swapped = new WeakSet<lambda.Function>();
 
 /** By the name that jsii gives the class, since older versions of CDK lack aws-eks-v2. */
 export function isKubectlProvider(node: IConstruct): boolean {
@@ -35,14 +30,12 @@ export function handlerOf(provider: IConstruct): lambda.Function | undefined {
 }
 
 export function isSwapped(handler: lambda.Function): boolean {
-  return handler.node.tryFindChild(CODE_ID) !== undefined;
+  return swapped.has(handler);
 }
 
 /** Has every kubectl handler in scope become eksapply at synthesis, when all of them exist. */
-export function swapHandlers(scope: IConstruct, deleteData?: boolean): void {
-  if (deleteData !== undefined) {
-    deleteDataByScope.set(scope, deleteData);
-  }
+export function swapHandlers(scope: IConstruct, options: ReplaceKubectlOptions): void {
+  optionsByScope.set(scope, [...(optionsByScope.get(scope) ?? []), options]);
   // An aspect does not enter a Stage by itself.
   for (const root of scope.node.findAll().filter((node) => node === scope || Stage.isStage(node))) {
     Aspects.of(root).add({ visit }, { priority: PRIORITY });
@@ -59,24 +52,34 @@ function visit(node: IConstruct): void {
   }
 }
 
-/** Changes the function in place. It keeps its ARN and role, so no custom resource gets an event. */
+/**
+ * Changes only the function's configuration, which Lambda does in one step. The function keeps its ARN and role,
+ * so no custom resource gets an event.
+ */
 function swap(handler: lambda.Function, resource: lambda.CfnFunction): void {
-  const code = new assets.Asset(handler, CODE_ID, { path: packagedFunction(handler.architecture), deployTime: true });
-  code.addResourceMetadata(resource, 'Code');
-  resource.code = { s3Bucket: code.s3BucketName, s3Key: code.s3ObjectKey };
+  swapped.add(handler);
+  const provider = handler.node.scopes.find(isKubectlProvider)!;
   resource.handler = PROGRAM.handler;
-  resource.architectures = [handler.architecture.name];
   // Other aspects read the property. What they overrode only another override can beat.
   resource.runtime = PROGRAM.runtime.name;
   resource.addPropertyOverride('Runtime', PROGRAM.runtime.name);
+  swapLayers(provider, handler, resource);
 
-  // Without a reference, a layer's own stack would drop its export while this stack still imports it, and fail.
-  resource.addMetadata('eksapply:unusedLayers', resource.layers);
-  resource.layers = undefined;
-
+  const { deleteData, recordNamespace, driftCheck, driftAlarmActions } = optionsFor(handler);
   handler.addEnvironment('RESPONSE_MODE', 'provider');
-  const choices = handler.node.scopes.flatMap((scope) => deleteDataByScope.get(scope) ?? []);
-  if (choices.at(-1)) {
+  if (deleteData) {
     handler.addEnvironment('EKSAPPLY_DELETE_DATA', 'true');
   }
+  if (recordNamespace) {
+    handler.addEnvironment('EKSAPPLY_RECORD_NAMESPACE', recordNamespace);
+  }
+  if (driftCheck) {
+    watchClusters(provider, handler, driftCheck, driftAlarmActions);
+  }
+}
+
+/** Of each option, the innermost choice counts. */
+function optionsFor(handler: IConstruct): ReplaceKubectlOptions {
+  const calls = handler.node.scopes.flatMap((scope) => optionsByScope.get(scope) ?? []);
+  return Object.fromEntries(calls.flatMap(Object.entries).filter(([, value]) => value !== undefined));
 }

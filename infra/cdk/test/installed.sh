@@ -1,33 +1,40 @@
 #!/bin/sh
-# Usage: installed.sh TARBALL COMMAND...
-# Installs the package as a user would, outside the checkout and with no Go, beside the app in test/shop.
-# Then runs COMMAND, with EKSAPPLY_SHOP naming a program that synthesises that app: see app.ts for its arguments.
+# Usage: installed.sh RELEASE COMMAND...
+# Installs the package and its tool from the folder RELEASE as a user would, outside the checkout and with no Go: once
+# on the oldest CDK that it supports, and once on the newest. Then runs COMMAND, with EKSAPPLY_PROJECTS naming the folder
+# that holds the two projects, `oldest` and `newest`. In each, bin is all the PATH that a user needs, and bin/shop
+# synthesises the app in test/shop: see app.ts for its arguments.
 set -eu
 package=$(cd "$(dirname "$0")/.." && pwd)
-project=$(mktemp -d)
-trap 'rm -rf "$project"' EXIT
-cp "$1" "$project/eksapply-cdk.tgz"
+release=$(cd "$1" && pwd)
 shift
+EKSAPPLY_PROJECTS=$(mktemp -d)
+export EKSAPPLY_PROJECTS
+trap 'rm -rf "$EKSAPPLY_PROJECTS"' EXIT
 
-mkdir "$project/bin"
-for program in node npm sh; do
-	ln -s "$(command -v "$program")" "$project/bin/"
-done
-cp -R "$package/test/shop/manifests" "$package/build/test/shop/app.js" "$project"
-(
-	cd "$package"
-	pinned=$(node -p 'const all = require("./package.json").devDependencies;
-		["aws-cdk-lib", "constructs", "@aws-cdk/lambda-layer-kubectl-v34"].map((name) => name + "@" + all[name]).join(" ")')
-	cd "$project"
-	echo '{"private": true}' >package.json
-	# shellcheck disable=SC2086 # a list of words
-	PATH="$project/bin" npm install --prefer-offline --no-audit --no-fund ./eksapply-cdk.tgz $pinned
-)
-
-export EKSAPPLY_SHOP="$project/bin/shop"
-cat >"$EKSAPPLY_SHOP" <<'END'
+# install NAME FIELD takes the least versions that a field of package.json allows.
+install() (
+	mkdir -p "$EKSAPPLY_PROJECTS/$1/bin"
+	cd "$EKSAPPLY_PROJECTS/$1"
+	for program in node npm npx sh; do
+		ln -s "$(command -v "$program")" bin/
+	done
+	cat >bin/shop <<'END'
 #!/bin/sh
 cd "${0%/bin/shop}" && PATH="$PWD/bin" exec node app.js "$@"
 END
-chmod +x "$EKSAPPLY_SHOP"
+	chmod +x bin/shop
+	cp -R "$package/test/shop/manifests" "$package/build/test/shop/app.js" .
+	echo '{"private": true}' >package.json
+
+	PATH=$PWD/bin
+	pinned=$(node -p 'const all = require(process.argv[1])[process.argv[2]];
+		["aws-cdk-lib", "constructs"].map((name) => name + "@" + all[name].replace("^", "")).join(" ")' "$package/package.json" "$2")
+	# shellcheck disable=SC2086 # a list of words
+	npm install --prefer-offline --no-audit --no-fund --save-exact "$release"/eksapply-cdk-*.tgz $pinned
+	npm install --prefer-offline --no-audit --no-fund --save-optional "$release"/eksapply-tool-*.tgz
+)
+
+install oldest peerDependencies
+install newest devDependencies
 "$@"

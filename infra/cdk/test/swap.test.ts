@@ -1,21 +1,34 @@
 import assert from 'node:assert/strict';
-import * as fs from 'node:fs';
-import * as path from 'node:path';
 import { test } from 'node:test';
 import { isDeepStrictEqual } from 'node:util';
 import {
   App,
+  aws_cloudwatch_actions as actions,
   aws_eks as eks,
   aws_lambda as lambda,
+  aws_sns as sns,
   custom_resources as cr,
   CustomResource,
+  Duration,
   NestedStack,
   Stack,
   Stage,
 } from 'aws-cdk-lib';
+import { Match, Template } from 'aws-cdk-lib/assertions';
 import { Construct } from 'constructs';
 import { Eksapply } from 'eksapply-cdk';
-import { clusterV1, clusterV2, configMap, kubectlHandlers, layer, newApp, Resource, templates, warnings } from './rig';
+import {
+  clusterV1,
+  clusterV2,
+  configMap,
+  kubectlHandlers,
+  layer,
+  newApp,
+  only,
+  Resource,
+  templates,
+  warnings,
+} from './rig';
 
 const kubectlRoleArn = 'arn:aws:iam::111122223333:role/kubectl';
 
@@ -65,9 +78,14 @@ for (const [name, define] of Object.entries(apps)) {
     for (const [file, { Resources, ...rest }] of after) {
       const { Resources: old, ...oldRest } = before.get(file)!;
       assert.deepEqual(rest, oldRest);
-      assert.deepEqual(Object.keys(Resources), Object.keys(old));
-      for (const [id, { Type, Properties = {}, DependsOn }] of Object.entries(Resources)) {
-        assert.deepEqual(DependsOn, old[id]!.DependsOn);
+      const added = Object.keys(Resources).filter((id) => !old[id]);
+      changed.push(...added.map((id) => Resources[id]!.Type));
+      for (const id of Object.keys(old)) {
+        const { Type, Properties, DependsOn } = Resources[id]!;
+        assert.deepEqual(
+          DependsOn?.filter((other) => !added.includes(other)),
+          old[id]!.DependsOn,
+        );
         const keys = Object.keys({ ...Properties, ...old[id]!.Properties });
         changed.push(
           ...keys
@@ -77,17 +95,14 @@ for (const [name, define] of Object.entries(apps)) {
       }
     }
     // A nested stack's URL holds the hash of its template.
-    assert.deepEqual(
-      changed.filter((change) => change !== 'AWS::CloudFormation::Stack TemplateURL').toSorted(),
-      ['Architectures', 'Code', 'Environment', 'Handler', 'Layers', 'Runtime'].map(
-        (key) => `AWS::Lambda::Function ${key}`,
-      ),
-    );
+    assert.deepEqual(changed.filter((change) => change !== 'AWS::CloudFormation::Stack TemplateURL').toSorted(), [
+      ...['Environment', 'Handler', 'Layers', 'Runtime'].map((key) => `AWS::Lambda::Function ${key}`),
+      'AWS::Lambda::LayerVersion',
+    ]);
 
-    const { Runtime, Handler, Layers, Code } = kubectlHandlers(swapped)[0]!.Properties;
-    assert.deepEqual([Runtime, Handler, Layers], ['provided.al2023', 'bootstrap', undefined]);
-    const zip = fs.readFileSync(path.join(swapped.outdir, `asset.${(Code as { S3Key: string }).S3Key}`));
-    assert(zip.includes('bootstrap'));
+    const { Runtime, Layers } = kubectlHandlers(swapped)[0]!.Properties;
+    assert.equal(Runtime, 'provided.al2023');
+    assert.match(JSON.stringify(Layers), /^\[\{"Ref":"\w*EksapplyLayer\w+"\}\]$/);
     assert.deepEqual(warnings(swapped), []);
   });
 }
@@ -117,6 +132,63 @@ for (const [outer, inner, want] of [
     assert.equal(variables(kubectlHandlers(app)[0]).EKSAPPLY_DELETE_DATA, want);
   });
 }
+
+test('recordNamespace reaches the handler, if it can be a namespace', () => {
+  const app = newApp();
+  const stack = new Stack(app, 'Main');
+  imported(stack).addManifest('Settings', configMap);
+  for (const recordNamespace of ['', 'Team', 'team-', 'a.b', 'a'.repeat(64), 'team\n']) {
+    assert.throws(() => Eksapply.replaceKubectl(app, { recordNamespace }), /recordNamespace is .* lowercase letters/);
+  }
+  Eksapply.replaceKubectl(app, { recordNamespace: 'team-1' });
+  Eksapply.replaceKubectl(stack, { deleteData: true });
+  assert.equal(variables(kubectlHandlers(app)[0]).EKSAPPLY_RECORD_NAMESPACE, 'team-1');
+});
+
+const driftCheck = Duration.hours(1);
+
+for (const [name, define] of Object.entries(apps).filter(([, app]) => app !== apps['a layer in another stack'])) {
+  test(`driftCheck adds a schedule and an alarm beside the handler, and no export, in ${name}`, () => {
+    const [plain, watched] = [newApp(), newApp()];
+    define(plain);
+    define(watched);
+    Eksapply.replaceKubectl(watched, { driftCheck });
+
+    const before = templates(plain);
+    const found: string[] = [];
+    for (const [file, content] of templates(watched)) {
+      assert.deepEqual(content.Outputs, before.get(file)!.Outputs);
+      const template = Template.fromJSON(content); // fails on a cycle
+      if (JSON.stringify(content).includes('provided.al2023')) {
+        template.resourceCountIs('AWS::CloudWatch::Alarm', 1);
+        template.hasResourceProperties('AWS::Lambda::Permission', { Principal: 'events.amazonaws.com' });
+        found.push(JSON.stringify(only(template, 'AWS::Events::Rule').Properties.Targets));
+      }
+    }
+    assert.equal(found.length, 1);
+    assert.match(found[0]!, /check_drift.*ClusterName/);
+    assert.equal(found[0]!.includes('RoleArn'), name !== 'aws-eks-v2');
+  });
+}
+
+test('a drift check names the cluster and the role of the resources, and its alarm has the actions', () => {
+  const app = newApp();
+  const stack = new Stack(app, 'Main');
+  const cluster = imported(stack);
+  cluster.addManifest('Settings', configMap);
+  cluster.addHelmChart('Web', { chart: 'web' });
+  const topicArn = 'arn:aws:sns:us-east-1:111122223333:alarms';
+  const driftAlarmActions = [new actions.SnsAction(sns.Topic.fromTopicArn(stack, 'Topic', topicArn))];
+  Eksapply.replaceKubectl(app, { driftCheck, driftAlarmActions });
+
+  const template = Template.fromStack(stack.node.children.find((node) => node instanceof NestedStack)!);
+  const event = { Action: 'check_drift', ClusterName: 'main', RoleArn: kubectlRoleArn };
+  template.hasResourceProperties('AWS::Events::Rule', {
+    ScheduleExpression: 'rate(1 hour)',
+    Targets: [Match.objectLike({ Input: JSON.stringify(event) })],
+  });
+  template.hasResourceProperties('AWS::CloudWatch::Alarm', { AlarmActions: [topicArn] });
+});
 
 test('an aspect that updates Python runtimes does not break the function', () => {
   const app = newApp();

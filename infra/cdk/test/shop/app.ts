@@ -1,7 +1,6 @@
 // An app as a user writes it, in three revisions of which the last cannot be deployed.
-// Usage: node app.js OUTDIR CHART_REPOSITORY. It writes OUTDIR/MODULE/REVISION for aws-eks and aws-eks-v2.
+// Usage: node app.js OUTDIR CHART_REPOSITORY. It writes OUTDIR/MODULE/REVISION for aws-eks and, if CDK has it, aws-eks-v2.
 import * as path from 'node:path';
-import { KubectlV34Layer } from '@aws-cdk/lambda-layer-kubectl-v34';
 import * as cdk from 'aws-cdk-lib';
 import { aws_eks as eks, aws_eks_v2 as eksV2, aws_secretsmanager as secretsmanager, aws_ssm as ssm } from 'aws-cdk-lib';
 import recommendedFlags from 'aws-cdk-lib/recommended-feature-flags.json';
@@ -21,6 +20,13 @@ interface Flavour {
 
 const clusterName = 'main';
 
+/** It is never opened, and the real one needs a newer CDK than the oldest. */
+function kubectlLayer(scope: Construct): cdk.aws_lambda.ILayerVersion {
+  return new cdk.aws_lambda.LayerVersion(scope, 'Kubectl', {
+    code: cdk.aws_lambda.Code.fromAsset('manifests/greeter'),
+  });
+}
+
 const original: Flavour = {
   name: 'aws-eks',
   module: eks,
@@ -28,9 +34,9 @@ const original: Flavour = {
   defineCluster(scope, revision) {
     const cluster = new eks.Cluster(scope, 'Cluster', {
       clusterName,
-      version: eks.KubernetesVersion.V1_34,
-      kubectlLayer: new KubectlV34Layer(scope, 'Kubectl'),
-      albController: { version: eks.AlbControllerVersion.V3_0_0 },
+      version: eks.KubernetesVersion.of('1.34'),
+      kubectlLayer: kubectlLayer(scope),
+      albController: { version: eks.AlbControllerVersion.of('v2.8.2', '3.0.0'), policy: { Statement: [] } },
     });
     cluster.awsAuth.addAccount(`00000000000${revision}`);
     return cluster;
@@ -39,7 +45,7 @@ const original: Flavour = {
     eks.Cluster.fromClusterAttributes(scope, 'Cluster', {
       clusterName,
       kubectlRoleArn: 'arn:aws:iam::111122223333:role/team',
-      kubectlLayer: new KubectlV34Layer(scope, 'Kubectl'),
+      kubectlLayer: kubectlLayer(scope),
     }),
 };
 
@@ -51,14 +57,14 @@ const second: Flavour = {
   defineCluster: (scope) =>
     new eksV2.Cluster(scope, 'Cluster', {
       clusterName,
-      version: eksV2.KubernetesVersion.V1_34,
-      kubectlProviderOptions: { kubectlLayer: new KubectlV34Layer(scope, 'Kubectl') },
+      version: eksV2.KubernetesVersion.of('1.34'),
+      kubectlProviderOptions: { kubectlLayer: kubectlLayer(scope) },
       albController: { version: eksV2.AlbControllerVersion.V3_0_0 },
     }) as unknown as eks.Cluster,
   importCluster(scope) {
     const kubectlProvider = new eksV2.KubectlProvider(scope, 'Provider', {
       cluster: eksV2.Cluster.fromClusterAttributes(scope, 'Target', { clusterName }),
-      kubectlLayer: new KubectlV34Layer(scope, 'Kubectl'),
+      kubectlLayer: kubectlLayer(scope),
     });
     return eksV2.Cluster.fromClusterAttributes(scope, 'Cluster', {
       clusterName,
@@ -145,16 +151,16 @@ function defineShop(stack: cdk.Stack, flavour: Flavour, revision: number): void 
 }
 
 /** CDK has no setting for the repository of the ALB controller's chart. */
-function useRepository(stack: cdk.Stack, repository: string): void {
+function useRepository(stack: cdk.Stack, flavour: Flavour, repository: string): void {
   for (const chart of stack.node.findAll()) {
-    if ((chart instanceof eks.HelmChart || chart instanceof eksV2.HelmChart) && chart.repository) {
+    if (chart instanceof flavour.module.HelmChart && chart.repository) {
       (chart.node.defaultChild!.node.defaultChild as cdk.CfnResource).addPropertyOverride('Repository', repository);
     }
   }
 }
 
 const [outdir, repository] = process.argv.slice(2) as [string, string];
-for (const flavour of [original, second]) {
+for (const flavour of 'aws_eks_v2' in cdk ? [original, second] : [original]) {
   for (const revision of [1, 2, 3]) {
     const app = new cdk.App({
       outdir: path.join(outdir, flavour.name, String(revision)),
@@ -163,7 +169,7 @@ for (const flavour of [original, second]) {
     Eksapply.replaceKubectl(app, { deleteData: flavour.deleteData });
     const stack = new cdk.Stack(app, 'Shop');
     defineShop(stack, flavour, revision);
-    useRepository(stack, repository);
+    useRepository(stack, flavour, repository);
     app.synth();
   }
 }

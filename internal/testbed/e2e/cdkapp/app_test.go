@@ -57,19 +57,24 @@ spec:
 func TestTheAppFromCreateToDelete(t *testing.T) {
 	repository := testbed.StartChartRepository(t, testbed.ChartServerOptions{})
 	repository.Add(controllerChart)
-	assemblies := synthesise(t, repository.URL)
+	assemblies := synthesise(t, "newest", repository.URL)
 	for _, module := range []string{"aws-eks", "aws-eks-v2"} {
 		t.Run(module, func(t *testing.T) { newShop(t, module).live(filepath.Join(assemblies, module)) })
 	}
 }
 
-func synthesise(t *testing.T, repository string) (dir string) {
-	program := os.Getenv("EKSAPPLY_SHOP")
-	if program == "" {
-		t.Fatal("EKSAPPLY_SHOP is not set: run make test-cdk-app")
+// project returns the folder in which npm installed the package beside the "oldest" or the "newest" CDK.
+func project(t *testing.T, cdk string) string {
+	projects := os.Getenv("EKSAPPLY_PROJECTS")
+	if projects == "" {
+		t.Fatal("EKSAPPLY_PROJECTS is not set: run make test-cdk-app")
 	}
+	return filepath.Join(projects, cdk)
+}
+
+func synthesise(t *testing.T, cdk, repository string) (dir string) {
 	dir = t.TempDir()
-	if output, err := exec.Command(program, dir, repository).CombinedOutput(); err != nil {
+	if output, err := exec.Command(filepath.Join(project(t, cdk), "bin", "shop"), dir, repository).CombinedOutput(); err != nil {
 		t.Fatalf("synthesising: %v\n%s", err, output)
 	}
 	return dir

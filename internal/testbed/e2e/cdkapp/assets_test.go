@@ -53,13 +53,15 @@ func (a assets) publish(t *testing.T, account *testbed.AWS) {
 	}
 }
 
-// unzip unpacks a function's code as Lambda does: a program runs only if the zip says that it may.
-func (a assets) unzip(t *testing.T, key string) (dir string) {
-	content := a.read(t, key)
-	archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content)))
-	must(t, err)
+// unzip unpacks code or layers into one folder as Lambda does: a program runs only if the zip says that it may.
+func (a assets) unzip(t *testing.T, keys ...string) (dir string) {
 	dir = t.TempDir()
-	must(t, os.CopyFS(dir, archive))
+	for _, key := range keys {
+		content := a.read(t, key)
+		archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content)))
+		must(t, err)
+		must(t, os.CopyFS(dir, archive))
+	}
 	return dir
 }
 

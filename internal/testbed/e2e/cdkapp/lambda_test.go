@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -35,6 +36,7 @@ type lambda struct {
 type function struct {
 	Runtime, Handler, Timeout string
 	Code                      struct{ S3Key string }
+	Layers                    []string // a layer's ARN is the key of its zip
 	Environment               struct{ Variables map[string]string }
 
 	assets  assets
@@ -107,11 +109,20 @@ func (l *lambda) start(f *function) *testbed.Function {
 			l.t.Fatalf("a handler has the runtime %q, and so is not eksapply", f.Runtime)
 		}
 		var err error
-		f.running, err = testbed.StartFunction(l.t.Context(), filepath.Join(l.unpack(f), f.Handler), l.environment(f))
+		f.running, err = testbed.StartFunction(l.t.Context(), l.bootstrap(f), append(l.environment(f), "LAMBDA_TASK_ROOT="+l.unpack(f)))
 		must(l.t, err)
 		l.t.Cleanup(f.running.Stop)
 	}
 	return f.running
+}
+
+// bootstrap finds a custom runtime's program as Lambda does: in the function's code, or else in its layers.
+func (l *lambda) bootstrap(f *function) string {
+	program := filepath.Join(l.unpack(f), "bootstrap")
+	if _, err := os.Stat(program); err != nil {
+		return filepath.Join(f.assets.unzip(l.t, f.Layers...), "bootstrap")
+	}
+	return program
 }
 
 func (l *lambda) unpack(f *function) string {

@@ -76,6 +76,8 @@ func (s *stack) pretend(r *resource, assets assets) {
 		r.physicalID = clusterName
 	case "AWS::IAM::Role":
 		r.attributes = values{"Arn": roleARN(r.logicalID)}
+	case "AWS::Lambda::LayerVersion":
+		r.physicalID = r.properties["Content"].(values)["S3Key"].(string)
 	case "AWS::Lambda::Function":
 		arn := fmt.Sprintf("arn:aws:lambda:%s:%s:function:%s-%s", testbed.Region, accountID, r.stack, r.logicalID)
 		r.attributes = values{"Arn": arn}

@@ -36,11 +36,11 @@ type user struct {
 
 func newUser(t *testing.T) user {
 	u := user{T: t, release: os.Getenv("EKSAPPLY_RELEASE"), dir: t.TempDir(), ns: cluster.Namespace(t)}
-	shop := os.Getenv("EKSAPPLY_SHOP")
-	if u.release == "" || shop == "" {
-		t.Fatal("EKSAPPLY_RELEASE or EKSAPPLY_SHOP is not set: run make check-release")
+	projects := os.Getenv("EKSAPPLY_PROJECTS")
+	if u.release == "" || projects == "" {
+		t.Fatal("EKSAPPLY_RELEASE or EKSAPPLY_PROJECTS is not set: run make check-release")
 	}
-	u.project = filepath.Dir(filepath.Dir(shop))
+	u.project = filepath.Join(projects, "newest")
 	u.version = u.node(`require("eksapply-cdk/package.json").version`)
 
 	account := cluster.AWS(t)
@@ -140,7 +140,60 @@ func TestTheFunctionOfTheNPMPackage(t *testing.T) {
 	if got := u.node(`typeof require("eksapply-cdk").Eksapply`); got != "function" {
 		t.Errorf("the package's construct is %s", got)
 	}
-	u.applyThrough(u.node(`require("./node_modules/eksapply-cdk/lib/packaged").packagedFunction().zip`))
+	u.applyThrough(u.node(`require("./node_modules/eksapply-cdk/lib/packaged").packagedFunction({name: "x86_64"})`))
+}
+
+// npx returns what the package's command printed, and its status.
+func (u user) npx(project string, args ...string) (string, int) {
+	command := exec.CommandContext(u.Context(), filepath.Join(project, "bin", "npx"), append([]string{"--offline", "eksapply"}, args...)...)
+	command.Dir, command.Env = project, append([]string{"PATH=" + filepath.Join(project, "bin")}, u.env...)
+	output, _ := command.CombinedOutput()
+	return string(output), command.ProcessState.ExitCode()
+}
+
+func TestTheToolOfTheNPMPackage(t *testing.T) {
+	u := newUser(t)
+	bundle := []string{"-f", filepath.Join(u.dir, "manifests"), "--cluster", "prod", "--namespace", u.ns}
+	if output, status := u.npx(u.project, append([]string{"apply"}, bundle...)...); status != 0 {
+		t.Fatalf("status %d: %s", status, output)
+	}
+	u.wantTheChartInstalled()
+	if output, status := u.npx(u.project, "no-such-command"); status == 0 || !strings.Contains(output, "no-such-command") {
+		t.Errorf("the tool's failure came out as status %d: %s", status, output)
+	}
+}
+
+func TestAToolThatIsStaleOrMissingGetsAdvice(t *testing.T) {
+	u := newUser(t)
+	project := filepath.Join(u.project, "../oldest")
+	tool := filepath.Join(project, "node_modules/eksapply-tool-linux-x64")
+	wantAdvice := func(cause string) {
+		t.Helper()
+		output, status := u.npx(project, "--version")
+		if status != 2 || !strings.Contains(output, cause) || !strings.Contains(output, "./eksapply-tool-linux-x64-"+u.version+".tgz") {
+			t.Errorf("status %d: %s", status, output)
+		}
+	}
+	must(t, os.WriteFile(filepath.Join(tool, "package.json"), []byte(`{"version": "0.0.1"}`), 0o644))
+	wantAdvice("is of version 0.0.1")
+	must(t, os.RemoveAll(tool))
+	wantAdvice("is not installed")
+}
+
+// Python's jsii runtime is only on PyPI, so this stops short of importing the package.
+func TestThePythonPackageBuildsAndHoldsTheNPMPackage(t *testing.T) {
+	u := newUser(t)
+	python := os.Getenv("EKSAPPLY_PYTHON")
+	u.run(python, "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation", "--target", "site",
+		filepath.Join(u.release, "eksapply_cdk-"+u.version+".tar.gz"))
+	u.run(python, "-m", "py_compile", "site/eksapply_cdk/__init__.py")
+	held, err := os.ReadFile(filepath.Join(u.dir, "site/eksapply_cdk/_jsii/eksapply-cdk@"+u.version+".jsii.tgz"))
+	must(t, err)
+	tarball, err := os.ReadFile(filepath.Join(u.release, "eksapply-cdk-"+u.version+".tgz"))
+	must(t, err)
+	if !bytes.Equal(held, tarball) {
+		t.Error("it holds another tarball than the release's")
+	}
 }
 
 func must(t *testing.T, err error) {
