@@ -80,6 +80,7 @@ func doctorRequest(command *cobra.Command, bundle *bundleFlags, cluster *cluster
 		reading.SetContext(ctx)
 		return bundle.read(&reading)
 	}
+	// The bundle is read as by any command, which stops at the first source that fails. So each is tried before.
 	for _, path := range bundle.paths {
 		if isURL(path) {
 			request.Sources = append(request.Sources, doctor.Source{Name: nameOfSource(path), Open: func(ctx context.Context) error {

@@ -24,7 +24,7 @@ func (c *checkup) checkRecordRights(ctx context.Context, s *session, plan *appli
 		settings = plan.Parsed().Settings
 	}
 	namespace := inventory.Set{Namespace: settings.RecordNamespace}.Address().Namespace
-	lacking, err := rbac.ForRecord(settings).Lacking(ctx, s.Client)
+	lacking, err := s.lacks(ctx, rbac.ForRecord(settings))
 	if err == nil && len(lacking) > 0 {
 		subject := "--user=" + quoted(s.user.Username)
 		if group := s.group(); group != "" {
@@ -55,7 +55,7 @@ func (c *checkup) checkBundleRights(ctx context.Context, s *session, plan *bundl
 		plan.Objects = slices.DeleteFunc(plan.Objects, func(o *bundle.Object) bool { return o.Release != nil && o.Release.Archive == nil })
 	}
 	needed, unknown := rbac.ForObjects(ctx, plan, &rendering.Source{Client: s.Client, Workers: helm.NewWorkers(s.Client, ""), Charts: c.charts})
-	lacking, err := needed.Lacking(ctx, s.Client)
+	lacking, err := s.lacks(ctx, needed)
 	switch {
 	case len(lacking) > 0:
 		remedy := "bind what `eksapply rbac` prints to a group, and put it into that with `aws eks update-access-entry --kubernetes-groups`, or in aws-auth"
@@ -69,6 +69,11 @@ func (c *checkup) checkBundleRights(ctx context.Context, s *session, plan *bundl
 		err = unknown
 	}
 	c.note(bundleRightsCheck, "to apply, validate and prune it", err)
+}
+
+func (s *session) lacks(ctx context.Context, rights *rbac.Rights) ([]string, error) {
+	rights.KeepEssential(ctx, s.Client)
+	return rights.Lacking(ctx, s.Client)
 }
 
 // group returns one of the user's that is not everybody's. On EKS it outlasts the user's name, which has the session's in it.

@@ -142,7 +142,7 @@ func TestCheckAccessAgreesWithARunOfARoleInOneNamespace(t *testing.T) {
 	role := otherRole + r.name
 	fields := merged(holding("a"), event{"RoleArn": role, "SetName": "$NS"})
 	r.fails(checkAccess(fields), object.ApplyFailed,
-		"record rights failed: "+role+" lacks secrets in kube-system: create, delete, get, list, patch, watch", "--role=eksapply-records --user="+role,
+		"record rights failed: "+role+" lacks secrets in kube-system: create, delete, get, list, patch;", "--role=eksapply-records --user="+role,
 		"bundle rights failed: "+role+" lacks configmaps in $NS: create", "eksapply rbac")
 
 	r.bind(role, "$NS", "admin")
@@ -220,5 +220,56 @@ func TestEachStepOfTheWayIsJudgedByTheRequestItself(t *testing.T) {
 		}
 		r.mentions(findings, test.says)
 		r.hides("hunter2", findings)
+	}
+}
+
+// What `eksapply rbac` prints is more than a run needs, and a namespace's administrator has less.
+func TestCheckAccessPassesExactlyWhatARunMayApply(t *testing.T) {
+	r := newRig(t)
+	r.needsWorker()
+	role := otherRole + r.name
+	r.bind(role, "$NS", "admin")
+	r.file("applier.yaml", "recordNamespace: $NS")
+	group := r.name + ".example.com"
+	cluster.Apply(t, "test", r.expand(stream(
+		`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: mice.`+group+`}, spec: {group: `+group+`, scope: Namespaced,
+  names: {kind: Mouse, plural: mice}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`,
+		manifest("rbac.authorization.k8s.io/v1", "Role", "mice", "rules: [{apiGroups: ["+group+"], resources: [mice], verbs: [get, create, patch, update, delete]}]"),
+		manifest("rbac.authorization.k8s.io/v1", "RoleBinding", "mice", "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mice}, subjects: [{kind: User, name: '"+role+"'}]"))))
+	mouse := event{"RoleArn": role, "Namespace": "$NS", "Manifest": "{apiVersion: " + group + "/v1, kind: Mouse, metadata: {name: a}}"}
+	testbed.Eventually(t, "the rights and the kind", func() bool {
+		_, failure := r.invoke(merged(mouse, event{"Action": "apply_manifests"}))
+		return failure.Type == ""
+	})
+	roleFor := func(name, resource string) string {
+		return manifest("rbac.authorization.k8s.io/v1", "Role", name, "rules: [{apiGroups: [''], resources: ["+resource+"], verbs: [get, update]}]")
+	}
+	binding := func(kind, name string) string {
+		return manifest("rbac.authorization.k8s.io/v1", "RoleBinding", "to-"+name,
+			"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: "+kind+", name: "+name+"}, subjects: [{kind: User, name: somebody}]")
+	}
+	repository := testbed.StartChartRepository(t, testbed.ChartServerOptions{})
+	release := func(name, spec, template string) string {
+		repository.Add(testbed.NewChart(name, "1.0.0", map[string]string{"templates/all.yaml": r.expand(template)}))
+		return manifest("eksapply.io/v1", "HelmRelease", name, "spec: {chart: "+name+", repository: '"+repository.URL+"', "+spec+"}")
+	}
+	for name, test := range map[string]struct{ manifests, lacks string }{
+		"plural":          {manifests: mouse["Manifest"].(string)},
+		"claim":           {manifests: manifest("v1", "PersistentVolumeClaim", "a", "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}")},
+		"narrow-role":     {manifests: stream(roleFor("narrow", "configmaps"), binding("Role", "narrow"), binding("Role", "mice"))},
+		"role-in-chart":   {manifests: release("roles", "", stream(roleFor("charted", "pods"), binding("Role", "charted")))},
+		"own-namespace":   {manifests: release("here", "createNamespace: true", configMap("here", ""))},
+		"wide-role":       {roleFor("wide", "resourcequotas"), "roles.rbac.authorization.k8s.io in $NS: escalate"},
+		"wide-binding":    {binding("ClusterRole", "cluster-admin"), "clusterroles.rbac.authorization.k8s.io in $NS: bind"},
+		"kind-in-chart":   {release("quota", "", manifest("v1", "ResourceQuota", "a", "")), "resourcequotas in $NS: create"},
+		"other-namespace": {"{apiVersion: v1, kind: Namespace, metadata: {name: $NS-other}}", "namespaces cluster-wide: create"},
+	} {
+		fields := merged(mouse, event{"Manifest": test.manifests, "SetName": name})
+		_, checked := r.invoke(checkAccess(fields))
+		_, applied := r.invoke(merged(fields, event{"Action": "apply_manifests"}))
+		if (checked.Type == "") != (test.lacks == "") || (applied.Type == "") != (test.lacks == "") {
+			t.Errorf("%s: the check said %q, and the run %q", name, checked.Message, applied.Message)
+		}
+		r.mentions(checked.Message, test.lacks)
 	}
 }

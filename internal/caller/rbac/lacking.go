@@ -62,6 +62,9 @@ func may(ctx context.Context, client *kube.Client, of target, verb string, names
 		return allowed, err
 	}
 	for _, right.Name = range names {
+		if of.group == "" && of.resource == kube.Namespaces.Plural {
+			right.Namespace = right.Name // the server takes a namespace to be in itself
+		}
 		if allowed, err := client.May(ctx, right); !allowed {
 			return false, err
 		}

@@ -28,6 +28,7 @@ type Rights struct {
 	plan      *bundle.Plan
 	verbs     map[target]sets.Set[string]
 	guesses   sets.Set[string]
+	handouts  []handout
 	workloads *health.Workloads
 }
 
@@ -67,6 +68,9 @@ func ForRecord(settings bundle.Settings) *Rights {
 func ForObjects(ctx context.Context, plan *bundle.Plan, source *rendering.Source) (*Rights, error) {
 	charts, err := renderCharts(ctx, plan, source)
 	r := &Rights{plan: withCharts(plan, charts), verbs: map[target]sets.Set[string]{}, guesses: sets.New[string]()}
+	if source.Client != nil {
+		r.plan = withServedKinds(ctx, r.plan, source.Client)
+	}
 	r.workloads = health.WorkloadsOf(r.plan)
 	r.grantPlan(plan)
 	for _, c := range charts {
@@ -76,6 +80,24 @@ func ForObjects(ctx context.Context, plan *bundle.Plan, source *rendering.Source
 		err = object.Join(err, r.grantRecorded(ctx, source))
 	}
 	return r, err
+}
+
+// withServedKinds takes the plural and the scope of a custom kind from the cluster, where the plan has no CRD for it.
+func withServedKinds(ctx context.Context, plan *bundle.Plan, client *kube.Client) *bundle.Plan {
+	var custom []schema.GroupVersionKind
+	for _, o := range plan.Objects {
+		if !kinds.BuiltIn(o.GroupKind()) && o.Release == nil {
+			custom = append(custom, o.GroupVersionKind())
+		}
+	}
+	served, _ := client.LookupAll(ctx, custom) // the others are guessed
+	defined := map[schema.GroupKind]bundle.Definition{}
+	for kind, resource := range served {
+		if resource.Plural != "" {
+			defined[kind.GroupKind()] = bundle.Definition{Plural: resource.Plural, Namespaced: resource.Namespaced}
+		}
+	}
+	return plan.With(nil, defined)
 }
 
 // Add adds another's rights.
@@ -132,11 +154,11 @@ func (r *Rights) grantApply(o *bundle.Object) {
 	}
 	switch kind {
 	case kinds.Role, kinds.ClusterRole:
-		r.grant(o.Ref, "escalate")
+		r.handOut(handout{"escalate", o.Ref, o.JSON})
 	case kinds.RoleBinding, kinds.ClusterRoleBinding:
 		var binding struct{ RoleRef object.Ref }
 		if json.Unmarshal(o.JSON, &binding) == nil && binding.RoleRef.Name != "" {
-			r.grant(object.Ref{APIVersion: o.APIVersion, Kind: binding.RoleRef.Kind, Namespace: o.Namespace, Name: binding.RoleRef.Name}, "bind")
+			r.handOut(handout{verb: "bind", role: object.Ref{APIVersion: o.APIVersion, Kind: binding.RoleRef.Kind, Namespace: o.Namespace, Name: binding.RoleRef.Name}})
 		}
 	case kinds.Claim:
 		r.grant(kube.Pods.At(o.Namespace, "").Ref(), "list") // a claim is recreated only if no Pod uses it
@@ -174,6 +196,11 @@ func (r *Rights) grantValidate(o *bundle.Object) {
 
 func (r *Rights) grant(ref object.Ref, verbs ...string) {
 	r.add(target{namespace: ref.Namespace, group: ref.GroupKind().Group, resource: r.plural(ref.GroupKind()), name: ref.Name}, verbs...)
+}
+
+func (r *Rights) handOut(h handout) {
+	r.grant(h.role, h.verb)
+	r.handouts = append(r.handouts, h)
 }
 
 func (r *Rights) add(t target, verbs ...string) {
