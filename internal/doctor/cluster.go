@@ -107,21 +107,19 @@ func (c *checkup) contact(ctx context.Context, config *rest.Config, judgesToken 
 		route = "through the proxy " + client.Proxy
 	}
 	way := []struct{ check, detail string }{{nameCheck, client.Host}, {routeCheck, route}, {certificateCheck, ""}}
-	// The name is known to be good only once a proxy has connected.
 	passed, failed := len(way), tokenCheck
 	switch {
 	case fault.Stage == kube.Resolving:
 		passed, failed = 0, nameCheck
-	case fault.Stage == kube.Connecting && client.Proxy != "":
+	case fault.Stage == kube.Connecting && client.Proxy != "": // which alone looks the name up
 		passed, failed = 0, routeCheck
-	case fault.Stage == kube.Connecting, fault.Stage == kube.Waiting:
+	case fault.Stage == kube.Connecting:
+		passed, failed = 1, routeCheck
+	case fault.Stage == kube.Waiting:
 		failed = routeCheck
-		if fault.Stage == kube.Connecting {
-			passed = 1
-		}
 	case fault.Stage == kube.Verifying:
 		passed, failed = 2, certificateCheck
-	case err != nil && fault.Code == 0:
+	case fault.Stage == kube.Signing:
 		passed = 0
 	}
 	for _, step := range way[:passed] {

@@ -38,6 +38,9 @@ func (f Findings) Summary() string {
 			counts = append(counts, fmt.Sprintf("%d %s", count, outcome))
 		}
 	}
+	if len(f.names(Failed)) == 0 && len(f.names(NotReached)) > 0 {
+		return "time ran out: " + strings.Join(counts, ", ")
+	}
 	return strings.Join(counts, ", ")
 }
 
@@ -60,7 +63,7 @@ func (f Findings) Err() error {
 	}
 	err := object.Join(failures...)
 	if err == nil && len(f.names(NotReached)) > 0 {
-		err = object.Unavailable.Errorf("nothing failed, but not all could be tried within %s", limit)
+		err = object.Unavailable.Errorf("%s; check a smaller bundle, or raise MemorySize, which brings more CPU", f.Summary())
 	}
 	for _, outcome := range []Outcome{NotReached, Passed} {
 		if names := f.names(outcome); err != nil && len(names) > 0 {
