@@ -52,8 +52,12 @@ func (c *checkup) connect(ctx context.Context) (s *session) {
 	switch {
 	case unnamed != nil && unplaced == nil:
 		c.note(identityCheck, "EKS accepts the credentials; STS did not name them, which a run does not need", nil)
-	case object.ClassOf(unnamed) != object.Unavailable: // or nothing is known of them
-		c.note(identityCheck, caller, unnamed)
+	case unnamed == nil:
+		c.note(identityCheck, caller, nil)
+	case object.ClassOf(unnamed) == object.InvalidInput: // they are missing or stale, and the next calls failed only for that
+		c.note(identityCheck, "", unnamed)
+		c.set(Finding{Check: roleCheck, Outcome: NotReached})
+		c.set(Finding{Check: describeCheck, Outcome: NotReached})
 	}
 	return s
 }

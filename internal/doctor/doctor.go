@@ -153,12 +153,16 @@ func (c *checkup) note(check, detail string, err error) bool {
 	if err != nil {
 		finding.Outcome, finding.Detail, finding.class = Failed, err.Error(), object.ClassOf(err)
 	}
+	c.set(finding)
+	return err == nil
+}
+
+func (c *checkup) set(finding Finding) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if i := c.index(check); i >= 0 {
+	if i := c.index(finding.Check); i >= 0 {
 		c.findings[i] = finding
 	}
-	return err == nil
 }
 
 func (c *checkup) worded() Findings {

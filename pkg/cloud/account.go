@@ -121,7 +121,11 @@ func describe(err error, action, subject string) error {
 		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 			remedy = "behind a proxy with its own CA, name that PEM file in AWS_CA_BUNDLE"
 		}
-		return object.Unavailable.Errorf("%s got no answer for %s: %v; %s", action, subject, download.Cause(err), remedy)
+		cause := download.Cause(err)
+		if errors.Is(err, context.DeadlineExceeded) && !strings.Contains(cause, "dial ") { // which would name the address
+			cause = "it timed out"
+		}
+		return object.Unavailable.Errorf("%s got no answer for %s: %s; %s", action, subject, cause, remedy)
 	}
 	message := strings.TrimSuffix(fmt.Sprintf("%s failed for %s: %s: %s", action, subject, refusal.ErrorCode(), refusal.ErrorMessage()), ": ")
 	switch {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/eksapply/eksapply/internal/source/chart"
+	"github.com/eksapply/eksapply/internal/source/grant"
 	"github.com/eksapply/eksapply/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -63,6 +64,15 @@ func TestRefusalsOfECRNameTheGrant(t *testing.T) {
 	wantError(t, pull(t, account, registry, host), object.InvalidInput, "grant ecr:BatchGetImage")
 	standIn.Break(testbed.ECR, testbed.ECR.Refusal(http.StatusBadRequest, "AccessDeniedException", "no"))
 	wantError(t, pull(t, account, registry, host), object.ApplyFailed, "grant ecr:GetAuthorizationToken")
+}
+
+func TestALoginToECRWaitsForAnExpectedGrant(t *testing.T) {
+	account, standIn := setUp(t)
+	standIn.Break(testbed.ECR, testbed.ECR.Refusal(http.StatusBadRequest, "AccessDeniedException", "no"))
+	ctx := grant.Expect(t.Context(), func(error) { standIn.Break(testbed.ECR, testbed.Fault{}) })
+	if _, password, err := account.RegistryLogin(ctx, "111122223333.dkr.ecr.eu-west-1.amazonaws.com"); password == "" || standIn.Calls(testbed.ECR) != 2 {
+		t.Errorf("got %v after %d calls", err, standIn.Calls(testbed.ECR))
+	}
 }
 
 func TestOtherHostsGetNoLogin(t *testing.T) {

@@ -98,10 +98,10 @@ func TestCheckAccessNamesEachFaultOfAWS(t *testing.T) {
 	r.fails(checkAccess(event{"Manifest": "a: ["}), object.InvalidInput, "bundle failed", "Manifest:1")
 
 	r.deny(testbed.STS)
-	r.fails(checkAccess(event{"RoleArn": otherRole}), object.ApplyFailed, "AssumeRole failed: grant sts:AssumeRole on "+otherRole, "AssumableRoleArns", "not reached: DescribeCluster")
+	r.fails(checkAccess(event{"RoleArn": otherRole}), object.ApplyFailed, "AssumeRole failed: grant sts:AssumeRole on "+otherRole, "AssumableRoleArns", "not reached: identity, DescribeCluster")
 	r.aws.Break(testbed.STS, testbed.Fault{})
 	t.Setenv("AWS_SESSION_TOKEN", "stale")
-	r.fails(checkAccess(), object.InvalidInput, "identity failed", "renew the credentials")
+	r.fails(checkAccess(), object.InvalidInput, "identity failed", "renew the credentials", "not reached: DescribeCluster")
 }
 
 func TestCheckAccessDoesWithoutSTS(t *testing.T) {
@@ -159,6 +159,24 @@ func TestCheckAccessAgreesWithARunOfARoleInOneNamespace(t *testing.T) {
 
 	r.file("applier.yaml", "recordNamespace: $NS-typo")
 	r.fails(checkAccess(), object.InvalidInput, "record rights failed", "kubectl create namespace $NS-typo")
+}
+
+func TestCheckAccessOnCDKsHandlerConnectsAsItsResourcesDo(t *testing.T) {
+	r := ownAccount(t)
+	r.config.BehindProvider, r.config.ClusterName, r.config.Bundle, r.config.RecordNamespace = true, "", nil, r.name
+	fields := event{"ClusterName": "$NS", "RoleArn": otherRole}
+	r.fails(checkAccess(fields), object.ApplyFailed, "record rights failed: "+otherRole+" lacks secrets in $NS")
+	r.bind(otherRole, "$NS", "admin")
+	testbed.Eventually(t, "the rights", func() bool { _, failure := r.invoke(checkAccess(fields)); return failure.Type == "" })
+	r.has(r.passes(fields, holding("a"), event{"SetName": "$NS"}), "{record rights: Secrets in $NS}")
+	r.task("apply_manifests", fields, holding("a"), event{"SetName": "$NS"})
+	r.has(r.task("delete_manifests", fields, event{"SetName": "$NS"}), "{DeletedCount: 1}")
+
+	r.deny(testbed.EKS)
+	r.fails(checkAccess(fields), object.ApplyFailed, "DescribeCluster failed", "to "+functionSession)
+	r.aws.Break(testbed.EKS, testbed.Fault{})
+	r.deny(testbed.STS)
+	r.fails(checkAccess(fields), object.ApplyFailed, "AssumeRole failed", "not reached: authentication mode, token, record rights\n", "endpoint certificate")
 }
 
 func TestEachStepOfTheWayIsJudgedByTheRequestItself(t *testing.T) {

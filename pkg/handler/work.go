@@ -157,7 +157,7 @@ func (call *invocation) source(ctx context.Context, r *request) (applier.Bundle,
 	if err != nil {
 		return applier.Bundle{}, err
 	}
-	bundle := applier.Bundle{Text: r.manifest.text, RecordNamespace: packaged.Set().Namespace}
+	bundle := applier.Bundle{Text: r.manifest.text, RecordNamespace: cmp.Or(r.recordNamespace, packaged.Set().Namespace)}
 	if r.url == "" {
 		return bundle, nil
 	}
@@ -202,7 +202,7 @@ func (call *invocation) deleteSet(ctx context.Context, r *request, options appli
 		return nil, err
 	}
 	set := packaged.Set()
-	set.Name = cmp.Or(r.setName, set.Name)
+	set.Name, set.Namespace = cmp.Or(r.setName, set.Name), cmp.Or(r.recordNamespace, set.Namespace)
 	report, err := cluster.Delete(ctx, set, options)
 	call.note(report)
 	return report, err
