@@ -84,7 +84,7 @@ func (c *Client) explain(ctx context.Context, fault *Error, err error, t *contac
 	fault.Stage = max(t.stage, Signing)
 	cause, where := c.Mask(sent.Err.Error()), c.Host
 	if errors.Is(err, context.DeadlineExceeded) {
-		cause = "no answer came in time"
+		cause = "time ran out before an answer came"
 	}
 	if c.Proxy != "" {
 		where += " through the proxy " + c.Proxy
