@@ -8,17 +8,17 @@ import { Choices, vendorCharts } from './vendor';
 
 /** Makes an asset of a bundle: a folder, a zip of one, or a single file. With vendor, it holds the charts too. */
 export function uploadBundle(scope: Construct, source: string, vendor?: Choices): assets.Asset {
-  const options = {
-    exclude: unreadFiles(source, listBundle(scope, source)),
-    ignoreMode: IgnoreMode.GIT,
-  };
+  const exclude = unreadFiles(source, listBundle(scope, source));
+  const isFolder = fs.statSync(source).isDirectory();
+  // Older versions of CDK crash on such patterns for a single file.
+  const options = isFolder ? { exclude, ignoreMode: IgnoreMode.GIT } : {};
   // The function refuses a zip with links in it.
   const follow = SymlinkFollowMode.ALWAYS;
   const upload = (from: string) => new assets.Asset(scope, 'Asset', { path: from, followSymlinks: follow, ...options });
   if (!vendor) {
     return upload(source);
   }
-  if (!fs.statSync(source).isDirectory()) {
+  if (!isFolder) {
     throw new Error(`${scope.node.path}: vendor needs a folder as path, to store the charts beside its files`);
   }
   const scratch = fs.mkdtempSync(path.join(os.tmpdir(), 'eksapply-vendor-'));
@@ -26,7 +26,7 @@ export function uploadBundle(scope: Construct, source: string, vendor?: Choices)
   const copy = path.join(scratch, 'bundle');
   try {
     fs.mkdirSync(copy);
-    FileSystem.copyDirectory(source, copy, { follow, ...options });
+    FileSystem.copyDirectory(path.resolve(source), copy, { follow, ...options });
     vendorCharts(scope, { staged: copy, source: path.resolve(source) }, vendor);
     return (asset = upload(copy));
   } finally {

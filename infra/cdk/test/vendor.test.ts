@@ -92,7 +92,7 @@ test('the charts are in the asset, whose hash is stable, and not in the folder',
   const source = folder({ 'web.yaml': release(), '.env': 'secret' });
   const { hash, files } = vendor(source);
   assert.deepEqual(files, ['applier.lock', 'vendor/web-1.0.0.tgz', 'web.yaml']);
-  assert.equal(vendor(source).hash, hash);
+  assert.equal(vendor(path.relative('.', source)).hash, hash);
   assert.deepEqual(filesOf(source), ['.env', 'web.yaml']);
 
   publish('1.0.0', '1.1.0');
