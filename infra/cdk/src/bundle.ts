@@ -1,10 +1,11 @@
 import * as path from 'node:path';
-import { Annotations, aws_ecr as ecr, aws_iam as iam, CustomResource, Duration, Stack } from 'aws-cdk-lib';
+import { Annotations, aws_ecr as ecr, aws_iam as iam, CfnResource, CustomResource, Duration, Stack } from 'aws-cdk-lib';
 import { Construct } from 'constructs';
 import { checkNoTokens, hasPostHelmFiles, stagedPath, uploadBundle } from './asset';
 import { identify, isElsewhere } from './cluster';
 import type { Eksapply } from './eksapply';
 import { pullStatements } from './grants';
+import { planAtSynthesis } from './plan';
 import { assetPolicy, ScopedPrincipal } from './policies';
 import { byToken, checkNoSecrets } from './replacements';
 import { SecretReplacement } from './secret-replacement';
@@ -233,6 +234,7 @@ export class Bundle extends Construct implements iam.IGrantable {
     });
     this.resource.node.addDependency(applier.ready, principal.granted, assetPolicy(asset, applier.role));
     this.node.defaultChild = this.resource.node.defaultChild;
+    planAtSynthesis({ owner: this, resource: this.node.defaultChild as CfnResource, files });
   }
 
   /** The value of one of the `outputs`, as a token. */

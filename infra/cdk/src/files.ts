@@ -14,11 +14,15 @@ const FILE_OF_PLACE = /(?<=\[|, )[^,[\]]+?(?=(:\d+)*\])/g;
 
 /** The tool names files within the asset, which the user has never seen. */
 export function withSourcePaths(message: string, { staged, source }: Files): string {
+  // The function takes the only folder of a zip for its root.
+  const top = fs.statSync(staged).isDirectory() ? fs.readdirSync(staged) : [];
+  const roots = top.length === 1 ? [...top, ''] : [''];
   const shown = message.replace(FILE_OF_PLACE, (file) => {
     if (file === path.basename(staged)) {
       return source;
     }
-    return fs.existsSync(path.join(staged, file)) ? path.join(source, file) : file;
+    const found = roots.map((root) => path.join(root, file)).find((name) => fs.existsSync(path.join(staged, name)));
+    return found ? path.join(source, found) : file;
   });
   return shown === message ? `${message} (in ${source})` : shown;
 }

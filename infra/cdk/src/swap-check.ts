@@ -1,5 +1,6 @@
 import { Annotations, CfnResource, Reference, Stage, Tokenization } from 'aws-cdk-lib';
 import { IConstruct } from 'constructs';
+import { planKubectlResources } from './plan';
 import { handlerOf, isKubectlProvider, isSwapped } from './swap';
 
 const TYPE_PREFIX = 'Custom::AWSCDK-EKS-';
@@ -36,15 +37,16 @@ const VERSION_ADVICE =
 
 /** Returns what keeps the Kubernetes resources in scope from running on eksapply, once the aspects have run. */
 export function checkSwap(scope: IConstruct): string[] {
+  const swapped: CfnResource[] = [];
   const faults = scope.node.findAll().flatMap((node) => {
     if (isKubectlProvider(node)) {
       return checkProvider(node);
     }
     return CfnResource.isCfnResource(node) && node.cfnResourceType.startsWith(TYPE_PREFIX)
-      ? checkResource(node, scope)
+      ? checkResource(node, scope, swapped)
       : [];
   });
-  return [...new Set(faults)];
+  return faults.length > 0 ? [...new Set(faults)] : planKubectlResources(scope, swapped);
 }
 
 function checkProvider(provider: IConstruct): string[] {
@@ -61,7 +63,7 @@ function checkProvider(provider: IConstruct): string[] {
   return [];
 }
 
-function checkResource(resource: CfnResource, scope: IConstruct): string[] {
+function checkResource(resource: CfnResource, scope: IConstruct, swapped: CfnResource[]): string[] {
   const type = resource.cfnResourceType.slice(TYPE_PREFIX.length);
   if (CLUSTER_TYPES.includes(type)) {
     return [];
@@ -72,6 +74,7 @@ function checkResource(resource: CfnResource, scope: IConstruct): string[] {
   const provider = served?.node.scopes.find(isKubectlProvider);
   const handler = provider && handlerOf(provider);
   if (handler && isSwapped(handler)) {
+    swapped.push(resource);
     return checkProperties(resource, type, properties);
   }
   if (served?.node.scopes.includes(scope)) {

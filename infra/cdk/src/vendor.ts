@@ -4,7 +4,7 @@ import * as path from 'node:path';
 import { Token } from 'aws-cdk-lib';
 import { Construct } from 'constructs';
 import { Files, withSourcePaths } from './files';
-import { toolPath } from './tool';
+import { toolAdvice, toolPath } from './tool';
 
 /** What decides which charts a bundle asks for. */
 export interface Choices {
@@ -22,7 +22,7 @@ export function vendorCharts(scope: Construct, files: Files, choices: Choices): 
   const fail = (reason: string) => new Error(`${scope.node.path}: cannot vendor the charts: ${reason}`);
   const tool = toolPath();
   if (!tool) {
-    throw fail(`this package has no tool for ${process.platform}-${process.arch}: set EKSAPPLY_TOOL to a build of it`);
+    throw fail(`that needs the tool: ${toolAdvice()}`);
   }
   const values = path.join(copy, '..', 'values.json');
   fs.writeFileSync(values, JSON.stringify(Object.fromEntries(known(choices.replacements))));

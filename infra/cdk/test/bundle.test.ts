@@ -48,7 +48,10 @@ test('each option becomes its field', () => {
   const applier = newApplier();
   const stack = Stack.of(applier);
   const bundle = applier.addBundle('Web', {
-    path: folder({ 'overlays/prod/kustomization.yaml': 'resources: [web.yaml]', 'overlays/prod/web.yaml': web }),
+    path: folder({
+      'overlays/prod/kustomization.yaml': 'resources: [web.yaml]',
+      'overlays/prod/web.yaml': `${web} # {{IMAGE}} {{EMPTY}} example/api:latest`,
+    }),
     replacements: {
       IMAGE: `web:${new CfnParameter(stack, 'Tag').valueAsString}`,
       '{{EMPTY}}': '',
