@@ -75,6 +75,17 @@ func TestALoginToECRWaitsForAnExpectedGrant(t *testing.T) {
 	}
 }
 
+func TestAPullFromECRWaitsForAnExpectedGrant(t *testing.T) {
+	account, standIn := setUp(t)
+	registry := testbed.StartRegistry(t, standIn.ECRLogin(testbed.ECR, "eu-west-1"))
+	registry.Push("team", webChart)
+	registry.Break(2, testbed.Fail(http.StatusForbidden))
+	fetcher := chart.Fetcher{Cloud: account, Transport: registry.Transport()}
+	defer fetcher.Close()
+	_, err := fetcher.Fetch(grant.Expect(t.Context(), func(error) {}), chart.Source{Chart: "oci://111122223333.dkr.ecr.eu-west-1.amazonaws.com/team/web", Version: "1.0.0"})
+	check(t, err)
+}
+
 func TestOtherHostsGetNoLogin(t *testing.T) {
 	account, standIn := setUp(t)
 	for _, host := range []string{

@@ -24,6 +24,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"github.com/eksapply/eksapply/internal/source/download"
+	"github.com/eksapply/eksapply/internal/source/grant"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -242,7 +243,7 @@ func (r *repository) read(body io.ReadCloser, described ocispec.Descriptor, limi
 
 // call makes a request to the registry, with retries. One on this machine may speak plain HTTP.
 func call[T any](ctx context.Context, r *repository, request func() (T, error)) (T, error) {
-	return download.Retry(ctx, attempts, func() (T, error) {
+	attempt := func() (T, error) {
 		result, err := request()
 		if errors.Is(err, http.ErrSchemeMismatch) && isLoopback(r.repository.Registry) {
 			if r.login != (login{}) {
@@ -252,7 +253,8 @@ func call[T any](ctx context.Context, r *repository, request func() (T, error)) 
 			result, err = request()
 		}
 		return result, r.explain(err)
-	})
+	}
+	return grant.Await(ctx, func() (T, error) { return download.Retry(ctx, attempts, attempt) })
 }
 
 func isLoopback(host string) bool {
@@ -275,8 +277,8 @@ func (r *repository) explain(err error) error {
 	}
 	err = download.Failure(r.String(), err)
 	if r.isCloudLogin && (errors.Is(err, download.Status(http.StatusForbidden)) || errors.Is(err, download.Status(http.StatusUnauthorized))) {
-		return fmt.Errorf("%w; check the address, and grant ecr:BatchGetImage, ecr:GetDownloadUrlForLayer and ecr:ListImages on the repository to this role; "+
-			"a pull-through cache also needs ecr:BatchImportUpstreamImage and ecr:CreateRepository", err)
+		return grant.Missing(fmt.Errorf("%w; check the address, and grant ecr:BatchGetImage, ecr:GetDownloadUrlForLayer and ecr:ListImages on the repository to this role; "+
+			"a pull-through cache also needs ecr:BatchImportUpstreamImage and ecr:CreateRepository", err))
 	}
 	ifMissing := "check the address"
 	if folder, name := path.Split(r.repository.Repository); path.Base(folder) == name {
