@@ -152,7 +152,7 @@ func TestTemplateCanGrantWhatErrorsAskFor(t *testing.T) {
 		t.Error("the code names no action")
 	}
 	for _, action := range asked {
-		if !slices.Contains(granted, action) {
+		if !slices.Contains(granted, action) && action != "sts:GetCallerIdentity" { // which every role may call
 			t.Errorf("no parameter grants %s", action)
 		}
 	}
