@@ -4,12 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"io"
 	"maps"
 
 	"github.com/spf13/cobra"
 
 	"github.com/eksapply/eksapply/internal/caller/assembly"
+	"github.com/eksapply/eksapply/internal/source/chart"
 	"github.com/eksapply/eksapply/internal/source/unknown"
 	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/handler"
@@ -57,6 +58,9 @@ func (s synthesised) check(ctx context.Context) (findings []finding) {
 	if err == nil {
 		warnings, err = checkWithAnyValues(request)
 	}
+	if err == nil && request.Bundle == nil && s.Asset != "" {
+		err = checkChart(s.Asset)
+	}
 	for _, warning := range warnings {
 		findings = append(findings, finding{s.Path, "warning", values.Show(warning)})
 	}
@@ -64,7 +68,7 @@ func (s synthesised) check(ctx context.Context) (findings []finding) {
 	case err == nil, errors.Is(err, handler.ErrUnforeseeable):
 	case request.Bundle == nil && unknown.In(err.Error()): // the real value may pass
 	default:
-		findings = append(findings, finding{s.Path, "error", values.Show(fmt.Sprint(err))})
+		findings = append(findings, finding{s.Path, "error", values.Show(err.Error())})
 	}
 	return findings
 }
@@ -89,4 +93,17 @@ func checkWithAnyValues(request applier.StackRequest) ([]string, error) {
 		}
 	}
 	return warnings, err
+}
+
+func checkChart(asset string) error {
+	file, err := assembly.OpenAsset(asset)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(file)
+	if err == nil {
+		_, err = chart.Read(content)
+	}
+	return err
 }

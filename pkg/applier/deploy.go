@@ -8,6 +8,7 @@ import (
 	"github.com/eksapply/eksapply/internal/caller/cdk"
 	"github.com/eksapply/eksapply/internal/engine/health"
 	"github.com/eksapply/eksapply/internal/engine/run"
+	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/parallel"
 	"github.com/eksapply/eksapply/internal/source/rendering"
 	"github.com/eksapply/eksapply/internal/source/unknown"
@@ -92,6 +93,12 @@ func merge(parts []*part, values unknown.Values) (Review, error) {
 			idle++
 		}
 	}
+	created := map[object.ID]bool{} // such as a namespace that several charts would make
+	all.Changes = slices.DeleteFunc(all.Changes, func(change Change) bool {
+		isRepeat := created[change.ID()] && change.Outcome == object.Created && change.GroupKind() == kinds.Namespace
+		created[change.ID()] = true
+		return isRepeat
+	})
 	if idle > 0 {
 		all.Notes = append(all.Notes, fmt.Sprintf("%s would apply the same as last time, so hand edits to their objects are not shown", words.Counted(idle, "resource")))
 	}

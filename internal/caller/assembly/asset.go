@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -20,8 +21,28 @@ func OpenAsset(name string) (io.ReadCloser, error) {
 	}
 	var zipped bytes.Buffer
 	archive := zip.NewWriter(&zipped)
-	err := errors.Join(archive.AddFS(os.DirFS(name)), archive.Close())
+	err := errors.Join(addFollowingLinks(archive, name, ""), archive.Close())
 	return io.NopCloser(&zipped), err
+}
+
+func addFollowingLinks(archive *zip.Writer, root, name string) error {
+	file := filepath.Join(root, name)
+	if info, err := os.Stat(file); err == nil && info.IsDir() {
+		entries, err := os.ReadDir(file)
+		for _, entry := range entries {
+			if err := addFollowingLinks(archive, root, path.Join(name, entry.Name())); err != nil {
+				return err
+			}
+		}
+		return err
+	}
+	content, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) { // CDK passes over a link that dangles
+		return nil
+	}
+	entry, _ := archive.Create(name) // it writes to memory
+	_, _ = entry.Write(content)
+	return err
 }
 
 func (a *App) readAssets(folder, file string) error {

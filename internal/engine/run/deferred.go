@@ -81,7 +81,7 @@ func (r *Run) deferral(s *step, refusal error) string {
 			return "it may need the change to " + other.String()
 		}
 	}
-	for _, o := range r.Earlier {
+	for _, o := range slices.Concat(r.Earlier.containers(), r.Earlier) { // the likeliest first
 		if lifts(o.Ref, true) || o.ID() == s.ID() && errors.Is(refusal, apply.ErrMissing) {
 			return "it may need " + o.String() + " of the same deployment"
 		}

@@ -105,7 +105,10 @@ func fillScalar(planned string, live any, assumed func(string)) any {
 }
 
 // A value within a longer text is taken to have no space or quote. Otherwise it would swallow whatever has gone from beside it.
-var wordOrGap = regexp.MustCompile(`[^\s"']+|[\s"']`)
+var (
+	gap       = regexp.MustCompile(`[\s"']`)
+	wordOrGap = regexp.MustCompile(`[^\s"']+|` + gap.String())
+)
 
 func fillText(planned, live string, assumed func(string)) string {
 	words, liveWords := wordOrGap.FindAllString(planned, -1), wordOrGap.FindAllString(live, -1)
@@ -124,26 +127,39 @@ func fillText(planned, live string, assumed func(string)) string {
 		}
 		return shapes
 	}
-	take := func(word *string, among []string) (rest []string) {
-		if !In(*word) {
-			return among
+	// take fills a word from the first of some live ones that fits, and returns the place after that.
+	take := func(i, from, to int) int {
+		for j := from; j < to && In(words[i]); j++ {
+			standsAlike := wordAt(words, i-1) == wordAt(liveWords, j-1) && wordAt(words, i+1) == wordAt(liveWords, j+1)
+			if !gap.MatchString(liveWords[j]) && Matches(words[i], liveWords[j]) && (standsAlike || !isQuoted(words, i)) {
+				assumed(words[i])
+				words[i] = liveWords[j]
+				return j + 1
+			}
 		}
-		at := slices.IndexFunc(among, func(other string) bool { return strings.Trim(other, " \t\r\n\"'") != "" && Matches(*word, other) })
-		if at >= 0 {
-			assumed(*word)
-			*word = among[at]
-		}
-		return among[at+1:]
+		return from
 	}
-	next, nextLive := 0, 0
-	for _, differing := range append(lcs.DiffLines(shapes(words), shapes(liveWords)), lcs.Diff{Start: len(words), End: len(words), ReplStart: len(liveWords), ReplEnd: len(liveWords)}) {
-		for ; next < differing.Start; next, nextLive = next+1, nextLive+1 {
-			take(&words[next], liveWords[nextLive:nextLive+1])
+	end := lcs.Diff{Start: len(words), End: len(words), ReplStart: len(liveWords), ReplEnd: len(liveWords)}
+	i, j := 0, 0
+	for _, differing := range append(lcs.DiffLines(shapes(words), shapes(liveWords)), end) {
+		for ; i < differing.Start; i, j = i+1, j+1 {
+			take(i, j, j+1)
 		}
-		for among := liveWords[differing.ReplStart:differing.ReplEnd]; next < differing.End; next++ {
-			among = take(&words[next], among)
+		for ; i < differing.End; i++ {
+			j = take(i, j, differing.ReplEnd)
 		}
-		nextLive = differing.ReplEnd
+		j = differing.ReplEnd
 	}
 	return strings.Join(words, "")
+}
+
+func isQuoted(words []string, i int) bool {
+	return strings.ContainsAny(wordAt(words, i-1), `"'`) && wordAt(words, i-1) == wordAt(words, i+1)
+}
+
+func wordAt(words []string, i int) string {
+	if i < 0 || i >= len(words) {
+		return ""
+	}
+	return words[i]
 }

@@ -36,6 +36,7 @@ func TestFillHidesNoChangeAndMakesNone(t *testing.T) {
 		"an item that has gone":         {`"<A>,<B>"`, `"x,y,z"`, `"<A>,<B>"`},
 		"a role that has gone":          {`"[{'arn':'<A>','in':'nodes'}]"`, `"[{'arn':'x','in':'admins'},{'arn':'y','in':'nodes'}]"`, `"[{'arn':'y','in':'nodes'}]"`},
 		"a role that has come":          {`"arn: <A>\nin: nodes\narn: <B>\nin: admins"`, `"arn: x\nin: nodes"`, `"arn: x\nin: nodes\narn: <B>\nin: admins"`},
+		"the first role":                {`"[{'arn':'<A>'}]"`, `"[]"`, `"[{'arn':'<A>'}]"`},
 		"an argument that has moved":    {`["-v","--url=<A>"]`, `["--url=x"]`, `["-v","--url=x"]`},
 		"a whole argument that is new":  {`["<A>","-v"]`, `["-v"]`, `["<A>","-v"]`},
 		"two whole arguments":           {`["-v","<A>","<B>"]`, `["x","y"]`, `["-v","x","y"]`},

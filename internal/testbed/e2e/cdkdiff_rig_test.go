@@ -61,6 +61,8 @@ func (r appResource) resourceType() string {
 	return "Custom::AWSCDK-EKS-" + r.kind
 }
 
+var assetProperties = map[string]string{"Bundle": "Url", "HelmChart": "ChartAssetURL"}
+
 // made are the values that only CloudFormation knows.
 var made = map[string]string{"Queue": "https://sqs.example/1/jobs", "Role": "arn:aws:iam::1:role/a", "Other": "arn:aws:iam::1:role/b", "Port": "8080", "Name": "made-name"}
 
@@ -157,7 +159,7 @@ func (s *cdkStack) propertiesOf(r appResource, spell func(string) any) event {
 	}
 	properties := each(r.properties).(event)
 	if properties["ClusterName"] = "main"; r.asset != nil {
-		properties[map[string]string{"Bundle": "Url", "HelmChart": "ChartAssetURL"}[r.kind]] = "s3://assets/" + s.keyOf(r) + ".zip"
+		properties[assetProperties[r.kind]] = "s3://assets/" + s.keyOf(r) + ".zip"
 	}
 	return properties
 }

@@ -3,6 +3,8 @@ package e2e_test
 import (
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -252,14 +254,16 @@ func TestACDKDiffNamesASlip(t *testing.T) {
 
 func TestSynthesisRefusesOnlyWhatNoValueCouldMend(t *testing.T) {
 	s := newShell(t, map[string]string{
-		"broken/web.yaml":  "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web\n",
-		"none/README.md":   "",
-		"chart/web.yaml":   "{apiVersion: eksapply.io/v1, kind: HelmRelease, metadata: {name: web}, spec: {chart: ./missing}}",
-		"typo/web.yaml":    settings("web", "{{IMAGE}}"),
-		"key/applier.yaml": "maxPrun: 1", "key/web.yaml": settings("web", "x"),
+		"broken/web.yaml":   "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web\n",
+		"linked/Chart.yaml": "{apiVersion: v2, name: web, version: 1.0.0}",
+		"none/README.md":    "",
+		"chart/web.yaml":    "{apiVersion: eksapply.io/v1, kind: HelmRelease, metadata: {name: web}, spec: {chart: ./missing}}",
+		"typo/web.yaml":     settings("web", "{{IMAGE}}"),
+		"key/applier.yaml":  "maxPrun: 1", "key/web.yaml": settings("web", "x"),
 		"good/web.yaml":  settings("web", "x"),
 		"typed/web.yaml": "{apiVersion: eksapply.io/v1, kind: HelmRelease, metadata: {name: web}, spec: {chart: web, repository: '{{URL}}'}}",
 	})
+	must(t, os.Symlink("../good/web.yaml", filepath.Join(s.dir, "linked", "values.yaml")))
 	const unknown = `{"Ref": "Queue"}`
 	for _, c := range []struct{ kind, asset, properties, want string }{
 		{"Bundle", "broken", ``, "web.yaml:"},
@@ -278,13 +282,15 @@ func TestSynthesisRefusesOnlyWhatNoValueCouldMend(t *testing.T) {
 		{"KubernetesResource", "", `"Manifest": ` + unknown, ""},
 		{"HelmChart", "", `"Release": "Not Valid", "Chart": "web", "Repository": "https://charts.example.com"`, "Not Valid"},
 		{"HelmChart", "", `"Release": "web", "Chart": "web", "Repository": ` + unknown + `, "Version": ` + unknown + `, "Values": ` + unknown, ""},
+		{"HelmChart", "good", `"Release": "web"`, "Chart.yaml"},
+		{"HelmChart", "linked", `"Release": "web"`, ""},
 		{"KubernetesPatch", "", `"ResourceName": "coredns", "ApplyPatchJson": "{}", "RestorePatchJson": "{}"`, "must name a kind"},
 		{"KubernetesPatch", "", `"ResourceName": ` + unknown + `, "ApplyPatchJson": "{}", "RestorePatchJson": "{}"`, ""},
 		{"KubernetesObjectValue", "", `"ObjectType": "svc", "ObjectName": "web", "JsonPath": ".spec[[", "TimeoutSeconds": 5`, "JsonPath is malformed"},
 		{"KubernetesObjectValue", "", `"ObjectType": "svc", "ObjectName": "web", "JsonPath": ".spec", "TimeoutSeconds": ` + unknown, ""},
 	} {
 		if c.asset != "" {
-			c.properties = strings.TrimSuffix(`"Url": "s3://assets/a.zip", `+c.properties, ", ")
+			c.properties = strings.TrimSuffix(`"`+assetProperties[c.kind]+`": "s3://assets/a.zip", `+c.properties, ", ")
 		}
 		s.stdin = fmt.Sprintf(`{"resources": [{"path": "Shop/Web", "type": %q, "asset": %q, "properties": {%s}}]}`, appResource{kind: c.kind}.resourceType(), c.asset, c.properties)
 		stdout, _ := s.run(0, "check-cdk")

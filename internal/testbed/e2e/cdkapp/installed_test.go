@@ -46,7 +46,7 @@ func (s shop) diff(cdk, assembly string, exitCode int, patterns ...string) strin
 	bin := filepath.Join(project(s.t, cdk), "bin")
 	command := exec.Command(filepath.Join(bin, "npx"), "--offline", "eksapply", "diff", "--stat", "--cdk", assembly)
 	command.Dir, command.Stderr = filepath.Dir(bin), &warnings
-	command.Env = append(s.account.Env(), "PATH="+bin, "HOME="+s.t.TempDir(), "KUBECONFIG="+s.cluster.Kubeconfig(s.t, s.cluster.Config()))
+	command.Env = append(s.account.Env(), "npm_config_update_notifier=false", "PATH="+bin, "HOME="+s.t.TempDir(), "KUBECONFIG="+s.cluster.Kubeconfig(s.t, s.cluster.Config()))
 	shown, err := command.Output()
 	s.t.Logf("%s%s", shown, &warnings)
 	if command.ProcessState.ExitCode() != exitCode {
