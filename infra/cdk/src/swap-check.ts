@@ -32,8 +32,8 @@ const PROPERTIES_BY_TYPE: Record<string, string[] | undefined> = {
 };
 
 const VERSION_ADVICE =
-  'Upgrade eksapply-cdk, or go back to the aws-cdk-lib that it names among its peerDependencies, and have only ' +
-  "one copy of that installed. To keep CDK's handler, remove Eksapply.replaceKubectl()";
+  'Upgrade eksapply-cdk, or go back to the aws-cdk-lib that it names among its devDependencies. Have only one ' +
+  "copy of that installed, and use no alpha module for EKS. To keep CDK's handler, remove Eksapply.replaceKubectl()";
 
 /** Returns what keeps the Kubernetes resources in scope from running on eksapply, once the aspects have run. */
 export function checkSwap(scope: IConstruct): string[] {

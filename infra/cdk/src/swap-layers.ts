@@ -39,13 +39,19 @@ export function swapLayers(provider: Construct, handler: lambda.Function, resour
   }
 }
 
-/** CDK adds the AWS CLI first and kubectl second, whatever their classes. Only an import of aws-eks may lack kubectl. */
+/** The layers of kubectl and the AWS CLI, which may be of any class. */
 function toolLayers(provider: Construct, handler: lambda.Function): string[] {
-  const [awscli, second] = Reflect.get(handler, '_layers') as Iterable<lambda.ILayerVersion>;
-  const isKubectl =
-    !NestedStack.isNestedStack(provider) ||
-    provider.node.root.node.findAll().some((node) => (node as Partial<eks.ICluster>).kubectlLayer === second);
-  return [awscli, isKubectl ? second : undefined].flatMap((layer) => layer?.layerVersionArn ?? []);
+  const all = [...(Reflect.get(handler, '_layers') as Iterable<lambda.ILayerVersion>)];
+  if (!NestedStack.isNestedStack(provider)) {
+    // aws-eks-v2 does not say which they are, but always adds both first.
+    return all.slice(0, 2).map((layer) => layer.layerVersionArn);
+  }
+  const clusters = provider.node.root.node.findAll() as Partial<eks.ICluster>[];
+  const tools = new Set([
+    provider.node.tryFindChild('AwsCliLayer'),
+    ...clusters.flatMap((cluster) => [cluster.awscliLayer, cluster.kubectlLayer]),
+  ]);
+  return all.filter((layer) => tools.has(layer)).map((layer) => layer.layerVersionArn);
 }
 
 function refuseLostCa(resource: lambda.CfnFunction): void {

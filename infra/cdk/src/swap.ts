@@ -1,12 +1,12 @@
-import { AspectPriority, Aspects, aws_lambda as lambda, custom_resources as cr, Stage } from 'aws-cdk-lib';
+import { Aspects, aws_lambda as lambda, custom_resources as cr, Stage } from 'aws-cdk-lib';
 import { IConstruct } from 'constructs';
 import { PROGRAM } from './packaged';
 import type { ReplaceKubectlOptions } from './replace-kubectl';
 import { watchClusters } from './swap-drift';
 import { swapLayers } from './swap-layers';
 
-/** After the aspects that change resources, since some give every Python function a newer runtime. */
-const PRIORITY = AspectPriority.READONLY - 1;
+/** First on each node: older versions of CDK fail if an aspect adds tags to one that a later priority has seen. */
+const PRIORITY = 0;
 
 const optionsByScope = new WeakMap<IConstruct, ReplaceKubectlOptions[]>();
 const swapped = new WeakSet<lambda.Function>();
@@ -42,13 +42,12 @@ export function swapHandlers(scope: IConstruct, options: ReplaceKubectlOptions):
   }
 }
 
+/** The framework comes after its handler in the tree, so what other aspects do to every function is done by now. */
 function visit(node: IConstruct): void {
-  if (!(node instanceof lambda.CfnFunction)) {
-    return;
-  }
-  const handler = node.node.scopes.map(handlerOf).find((candidate) => candidate?.node.defaultChild === node);
+  const provider = node instanceof cr.Provider ? node.node.scope : undefined;
+  const handler = provider && handlerOf(provider);
   if (handler && !isSwapped(handler)) {
-    swap(handler, node);
+    swap(provider, handler);
   }
 }
 
@@ -56,11 +55,11 @@ function visit(node: IConstruct): void {
  * Changes only the function's configuration, which Lambda does in one step. The function keeps its ARN and role,
  * so no custom resource gets an event.
  */
-function swap(handler: lambda.Function, resource: lambda.CfnFunction): void {
+function swap(provider: IConstruct, handler: lambda.Function): void {
   swapped.add(handler);
-  const provider = handler.node.scopes.find(isKubectlProvider)!;
+  const resource = handler.node.defaultChild as lambda.CfnFunction;
   resource.handler = PROGRAM.handler;
-  // Other aspects read the property. What they overrode only another override can beat.
+  // Aspects in a later pass read the property. What others overrode only another override can beat.
   resource.runtime = PROGRAM.runtime.name;
   resource.addPropertyOverride('Runtime', PROGRAM.runtime.name);
   swapLayers(provider, handler, resource);

@@ -69,6 +69,24 @@ for (const [cluster, define] of Object.entries(clusters)) {
   }
 }
 
+test('no aspect on every function takes the layer or the runtime away', () => {
+  for (const priority of [AspectPriority.MUTATING, AspectPriority.READONLY + 1]) {
+    const app = newApp();
+    Eksapply.replaceKubectl(app);
+    clusterV2(new Stack(app, 'Main'));
+    const visit = (node: Construct) => {
+      if (node instanceof lambda.CfnFunction) {
+        node.addPropertyOverride('Runtime', 'python3.14');
+        node.addPropertyOverride('Layers', [CA]);
+      }
+    };
+    Aspects.of(app).add({ visit }, { priority });
+    const { Runtime, Layers } = kubectlHandlers(app)[0]!.Properties;
+    assert.equal(Runtime, 'provided.al2023');
+    assert.match(JSON.stringify(Layers), /layer:ca:1.*EksapplyLayer/);
+  }
+});
+
 test("a CA that would go with kubectl's layer fails at synth", () => {
   const app = newApp();
   clusterV1(new Stack(app, 'Main'), { kubectlEnvironment: { AWS_CA_BUNDLE: '/opt/kubectl/ca.pem' } });

@@ -170,6 +170,10 @@ for (const flavour of 'aws_eks_v2' in cdk ? [original, second] : [original]) {
     const stack = new cdk.Stack(app, 'Shop');
     defineShop(stack, flavour, revision);
     useRepository(stack, flavour, repository);
+    cdk.Aspects.of(stack).add(
+      { visit: (node) => node instanceof cdk.aws_iam.Role && cdk.Tags.of(node).add('team', 'shop') },
+      { priority: cdk.AspectPriority.MUTATING },
+    );
     app.synth();
   }
 }
