@@ -108,6 +108,7 @@ function labelledPackage(): typeof eksapply {
   const copy = fs.mkdtempSync(path.join(__dirname, 'package-'));
   after(() => fs.rmSync(copy, { recursive: true }));
   fs.cpSync(path.dirname(require.resolve('eksapply-cdk')), path.join(copy, 'lib'), { recursive: true });
+  fs.copyFileSync(require.resolve('eksapply-cdk/package.json'), path.join(copy, 'package.json'));
   fs.mkdirSync(path.join(copy, 'function'));
   fs.writeFileSync(path.join(copy, 'function', 'eksapply-amd64.zip'), 'x86_64');
   fs.writeFileSync(path.join(copy, 'function', 'eksapply-arm64.zip'), 'arm64');
