@@ -31,6 +31,7 @@ import {
 } from './rig';
 
 const kubectlRoleArn = 'arn:aws:iam::111122223333:role/kubectl';
+const webChart = { chart: 'web', repository: 'https://charts.example.com' };
 
 function imported(scope: Construct): eks.ICluster {
   return eks.Cluster.fromClusterAttributes(scope, 'Cluster', {
@@ -51,7 +52,7 @@ const apps: Record<string, (app: App) => void> = {
     const stack = new Stack(app, 'Main');
     new eks.FargateCluster(stack, 'Cluster', { version: eks.KubernetesVersion.V1_34, kubectlLayer: layer(stack) });
   },
-  'aws-eks-v2': (app) => clusterV2(new Stack(app, 'Main')).addHelmChart('Web', { chart: 'web' }),
+  'aws-eks-v2': (app) => clusterV2(new Stack(app, 'Main')).addHelmChart('Web', webChart),
   'an import in a nested stack': (app) =>
     imported(new NestedStack(new Stack(app, 'Main'), 'Inner')).addManifest('Settings', configMap),
   'a resource in another stack': (app) => {
@@ -176,7 +177,7 @@ test('a drift check names the cluster and the role of the resources, and its ala
   const stack = new Stack(app, 'Main');
   const cluster = imported(stack);
   cluster.addManifest('Settings', configMap);
-  cluster.addHelmChart('Web', { chart: 'web' });
+  cluster.addHelmChart('Web', webChart);
   const topicArn = 'arn:aws:sns:us-east-1:111122223333:alarms';
   const driftAlarmActions = [new actions.SnsAction(sns.Topic.fromTopicArn(stack, 'Topic', topicArn))];
   Eksapply.replaceKubectl(app, { driftCheck, driftAlarmActions });
