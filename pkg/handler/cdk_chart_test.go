@@ -252,3 +252,31 @@ func unpacked(text string) string {
 	}
 	return text
 }
+
+func TestCDKChartTakesNothingOfAReleaseThatIsStoredElsewhere(t *testing.T) {
+	r := newRig(t)
+	theirs, mine := r.addHelmChart("Theirs"), r.addHelmChart("Mine", event{"Release": "mine"})
+	installers["installed by helm"](theirs, values(nil, mapA, webApp("")))
+	for _, revision := range cluster.List(t, "v1", "Secret", r.name) { // as with Flux, or another driver
+		cluster.Delete(t, &revision)
+	}
+	for _, document := range []string{mapA, webApp("")} {
+		r.fails(mine.next("Create", values(nil, document)), object.InvalidInput, "if that release is gone, delete it")
+	}
+}
+
+func TestCDKChartIsStillItsResourcesAfterAnotherNameWasRolledBack(t *testing.T) {
+	for name, install := range installers {
+		for ending, other := range map[string]event{"refused": values(nil, invalidService), "installed": values(nil)} {
+			t.Run(name+", and the other "+ending, func(t *testing.T) {
+				r := newRig(t)
+				c := r.addHelmChart("A")
+				install(c, values(nil, mapA))
+				r.invoke(c.next("Update", other, event{"Release": "other"}))
+				c.serves(c.next("Update", values(nil, mapA)))
+				c.delete()
+				r.equal(r.get("ConfigMap", "a") == nil, true)
+			})
+		}
+	}
+}

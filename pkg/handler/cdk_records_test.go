@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/eksapply/eksapply/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -151,4 +152,44 @@ func TestCDKRecordNamespaceChanges(t *testing.T) {
 			r.hasConfigMaps("")
 		})
 	}
+}
+
+func TestCDKRollbackOfARenameKeepsTheObjectsThoughItsRecordIsOutOfReach(t *testing.T) {
+	for place, namespace := range map[string]string{"with another place": "$NS", "with none": "missing"} {
+		t.Run(place, func(t *testing.T) {
+			r := newRig(t)
+			role := r.swapped("'*'")
+			r.addManifest("Old").byKubectl("Create", mapA)
+			installers["installed by helm"](r.addHelmChart("OldChart"), values(nil))
+			renamed, chart := r.addManifest("New"), r.addHelmChart("NewChart")
+			renamed.create(mapA)
+			chart.serves(chart.next("Create", values(nil)))
+
+			r.config.RecordNamespace = r.expand(namespace)
+			for _, c := range []*cdkResource{renamed, chart} {
+				c.Properties = merged(c.Properties, role)
+				c.delete()
+			}
+			r.hasConfigMaps("a web")
+		})
+	}
+}
+
+func TestCDKResourcesOutliveTheirRecordNamespace(t *testing.T) {
+	r := newRig(t)
+	r.swapped("'*'")
+	r.config.RecordNamespace = cluster.Namespace(t)
+	const role = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}}"
+	local, wide := r.addManifest("Local"), r.addManifest("Wide")
+	local.create(mapA)
+	wide.create(role)
+	cluster.Delete(t, cluster.Get(t, "v1", "Namespace", "", r.config.RecordNamespace))
+	testbed.Eventually(t, "the records to go", func() bool { return len(cluster.List(t, "v1", "Secret", r.config.RecordNamespace)) == 0 })
+
+	wide.refuses("Update", object.ApplyFailed, "recordNamespace", role, mapB)
+	wide.update(role)
+	local.delete()
+	wide.delete()
+	r.hasConfigMaps("")
+	r.equal(cluster.Get(t, "rbac.authorization.k8s.io/v1", "ClusterRole", "", r.name) == nil, true)
 }

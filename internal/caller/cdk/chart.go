@@ -157,7 +157,8 @@ func (c Chart) leaveOthers(j job, record *inventory.Stored) {
 
 func (c Chart) revise(ctx context.Context, j job, record *inventory.Stored, state *release.State) error {
 	entry := record.Index()[state.ID()]
-	switch hadIt := j.Type == Delete || c.Before != nil && c.Before.ref() == c.ref(); {
+	goesBack := j.Type == Update && j.Properties != "" && (j.Properties == record.Completed.Properties || j.Properties == record.Before.Properties)
+	switch hadIt := j.Type == Delete || goesBack || c.Before != nil && c.Before.ref() == c.ref(); {
 	case !hadIt || !state.Exists():
 		return nil
 	case entry.Name != "" && (entry.UID == "" || entry.UID == state.UID()):
@@ -175,6 +176,9 @@ func (c Chart) revise(ctx context.Context, j job, record *inventory.Stored, stat
 	}
 	held, metadata := inventory.Held(listings), release.Metadata{Marks: state.Marks(), Digest: state.Latest().Digest(), Patched: state.Latest().IsPatched()}
 	switch {
+	case len(held) == 0 && metadata.Origin == marks.Adopted && slices.Contains(record.Keys(), metadata.Holder): // by a rename, whose record is out of reach
+		record.Put(inventory.Entry{Ref: state.Ref, Phase: object.Base, Role: inventory.Owner, UID: state.UID(), Origin: marks.Adopted, Inherited: true})
+		return nil
 	case len(held) == 0:
 		metadata.Origin, metadata.Holder = marks.Created, j.set().Key()
 		record.Put(inventory.Entry{Ref: state.Ref, Phase: object.Base, Role: inventory.Owner, UID: state.UID(), Origin: marks.Created, Unmarked: j.rehearsal != nil})

@@ -178,6 +178,8 @@ func (p past) owns(record *inventory.Stored, entry inventory.Entry, s *sighting)
 	live, holder := s.Live, s.Live.Annotations[marks.Holder]
 	byKubectl := holder == "" && ownership.IsAdoptable(live) && live.Annotations[corev1.LastAppliedConfigAnnotation] != ""
 	switch {
+	case entry.Name == "" && holder == "" && slices.ContainsFunc(ownership.SetsOn(live), func(key string) bool { return slices.Contains(record.Keys(), key) }):
+		return false // a record that is out of reach has only borrowed it
 	case entry.Name == "", entry.UID != "" && entry.UID != string(live.UID), entry.UID == "" && entry.Role == inventory.Owner && holder == "":
 		// The list alone is no proof where there is a label: a failed Update may never have reached the object.
 		label := p.last().PruneLabel

@@ -84,7 +84,7 @@ func (j job) serveWithRecord(ctx context.Context, refs []object.Ref, work func(c
 	if _, isPatch := j.Resource.(Patch); isPatch { // which can do without
 		return work(ctx, j)
 	}
-	return j.serveInPassing(ctx, objects, lost, j.lacksRecords(barred), work)
+	return j.serveInPassing(ctx, objects, j.lacksRecords(barred), work)
 }
 
 // placesOn returns the other places of the resource's record that its objects' marks name.
@@ -152,11 +152,11 @@ func (j job) bringRecord(ctx context.Context, own, old *inventory.Stored, lost [
 }
 
 // serveInPassing serves what must not fail for want of recordNamespace: a Delete, and the rollback of an Update
-// that was refused for it. For that long the record lies beside the resource's objects.
-func (j job) serveInPassing(ctx context.Context, objects []*prune.Removal, lost []inventory.Move, refusal error,
+// that was refused for it. For that long the record lies beside the resource's objects, or in the default namespace.
+func (j job) serveInPassing(ctx context.Context, objects []*prune.Removal, refusal error,
 	work func(context.Context, job) (*object.Report, error),
 ) (*object.Report, error) {
-	for _, namespace := range namespacesOf(objects) {
+	for _, namespace := range distinct(namespacesOf(objects), []string{inventory.DefaultNamespace}) {
 		j := j.in(namespace)
 		record, err := j.reach(ctx)
 		if err != nil {
@@ -165,7 +165,7 @@ func (j job) serveInPassing(ctx context.Context, objects []*prune.Removal, lost 
 		if j.Type == Update && !j.undoesRefusal(ctx, record) {
 			return nil, refusal
 		}
-		if err := j.bringRecord(ctx, record, nil, lost); err != nil {
+		if err := j.bringRecord(ctx, record, nil, j.placesOn(objects)); err != nil {
 			return nil, err
 		}
 		report, err := work(ctx, j)

@@ -70,8 +70,10 @@ func (f Facts) decideForRelease(m Manifest) Ownership {
 		return refuses("it belongs to " + holder.Release.String() + ": give it another name in the values, or uninstall that release")
 	case f.Custody == Relinquished, f.Custody == Orphaned && m.GoesBack, m.WasListed, holder.Release.ID() == f.Owner.Release.ID():
 		return takes(releasesOrigin(f.Live))
-	case f.Custody == Orphaned && (holder.Claim == marks.Shared || m.TakesKept), f.Custody == Unclaimed && isHelmsOwn(f.Live):
+	case f.Custody == Orphaned && (holder.Claim == marks.Shared || m.TakesKept && outlivesReleases(f.Live)), f.Custody == Unclaimed && isHelmsOwn(f.Live):
 		return takes(marks.Adopted)
+	case f.Custody == Orphaned && m.TakesKept && !m.Adopt:
+		return refuses("it is marked as a part of " + holder.Release.String() + ", which Flux or another driver may store elsewhere: if that release is gone, delete it")
 	case f.Custody != Orphaned && (!IsAdoptable(f.Live) || m.TakesKept && !m.Adopt):
 		return refuses("something else made it: delete it, or give it Helm's label and annotations for this release")
 	case !m.Adopt:
@@ -79,6 +81,11 @@ func (f Facts) decideForRelease(m Manifest) Ownership {
 	default:
 		return takes(marks.Adopted, EarlierTools...)
 	}
+}
+
+// outlivesReleases reports what an uninstall may have kept: data, and the passwords that go with it.
+func outlivesReleases(live *kube.Live) bool {
+	return IsProtected(live) || live.GroupKind() == kinds.Secret
 }
 
 // keeper says who else maintains a shared object, or returns "". Charts often carry an old
