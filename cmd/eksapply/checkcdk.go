@@ -4,15 +4,16 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
-	"maps"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/eksapply/eksapply/internal/caller/assembly"
 	"github.com/eksapply/eksapply/internal/source/chart"
 	"github.com/eksapply/eksapply/internal/source/unknown"
-	"github.com/eksapply/eksapply/pkg/applier"
 	"github.com/eksapply/eksapply/pkg/handler"
 )
 
@@ -53,46 +54,43 @@ func checkCDKCommand() *cobra.Command {
 func (s synthesised) check(ctx context.Context) (findings []finding) {
 	event, values := assembly.Alone(s.Type, s.Properties)
 	event.Asset = s.Asset
-	request, err := handler.Foresee(ctx, event, nil)
-	var warnings []string
-	if err == nil {
-		warnings, err = checkWithAnyValues(request)
-	}
-	if err == nil && request.Bundle == nil && s.Asset != "" {
-		err = checkChart(s.Asset)
-	}
+	warnings, err := check(ctx, event)
 	for _, warning := range warnings {
 		findings = append(findings, finding{s.Path, "warning", values.Show(warning)})
 	}
-	switch {
-	case err == nil, errors.Is(err, handler.ErrUnforeseeable):
-	case request.Bundle == nil && unknown.In(err.Error()): // the real value may pass
-	default:
-		findings = append(findings, finding{s.Path, "error", values.Show(err.Error())})
+	if faults := certainFaults(ctx, event, err); len(faults) > 0 {
+		findings = append(findings, finding{s.Path, "error", strings.Join(faults, "\n")})
 	}
 	return findings
 }
 
-// checkWithAnyValues refuses a bundle only if it fails whatever sort of text its unknown replacements come to.
-func checkWithAnyValues(request applier.StackRequest) ([]string, error) {
-	warnings, err := request.Check()
-	if err == nil || request.Bundle == nil {
-		return warnings, err
+func check(ctx context.Context, event assembly.Event) (warnings []string, _ error) {
+	request, err := handler.Foresee(ctx, event, nil)
+	if err != nil {
+		return nil, err
 	}
-	given := request.Bundle.Replacements
-	for _, guess := range []string{"1", "1.0.0", "1s", "true", "{}", "[]", "", "https://example.com", "oci://example.com/chart"} {
-		request.Bundle.Replacements = map[string]string{}
-		for key, value := range given {
-			request.Bundle.Replacements[key] = unknown.Replace(value, guess)
-		}
-		if maps.Equal(given, request.Bundle.Replacements) {
-			break
-		}
-		if _, err := request.Check(); err == nil {
-			return nil, nil
-		}
+	if warnings, err = request.Check(); err == nil && request.Bundle == nil && event.Asset != "" {
+		err = checkChart(event.Asset)
 	}
 	return warnings, err
+}
+
+// guesses are the sorts of text that an unknown value may come to.
+var guesses = []string{"1", "1.0.0", "1s", "true", "{}", "[]", "", "https://example.com", "oci://example.com/chart"}
+
+// certainFaults returns the lines of a check's error that come back whatever the unknown values are.
+func certainFaults(ctx context.Context, event assembly.Event, err error) []string {
+	if err == nil || errors.Is(err, handler.ErrUnforeseeable) {
+		return nil
+	}
+	faults := slices.DeleteFunc(strings.Split(err.Error(), "\n"), unknown.In)
+	for _, guess := range guesses {
+		if len(faults) > 0 && event.HasUnknownContent() {
+			_, again := check(ctx, event.Guessing(guess))
+			faults = slices.DeleteFunc(faults, func(line string) bool { return !strings.Contains(fmt.Sprint(again), line) })
+		}
+	}
+	return faults
 }
 
 func checkChart(asset string) error {

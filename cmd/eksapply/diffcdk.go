@@ -69,6 +69,11 @@ func (d *appDiff) requests(ctx context.Context, c *applier.Cluster) (requests []
 		request, err := handler.Foresee(ctx, event, func(ctx context.Context, references map[string]string) (_, _ map[string]string, _ error) {
 			return fetchSecrets(ctx, d.account, references)
 		})
+		if err == nil && event.RequestType != "Delete" && unknown.In(fmt.Sprint(event.Properties)) {
+			if _, fault := request.Check(); fault != nil && len(certainFaults(ctx, event, fault)) == 0 {
+				err = fmt.Errorf("%w without its unknown values: %s", handler.ErrUnforeseeable, d.app.Unknown.Show(words.OneLine(fault.Error())))
+			}
+		}
 		switch {
 		case errors.Is(err, handler.ErrUnforeseeable):
 			d.unchecked = append(d.unchecked, event.Path+", since "+err.Error())

@@ -32,6 +32,9 @@ type StackRequest struct {
 	IsBlind bool
 	// UnknownOptions has the stand-ins of the options that count as not given.
 	UnknownOptions string
+	// Before is the text of the deployed properties. HasSecret means that those or the new ones refer to a secret, which nothing marks in the cluster.
+	Before    string
+	HasSecret bool
 }
 
 // Check finds what would fail a Create on any cluster, and returns the plan's warnings.
@@ -53,14 +56,25 @@ func (r StackRequest) Check() (warnings []string, _ error) {
 
 // ReviewDeployment is a dry run of all that a deployment would send, as one review.
 func (c *Cluster) ReviewDeployment(ctx context.Context, requests []StackRequest, values unknown.Values) (Review, error) {
-	parts := make([]*part, len(requests))
-	for i, request := range requests {
-		parts[i] = &part{StackRequest: request, cluster: c, values: values}
+	var applies, deletions []*part
+	for _, request := range requests {
+		switch p := (&part{StackRequest: request, cluster: c, values: values}); {
+		case request.Type != cdk.Delete:
+			applies = append(applies, p)
+		case !slices.ContainsFunc(requests, func(other StackRequest) bool { return request.IsRenamedTo(other.Request) }):
+			deletions = append(deletions, p)
+		}
 	}
-	// One resource may need another's namespace or CRD, so those that fail are tried again for as long as the others bring more.
+	tryApplies(ctx, applies)
+	tryDeletions(ctx, deletions, applies)
+	return merge(slices.Concat(applies, deletions), values)
+}
+
+// tryApplies tries those that fail again for as long as the others bring more, since one resource may need another's namespace or CRD.
+func tryApplies(ctx context.Context, parts []*part) {
 	var earlier run.Changing
 	for due := parts; len(due) > 0; {
-		_ = parallel.Each(due, func(p *part) error { p.try(ctx, earlier); return nil })
+		_ = parallel.Each(due, func(p *part) error { p.try(ctx, surroundings{earlier: earlier}); return nil })
 		known := len(earlier)
 		earlier = nil
 		for _, p := range parts {
@@ -68,19 +82,36 @@ func (c *Cluster) ReviewDeployment(ctx context.Context, requests []StackRequest,
 		}
 		due = slices.DeleteFunc(slices.Clone(parts), func(p *part) bool { return p.err == nil || len(earlier) <= known && !p.holdBack(ctx) })
 	}
-	return merge(parts, values)
+}
+
+// tryDeletions tries each as if it came last, which is when it takes the most.
+func tryDeletions(ctx context.Context, parts, applies []*part) {
+	around := surroundings{leaving: map[string]bool{}, gone: map[object.ID]bool{}}
+	for _, p := range parts {
+		around.leaving[p.setName()] = true
+	}
+	for due, known := parts, -1; len(due) > 0 && len(around.gone) > known; {
+		_ = parallel.Each(due, func(p *part) error { p.try(ctx, around); return nil })
+		known = len(around.gone)
+		for _, p := range slices.Concat(applies, parts) {
+			for _, entry := range slices.Concat(object.Having(p.Report.Removals, object.Deleted), p.Members) {
+				around.gone[entry.ID()] = true
+			}
+		}
+		due = slices.DeleteFunc(slices.Clone(parts), func(p *part) bool { return len(object.Having(p.Report.Removals, object.Kept)) == 0 })
+	}
 }
 
 func merge(parts []*part, values unknown.Values) (Review, error) {
-	all, listers, idle := Review{Phase: object.Base, Report: &object.Report{}}, map[object.ID]*part{}, 0
+	all, heirs, idle := Review{Phase: object.Base, Report: &object.Report{}}, listers{}, 0
 	for _, p := range parts {
 		for _, id := range p.lists {
-			listers[id] = p
+			heirs[id] = p
 		}
 	}
 	var faults []error
 	for _, p := range parts {
-		p.yieldTo(listers)
+		p.yieldTo(heirs)
 		p.reword()
 		all.Changes, all.Hooks, all.Members = append(all.Changes, p.Changes...), append(all.Hooks, p.Hooks...), append(all.Members, p.Members...)
 		all.Report.Objects, all.Report.Removals = append(all.Report.Objects, p.Report.Objects...), append(all.Report.Removals, p.Report.Removals...)
@@ -93,6 +124,7 @@ func merge(parts []*part, values unknown.Values) (Review, error) {
 			idle++
 		}
 	}
+	all.Report.Removals = withWhatGoesAlong(all.Report.Removals)
 	created := map[object.ID]bool{} // such as a namespace that several charts would make
 	all.Changes = slices.DeleteFunc(all.Changes, func(change Change) bool {
 		isRepeat := created[change.ID()] && change.Outcome == object.Created && change.GroupKind() == kinds.Namespace
@@ -105,11 +137,40 @@ func merge(parts []*part, values unknown.Values) (Review, error) {
 	return all, object.Join(faults...)
 }
 
+// withWhatGoesAlong has one entry for an object that several resources let go, and keeps none in a namespace that is deleted.
+func withWhatGoesAlong(removals []object.Entry) (distinct []object.Entry) {
+	deleted, seen := map[object.ID]bool{}, map[object.ID]bool{}
+	for _, entry := range object.Having(removals, object.Deleted) {
+		deleted[entry.ID()] = true
+	}
+	for _, entry := range removals {
+		if entry.Outcome == object.Kept && !deleted[entry.ID()] && deleted[object.ID{Kind: kinds.Namespace.Kind, Name: entry.Namespace}] {
+			entry.Outcome, entry.Undone, entry.Cause = object.Deleted, false, "it goes with its namespace"
+		}
+		if entry.Outcome == object.Failed || !seen[entry.ID()] && (entry.Outcome == object.Deleted || !deleted[entry.ID()]) {
+			seen[entry.ID()], distinct = true, append(distinct, entry)
+		}
+	}
+	return distinct
+}
+
+// listers are the resources that will have each object. An id may be unknown in part.
+type listers map[object.ID]*part
+
+func (l listers) of(id object.ID) *part {
+	for listed, p := range l {
+		if l[id] == nil && unknown.In(listed.Namespace+listed.Name) && unknown.MayBe(listed, id) {
+			return p
+		}
+	}
+	return l[id]
+}
+
 // yieldTo corrects the removals of objects that another resource has. A stack deletes resources last, and updates them in any order.
-func (p *part) yieldTo(listers map[object.ID]*part) {
+func (p *part) yieldTo(heirs listers) {
 	correct := func(entries []object.Entry) (rest []object.Entry) {
 		for _, entry := range entries {
-			switch heir := listers[entry.ID()]; {
+			switch heir := heirs.of(entry.ID()); {
 			case heir == nil || heir == p:
 			case p.Type == cdk.Delete || entry.Outcome != object.Deleted:
 				continue
@@ -120,7 +181,7 @@ func (p *part) yieldTo(listers map[object.ID]*part) {
 		}
 		return rest
 	}
-	if p.Type == cdk.Delete && slices.ContainsFunc(p.Report.Removals, func(entry object.Entry) bool { return release.Is(entry.Ref) && listers[entry.ID()] != nil }) {
+	if p.Type == cdk.Delete && slices.ContainsFunc(p.Report.Removals, func(entry object.Entry) bool { return release.Is(entry.Ref) && heirs.of(entry.ID()) != nil }) {
 		p.Hooks, p.Cautions = nil, nil
 	}
 	p.Report.Removals, p.Members = correct(p.Report.Removals), correct(p.Members)
@@ -146,6 +207,7 @@ func (p *part) reword() {
 		reword(&p.Report.Objects[i])
 	}
 	for i, removal := range p.Report.Removals {
+		reword(&p.Report.Removals[i])
 		if p.Type == cdk.Delete && removal.Outcome == object.Deleted {
 			p.Report.Removals[i].Cause = p.Path + " has left the app"
 		} else {

@@ -38,6 +38,7 @@ type part struct {
 
 // trial is what the last try of a part has found.
 type trial struct {
+	surroundings
 	Review
 	err      error
 	plan     *bundle.Plan
@@ -49,8 +50,18 @@ type trial struct {
 	isIdle bool
 }
 
-func (p *part) try(ctx context.Context, earlier run.Changing) {
-	p.trial = trial{Review: Review{Report: &object.Report{}, Unchecked: slices.Clone(p.whyHeld), differs: len(p.held) > 0}}
+// surroundings are what a part takes the others to have done.
+type surroundings struct {
+	earlier run.Changing
+	// leaving are the sets that are deleted, and gone the objects.
+	leaving map[string]bool
+	gone    map[object.ID]bool
+}
+
+func (p *part) setName() string { return p.Stack + "/" + p.LogicalID }
+
+func (p *part) try(ctx context.Context, around surroundings) {
+	p.trial = trial{surroundings: around, Review: Review{Report: &object.Report{}, Unchecked: slices.Clone(p.whyHeld), differs: len(p.held) > 0}}
 	if p.UnknownOptions != "" {
 		p.Unchecked = append(p.Unchecked, p.values.Doubt("its options", p.UnknownOptions))
 	}
@@ -59,13 +70,14 @@ func (p *part) try(ctx context.Context, earlier run.Changing) {
 		return
 	}
 	p.ID, p.PhysicalID, p.recorded = rand.Text(), cmp.Or(p.PhysicalID, record.Owner, "new"), slices.Clone(record.Entries)
+	record.Disregards = func(set string, id object.ID) bool { return around.leaving[set] || around.gone[id] }
 	switch patch, isPatch := p.Resource.(cdk.Patch); {
 	case isPatch:
-		p.err = p.tryPatch(ctx, patch, earlier)
+		p.err = p.tryPatch(ctx, patch)
 	case p.Resource != nil:
-		p.err = p.tryCDK(ctx, record, earlier)
+		p.err = p.tryCDK(ctx, record)
 	case p.Bundle != nil:
-		p.err = p.tryBundle(ctx, record, earlier)
+		p.err = p.tryBundle(ctx, record)
 	default:
 		p.err = p.tryDeletingBundle(ctx, record)
 	}
@@ -73,24 +85,31 @@ func (p *part) try(ctx context.Context, earlier run.Changing) {
 
 // readRecord follows a record to any namespace, as the request would.
 func (p *part) readRecord(ctx context.Context) (*inventory.Stored, error) {
-	return inventory.ReadAnywhere(ctx, p.cluster.client, inventory.Set{Name: p.Stack + "/" + p.LogicalID, Namespace: p.RecordNamespace})
+	return inventory.ReadAnywhere(ctx, p.cluster.client, inventory.Set{Name: p.setName(), Namespace: p.RecordNamespace})
 }
 
-func (p *part) tryCDK(ctx context.Context, record *inventory.Stored, earlier run.Changing) error {
+func (p *part) tryCDK(ctx context.Context, record *inventory.Stored) error {
 	foreseen, err := cdk.Foresee(ctx, p.cluster.runner, p.Request, record)
 	switch {
 	case err != nil:
 	case foreseen.Apply != nil:
-		err = p.tryApply(ctx, *foreseen.Apply, record, earlier)
+		err = p.tryApply(ctx, *foreseen.Apply, record)
 	default:
 		err = p.tryDeletion(ctx, *foreseen.Deletion)
 	}
-	p.Report.Removals = append(p.Report.Removals, foreseen.Kept...)
+	p.Report.Removals = append(p.Report.Removals, foreseen.Removals...)
+	if foreseen.Assumed != "" {
+		p.Unchecked = append(p.Unchecked, p.values.Doubt("the names", foreseen.Assumed))
+	}
 	return err
 }
 
-func (p *part) tryBundle(ctx context.Context, record *inventory.Stored, earlier run.Changing) error {
-	plan, err := NewPlan(*p.Bundle)
+func (p *part) tryBundle(ctx context.Context, record *inventory.Stored) error {
+	given := *p.Bundle
+	if last := record.Sources[p.Phase].Namespace; unknown.IsWhole(given.Namespace) && last != "" {
+		p.Unchecked, given.Namespace = append(p.Unchecked, p.values.Doubt("the names", given.Namespace)), last
+	}
+	plan, err := NewPlan(given)
 	if err != nil {
 		return err
 	}
@@ -99,24 +118,30 @@ func (p *part) tryBundle(ctx context.Context, record *inventory.Stored, earlier 
 		p.Unchecked, compared = append(p.Unchecked, plan.unread.Messages(compared)...), p.cluster.assumeUnread(ctx, plan)
 	}
 	options := ApplyOptions{Phase: p.Phase, RequestID: p.ID, Owner: p.PhysicalID, IsCreate: p.Type == cdk.Create}
-	return p.tryApply(ctx, options.request(compared), record, earlier)
+	return p.tryApply(ctx, options.request(compared), record)
 }
 
-func (p *part) tryApply(ctx context.Context, request run.Request, record *inventory.Stored, earlier run.Changing) error {
+func (p *part) tryApply(ctx context.Context, request run.Request, record *inventory.Stored) error {
 	var recorded []object.Ref
 	for _, entry := range record.Entries {
 		recorded = append(recorded, entry.Ref)
 	}
-	plan, unchecked := p.values.Assume(ctx, p.cluster.client, request.Plan, recorded)
-	p.plan, p.Unchecked = plan, append(p.Unchecked, unchecked...)
+	assumed := p.values.Assume(ctx, p.cluster.client, request.Plan, recorded, p.Before)
+	plan := assumed.Plan
+	p.plan, p.Unchecked, request.MasksAll = plan, append(p.Unchecked, assumed.Unchecked...), p.HasSecret
 	if live := record.History.Latest().Phases[request.Phase]; p.Type == "" && live.Digest != "" && live.Digest == plan.Digests().Phases[request.Phase] {
 		p.isIdle = true
 		return nil
 	}
-	request.Plan, request.DryRun, request.Previews, request.Earlier = plan.Holding(p.held), true, true, earlier
+	request.Plan, request.DryRun, request.Previews, request.Earlier = plan.Holding(p.held), true, true, p.earlier
 	tried, err := p.cluster.runner.Run(ctx, request)
 	p.show(tried.Report(), tried.Preview(ctx))
 	p.changing, p.lists = tried.Changing(), tried.Lists()
+	for _, ref := range slices.Concat(assumed.Unnamed, p.held) {
+		p.lists = append(p.lists, ref.ID())
+	}
+	// The templates differ, so something may well change in what was assumed.
+	p.differs = p.differs || p.Type != "" && len(assumed.Unchecked) > 0 && !p.Alters()
 	for _, entry := range p.Report.Restarts {
 		p.Notes = append(p.Notes, "it also restarts "+entry.String())
 	}
@@ -177,12 +202,13 @@ func (p *part) tryDeletingBundle(ctx context.Context, record *inventory.Stored) 
 }
 
 func (p *part) tryDeletion(ctx context.Context, deletion prune.Deletion) error {
+	deletion.Gone = p.gone
 	report, preview, err := p.cluster.runner.PreviewDeletion(ctx, deletion)
 	p.show(report, preview)
 	return err
 }
 
-func (p *part) tryPatch(ctx context.Context, patch cdk.Patch, earlier run.Changing) error {
+func (p *part) tryPatch(ctx context.Context, patch cdk.Patch) error {
 	text := patch.Apply
 	if p.Type == cdk.Delete {
 		text = patch.Restore
@@ -191,17 +217,18 @@ func (p *part) tryPatch(ctx context.Context, patch cdk.Patch, earlier run.Changi
 		p.Unchecked = append(p.Unchecked, p.values.Doubt("its object, named", target))
 		return nil
 	}
-	ref, before, after, err := patch.Try(ctx, p.cluster.client, text, func(text json.RawMessage, live *kube.Live) json.RawMessage {
+	filler := &unknown.Filler{Before: p.Before}
+	ref, before, after, err := patch.Try(ctx, p.cluster.client, p.HasSecret, func(live *kube.Live) json.RawMessage {
 		var fields any
 		_ = utiljson.Unmarshal(text, &fields) // it has been checked
-		text, _ = json.Marshal(unknown.Fill(fields, live.Object().Object, func(string) {}))
-		return text
+		filled, _ := json.Marshal(filler.Fill(fields, live.Object().Object))
+		return filled
 	})
 	isMissing := before == nil && (err == nil || errors.Is(err, kube.ErrNotServed))
 	isComing := func(o *bundle.Object) bool { return o.Name == ref.Name && (o.ID() == ref.ID() || err != nil) }
 	switch {
 	case isMissing && p.Type == cdk.Delete:
-	case isMissing && slices.ContainsFunc(earlier, isComing):
+	case isMissing && slices.ContainsFunc(p.earlier, isComing):
 		p.Unchecked = append(p.Unchecked, "the patch of "+ref.String()+", which the deployment creates")
 	case isMissing:
 		return object.InvalidInput.Errorf("%s does not exist: check resourceName and resourceNamespace", ref)
@@ -210,16 +237,16 @@ func (p *part) tryPatch(ctx context.Context, patch cdk.Patch, earlier run.Changi
 	case err != nil:
 		return err
 	default:
-		p.showPatch(ctx, ref, before, after, string(text))
+		p.showPatch(ctx, ref, before, after, filler)
 	}
 	return nil
 }
 
-func (p *part) showPatch(ctx context.Context, ref object.Ref, before, after *kube.Live, patch string) {
-	if unknown.In(patch) {
-		p.Unchecked = append(p.Unchecked, p.values.Doubt("the fields of "+ref.String(), patch))
+func (p *part) showPatch(ctx context.Context, ref object.Ref, before, after *kube.Live, filler *unknown.Filler) {
+	content, _ := filler.Fill(apply.Content(after), apply.Content(before)).(map[string]any)
+	if filler.Assumed != "" {
+		p.Unchecked = append(p.Unchecked, p.values.Doubt("the fields of "+ref.String(), filler.Assumed))
 	}
-	content, _ := unknown.Fill(apply.Content(after), apply.Content(before), func(string) {}).(map[string]any)
-	change := p.cluster.runner.PreviewPatch(ctx, ref, before, content)
+	change := p.cluster.runner.PreviewPatch(ctx, ref, before, content, p.HasSecret)
 	p.show(&object.Report{Objects: []object.Entry{change.Entry}}, run.Preview{Changes: []Change{change}})
 }

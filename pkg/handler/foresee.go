@@ -41,7 +41,7 @@ func Foresee(ctx context.Context, event assembly.Event, secrets Secrets) (applie
 func foresee(ctx context.Context, event assembly.Event, properties fields, secrets Secrets) (applier.StackRequest, error) {
 	config := configOf(func(name string) string { return event.Environment[name] })
 	stack := response{StackID: event.StackID, LogicalResourceID: event.LogicalID, PhysicalResourceID: event.PhysicalID}
-	next := applier.StackRequest{Path: event.Path, Request: cdk.Request{
+	next := applier.StackRequest{Path: event.Path, HasSecret: event.HasSecret, Before: fmt.Sprint(event.OldProperties), Request: cdk.Request{
 		Type: cdk.RequestType(event.RequestType), Stack: event.StackID, LogicalID: event.LogicalID, PhysicalID: stack.owner(),
 		DeleteData: config.DeleteData, RecordNamespace: config.RecordNamespace,
 	}}

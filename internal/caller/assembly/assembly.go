@@ -29,6 +29,8 @@ type App struct {
 	assets map[string]string
 	// targets are the resources that stand-ins refer to.
 	targets map[string]located
+	// secrets are the stand-ins of values that the template marks as secret.
+	secrets map[string]bool
 }
 
 // Stack is a template and what is known of its deployment.
@@ -49,8 +51,9 @@ type Stack struct {
 }
 
 type template struct {
-	Resources map[string]resource
-	Outputs   map[string]struct {
+	Parameters map[string]struct{ NoEcho any }
+	Resources  map[string]resource
+	Outputs    map[string]struct {
 		Value  any
 		Export struct{ Name any }
 	}
@@ -67,7 +70,7 @@ type located struct {
 }
 
 func newApp() *App {
-	return &App{Unknown: unknown.Values{}, assets: map[string]string{}, targets: map[string]located{}}
+	return &App{Unknown: unknown.Values{}, assets: map[string]string{}, targets: map[string]located{}, secrets: map[string]bool{}}
 }
 
 // Read reads the assembly in a folder.

@@ -5,9 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
+
+	"github.com/eksapply/eksapply/internal/source/unknown"
 )
 
 // evaluate returns a value of the template as a custom resource would get it, with stand-ins for what the app does not say.
@@ -49,7 +52,9 @@ var (
 
 func (s *Stack) resolve(text string) string {
 	return dynamicReference.ReplaceAllStringFunc(text, func(reference string) string {
-		return s.app.Unknown.StandIn(reference, s.app.Unknown.Show(strings.Trim(reference, "{}")))
+		word := s.app.Unknown.StandIn(reference, s.app.Unknown.Show(strings.Trim(reference, "{}")))
+		s.app.secrets[word] = !strings.HasPrefix(reference, "{{resolve:ssm:")
+		return word
 	})
 }
 
@@ -91,7 +96,13 @@ func (s *Stack) call(function string, argument any) any {
 		}
 	}
 	key, _ := json.Marshal(s.evaluate(argument)) // it came from JSON
-	return s.app.Unknown.StandIn(s.Path+function+string(key), strings.TrimSuffix(function+" of "+strings.Join(s.app.Unknown.Names(string(key)), ", "), " of "))
+	word := s.app.Unknown.StandIn(s.Path+function+string(key), strings.TrimSuffix(function+" of "+strings.Join(s.app.Unknown.Names(string(key)), ", "), " of "))
+	s.app.secrets[word] = s.app.hasSecret(string(key))
+	return word
+}
+
+func (a *App) hasSecret(text string) bool {
+	return slices.ContainsFunc(unknown.Words(text), func(word string) bool { return a.secrets[word] })
 }
 
 func (s *Stack) ref(name string) any {
@@ -146,6 +157,7 @@ func (s *Stack) attribute(logicalID, name string) any {
 func (s *Stack) standInFor(logicalID, attribute string) string {
 	word := s.app.Unknown.StandIn(s.Path+"/"+logicalID+attribute, logicalID+attribute)
 	s.app.targets[word] = located{s, logicalID}
+	s.app.secrets[word] = s.app.secrets[word] || strings.EqualFold(fmt.Sprint(s.Parameters[logicalID].NoEcho), "true")
 	return word
 }
 

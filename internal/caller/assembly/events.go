@@ -2,6 +2,7 @@ package assembly
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -34,7 +35,12 @@ type Event struct {
 	Environment map[string]string
 	// Asset is the local file or folder behind its Url or ChartAssetURL.
 	Asset string
+	// HasSecret means that its properties, or the old ones, have a NoEcho parameter or a reference to a secret.
+	HasSecret bool
 }
+
+// jsonProperties are the texts of JSON among those of CDK's own resources.
+var jsonProperties = []string{"Manifest", "Values", "ApplyPatchJson", "RestorePatchJson"}
 
 // Cluster returns the name of the event's cluster, which may be unknown or "".
 func (e Event) Cluster() string {
@@ -83,12 +89,27 @@ func (d *Deployment) addPresent(s, old *Stack) {
 		case e.PhysicalID == "":
 			e.RequestType = "Create"
 		default:
-			e.RequestType, e.OldProperties = "Update", old.event(id).Properties
+			was := old.event(id)
+			e.RequestType, e.OldProperties, e.HasSecret = "Update", was.Properties, e.HasSecret || was.HasSecret
 		}
 		if reflect.DeepEqual(e.Properties, e.OldProperties) {
 			d.Idle = append(d.Idle, e)
-		} else {
-			d.Events = append(d.Events, e)
+			continue
+		}
+		if e.OldProperties != nil {
+			s.app.markChanges(e.Properties, e.OldProperties, jsonProperties)
+			replacements, _ := e.Properties["ImageReplacements"].(map[string]any)
+			oldReplacements, _ := e.OldProperties["ImageReplacements"].(map[string]any)
+			s.app.markChanges(replacements, oldReplacements, slices.Collect(maps.Keys(replacements)))
+		}
+		d.Events = append(d.Events, e)
+	}
+}
+
+func (a *App) markChanges(texts, old map[string]any, names []string) {
+	for _, name := range names {
+		if text, isText := texts[name].(string); isText {
+			texts[name] = a.Unknown.Since(text, fmt.Sprint(old[name]))
 		}
 	}
 }
@@ -126,13 +147,36 @@ func (s *Stack) event(logicalID string) Event {
 	}
 	e.Properties, _ = s.evaluate(r.Properties).(map[string]any)
 	for name, value := range e.Properties {
-		switch text, _ := value.(string); name {
-		case "Url", "ChartAssetURL":
+		switch text, _ := value.(string); {
+		case name == "Url", name == "ChartAssetURL":
 			e.Asset = s.app.Asset(text)
-		case "Manifest", "Values", "ApplyPatchJson", "RestorePatchJson":
-			if r.Type != BundleType {
-				e.Properties[name] = unknown.QuoteIn(text)
+		case r.Type != BundleType && slices.Contains(jsonProperties, name):
+			e.Properties[name] = unknown.QuoteIn(text)
+		}
+	}
+	e.HasSecret = s.app.hasSecret(fmt.Sprint(e.Properties))
+	return e
+}
+
+// contentProperties say what is applied, and not how or where from.
+var contentProperties = append([]string{"ImageReplacements", "Namespace", "Release", "Chart", "Repository", "Version"}, jsonProperties...)
+
+// HasUnknownContent reports an event that Guessing would change.
+func (e Event) HasUnknownContent() bool {
+	return slices.ContainsFunc(contentProperties, func(name string) bool { return unknown.In(fmt.Sprint(e.Properties[name])) })
+}
+
+// Guessing returns the event with one text for all the unknown values of its content. In JSON, a mapping or list stands bare.
+func (e Event) Guessing(guess string) Event {
+	e.Properties = maps.Clone(e.Properties)
+	for _, name := range contentProperties {
+		encoded, _ := json.Marshal(e.Properties[name]) // it came from JSON
+		text := string(encoded)
+		for _, word := range unknown.Words(text) {
+			if strings.ContainsAny(guess, "{[") {
+				text = strings.ReplaceAll(text, `\"`+word+`\"`, guess)
 			}
+			e.Properties[name] = json.RawMessage(unknown.Replace(text, guess))
 		}
 	}
 	return e

@@ -34,6 +34,7 @@ func (j Job) keepNeeded(ctx context.Context, removals, all []*Removal) {
 		return byNamespace
 	}
 	going := leavingAmong(all)
+	maps.Copy(going, j.Gone)
 	for namespace, secrets := range ofKinds(kinds.Secret) {
 		j.keepPasswords(ctx, namespace, secrets, going, all)
 	}

@@ -26,6 +26,8 @@ type Job struct {
 	Policy ownership.Policy
 	// Staying are objects whose namespace or CRD must stay too.
 	Staying []object.ID
+	// Gone are what a dry run takes other runs to have deleted.
+	Gone map[object.ID]bool
 	// StillNeeded says why the bundle needs an object that is leaving one part of it, or returns "".
 	StillNeeded func(inventory.Entry) string
 	// Invocation lets delete hooks span several.

@@ -38,8 +38,9 @@ type Deletion struct {
 	// RollBack is that of a Job.
 	RollBack ReleaseRollback
 	Tell     func(object.Entry)
-	// Record, if set, is what a dry run takes the set's record to be.
+	// Record, if set, is what a dry run takes the set's record to be. Gone is that of a Job.
 	Record *inventory.Stored
+	Gone   map[object.ID]bool
 }
 
 // Run lets every object of the set go, and then removes its record. The report is never nil.
@@ -174,5 +175,5 @@ func (d Deletion) empty(ctx context.Context, engine *apply.Engine) []*Removal {
 	}
 	// A stack undoes a Create that succeeded by a Delete like any other.
 	policy := ownership.Policy{KeepAdopted: d.KeepAdopted, DeleteData: d.DeleteData, MayRollBack: d.Owner != "" && len(engine.Record.Requests) < 2}
-	return Job{Engine: engine, Invocation: d.Invocation, RollBack: d.RollBack, Policy: policy, Timeout: 10 * time.Minute, Tell: d.Tell}.Run(ctx, entries)
+	return Job{Engine: engine, Invocation: d.Invocation, RollBack: d.RollBack, Policy: policy, Gone: d.Gone, Timeout: 10 * time.Minute, Tell: d.Tell}.Run(ctx, entries)
 }

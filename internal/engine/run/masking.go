@@ -28,7 +28,7 @@ func (r *Run) maskingOf(o *bundle.Object, old mask.Fingerprints) masking {
 		m.next = want.Secrets
 	}
 	// Only a chart's revision can say that a value is plain. In any other object, one that a secret has left may stay.
-	if m.next == nil && (o.HoldsSecretValue || old.IsEverything()) {
+	if r.MasksAll || m.next == nil && (o.HoldsSecretValue || old.IsEverything()) {
 		m.next = mask.Everything
 	}
 	return m

@@ -154,7 +154,7 @@ func (r *Run) classify(ctx context.Context, steps []*step) {
 }
 
 func (r *Run) classifyObject(ctx context.Context, s *step) {
-	s.target.At.Sensitive = s.target.Sensitive() || s.entry.Secret || r.holdsOthersSecret(ctx, s.ID(), s.target.Live) // a refusal may quote the value that is live
+	s.target.At.Sensitive = r.MasksAll || s.target.Sensitive() || s.entry.Secret || r.holdsOthersSecret(ctx, s.ID(), s.target.Live) // a refusal may quote the value that is live
 	if s.unread == nil {
 		s.ownership, s.unread = r.engine.Ownership(ctx, s.target)
 	}

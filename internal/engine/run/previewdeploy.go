@@ -9,6 +9,7 @@ import (
 	"github.com/eksapply/eksapply/internal/engine/prune"
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
+	"github.com/eksapply/eksapply/internal/kube/mask"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -51,13 +52,16 @@ func (c Cluster) PreviewDeletion(ctx context.Context, deletion prune.Deletion) (
 }
 
 // PreviewPatch shows a live object beside its content after a patch, masked as in any diff.
-func (c Cluster) PreviewPatch(ctx context.Context, ref object.Ref, live *kube.Live, after map[string]any) object.Change {
+func (c Cluster) PreviewPatch(ctx context.Context, ref object.Ref, live *kube.Live, after map[string]any, masksAll bool) object.Change {
 	r, o, before := c.newRun(Request{Plan: &bundle.Plan{}}), &bundle.Object{Ref: ref, JSON: []byte("{}")}, apply.Content(live)
 	r.engine = &apply.Engine{Others: (&inventory.Stored{Record: &inventory.Record{}}).Others(c.Client)}
 	for _, body := range []map[string]any{before, after} {
 		hideMarks(body, true, true)
 	}
 	secrets := r.secretsIn(ctx, ref.ID(), live)
+	if masksAll {
+		secrets = mask.Everything
+	}
 	masking{old: secrets, next: secrets, reveals: func(string) bool { return false }}.maskObject(o, before, after)
 	return object.Change{Entry: object.Entry{Ref: ref, Phase: object.Base, Outcome: object.Updated}, Before: asYAML(before), After: asYAML(after)}
 }

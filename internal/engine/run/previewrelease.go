@@ -45,6 +45,9 @@ func (r *Run) previewRelease(ctx context.Context, s *step, p *Preview) {
 	nextHooks, _ := rendering.Hooks(want.Object, want.Record, "", 0)
 	before, after := changedValues(deployed.Values(), want.Record.Values())
 	m := masking{old: old, next: want.Secrets, reveals: r.desired.Reveals}
+	if r.MasksAll {
+		m.next = mask.Everything
+	}
 	m.maskValues(before, after, want.Record.Values(), textsOf(withHooks(objects, earlierHooks)), textsOf(withHooks(want.Objects, nextHooks)))
 	if change.After = describeChart(want.To); len(after) > 0 {
 		change.After += asYAML(after)

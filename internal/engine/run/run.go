@@ -39,6 +39,8 @@ type Request struct {
 	DryRun bool
 	// Previews makes a dry run keep each object as it is and as it would be.
 	Previews bool
+	// MasksAll is for a preview in which a secret may be anywhere.
+	MasksAll bool
 	// Record, if set, is what a dry run takes the set's record to be. Earlier is what it takes other runs to have done.
 	Record  *inventory.Stored
 	Earlier Changing

@@ -2,6 +2,7 @@ package unknown
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,30 +12,37 @@ import (
 	"github.com/eksapply/eksapply/internal/kube/mask"
 )
 
-// Fill returns planned with what live has in the place of each stand-in, so that only the rest can differ.
-// A stand-in that has no such place stays. It tells of each text in which it has assumed something.
-func Fill(planned, live any, assumed func(text string)) any {
+// A Filler takes unknown values to be what the cluster has in their place, so that only the rest can differ.
+type Filler struct {
+	// Before is the JSON of the deployed properties, if that is known.
+	Before string
+	// Assumed gathers the texts in which it has done so.
+	Assumed string
+}
+
+// Fill returns planned with what live has in the place of each stand-in. One that has no such place stays.
+func (f *Filler) Fill(planned, live any) any {
 	switch planned := planned.(type) {
 	case map[string]any:
 		fields, _ := live.(map[string]any)
 		filled := make(map[string]any, len(planned))
 		for key, value := range planned {
-			if In(key) {
-				assumed(key)
+			if isAssumable(key) {
+				f.Assumed += key
 				key = liveKey(key, planned, fields)
 			}
-			filled[key] = Fill(value, fields[key], assumed)
+			filled[key] = f.Fill(value, fields[key])
 		}
 		return filled
 	case []any:
 		items, _ := live.([]any)
 		filled := make([]any, len(planned))
 		for i, item := range planned {
-			filled[i] = Fill(item, counterpart(item, i, planned, items), assumed)
+			filled[i] = f.Fill(item, counterpart(item, i, planned, items))
 		}
 		return filled
 	case string:
-		return fillScalar(planned, live, assumed)
+		return f.fillScalar(planned, live)
 	default:
 		return planned
 	}
@@ -86,31 +94,44 @@ func counterpart(item any, place int, planned, live []any) any {
 	return nil
 }
 
-func fillScalar(planned string, live any, assumed func(string)) any {
+func (f *Filler) fillScalar(planned string, live any) any {
 	liveText, _ := live.(string)
 	switch plain, err := base64.StdEncoding.DecodeString(planned); {
 	case live == nil:
 		return planned
-	case IsWhole(planned): // which may be a number, or anything else
-		assumed(planned)
+	case IsWhole(planned) && isAssumable(planned): // which may be a number, or anything else
+		f.Assumed += planned
 		return live
 	case In(planned):
-		return fillText(planned, liveText, assumed)
+		return f.fillText(planned, liveText)
 	case err == nil && In(string(plain)):
 		livePlain, _ := base64.StdEncoding.DecodeString(liveText)
-		return base64.StdEncoding.EncodeToString([]byte(fillText(string(plain), string(livePlain), assumed)))
+		return base64.StdEncoding.EncodeToString([]byte(f.fillText(string(plain), string(livePlain))))
 	default:
 		return planned
 	}
 }
 
-// A value within a longer text is taken to have no space or quote. Otherwise it would swallow whatever has gone from beside it.
+// A value within a text that may have changed is taken to have no space or quote. Otherwise it would swallow whatever has gone from beside it.
 var (
 	gap       = regexp.MustCompile(`[\s"']`)
 	wordOrGap = regexp.MustCompile(`[^\s"']+|` + gap.String())
 )
 
-func fillText(planned, live string, assumed func(string)) string {
+// wasDeployed reports a text that has not changed, in which a value may therefore be anything.
+func (f *Filler) wasDeployed(text string) bool {
+	var quoted strings.Builder
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(text) // a string always encodes
+	return strings.Contains(f.Before, strings.TrimSpace(quoted.String()))
+}
+
+func (f *Filler) fillText(planned, live string) string {
+	if f.wasDeployed(planned) && matches(planned, live, "(?s:.*)") {
+		f.Assumed += planned
+		return live
+	}
 	words, liveWords := wordOrGap.FindAllString(planned, -1), wordOrGap.FindAllString(live, -1)
 	// Each word that a stand-in's word may come to is spelt like that one, so that the two align.
 	patterns := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return !In(word) })
@@ -129,10 +150,10 @@ func fillText(planned, live string, assumed func(string)) string {
 	}
 	// take fills a word from the first of some live ones that fits, and returns the place after that.
 	take := func(i, from, to int) int {
-		for j := from; j < to && In(words[i]); j++ {
+		for j := from; j < to && isAssumable(words[i]); j++ {
 			standsAlike := wordAt(words, i-1) == wordAt(liveWords, j-1) && wordAt(words, i+1) == wordAt(liveWords, j+1)
 			if !gap.MatchString(liveWords[j]) && Matches(words[i], liveWords[j]) && (standsAlike || !isQuoted(words, i)) {
-				assumed(words[i])
+				f.Assumed += words[i]
 				words[i] = liveWords[j]
 				return j + 1
 			}

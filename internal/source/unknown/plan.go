@@ -20,14 +20,20 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-// Assume changes a plan so that no unknown value counts as a change, and says what it therefore does not compare.
-// earlier are the objects that the plan's set has.
-func (v Values) Assume(ctx context.Context, client *kube.Client, plan *bundle.Plan, earlier []object.Ref) (_ *bundle.Plan, unchecked []string) {
-	plan, unchecked = v.withoutUnnamed(plan, earlier)
-	var assumed strings.Builder
+// Assumption is a plan in which no unknown value counts as a change.
+type Assumption struct {
+	Plan *bundle.Plan
+	// Unnamed are the objects that it holds back, since their names or charts are unknown.
+	Unnamed   []object.Ref
+	Unchecked []string
+}
+
+// Assume changes a plan. earlier are the objects that its set has, and before is that of a Filler.
+func (v Values) Assume(ctx context.Context, client *kube.Client, plan *bundle.Plan, earlier []object.Ref, before string) Assumption {
+	a, filler := v.withoutUnnamed(plan, earlier), Filler{Before: before}
 	var holders []string
-	for _, o := range plan.Objects {
-		if textIn(o) == "" {
+	for _, o := range a.Plan.Objects {
+		if !Holds(o) {
 			continue
 		}
 		content := &o.JSON
@@ -37,16 +43,16 @@ func (v Values) Assume(ctx context.Context, client *kube.Client, plan *bundle.Pl
 		var planned map[string]any
 		_ = utiljson.Unmarshal(*content, &planned) // planning wrote it
 		live, _ := unread.LiveContent(ctx, client, o)
-		length := assumed.Len()
-		if filled := Fill(planned, live, func(text string) { assumed.WriteString(text) }); assumed.Len() > length {
+		length := len(filler.Assumed)
+		if filled := filler.Fill(planned, live); len(filler.Assumed) > length {
 			*content, _ = json.Marshal(filled)
 			holders = append(holders, o.String())
 		}
 	}
 	if len(holders) > 0 {
-		unchecked = append(unchecked, v.Doubt("the fields of "+object.FirstFew(holders), assumed.String()))
+		a.Unchecked = append(a.Unchecked, v.Doubt("the fields of "+object.FirstFew(holders), filler.Assumed))
 	}
-	return plan, unchecked
+	return a
 }
 
 // Doubt says that something is not compared, for the stand-ins of a text.
@@ -74,7 +80,7 @@ func textIn(o *bundle.Object) string {
 var generatedName = regexp.MustCompile(`-[a-z0-9]{10}$`)
 
 // withoutUnnamed holds back the objects whose names or charts are unknown, and the earlier ones that they may be.
-func (v Values) withoutUnnamed(plan *bundle.Plan, earlier []object.Ref) (_ *bundle.Plan, unchecked []string) {
+func (v Values) withoutUnnamed(plan *bundle.Plan, earlier []object.Ref) (a Assumption) {
 	var held []object.Ref
 	for _, o := range plan.Objects {
 		name := o.Name
@@ -95,13 +101,15 @@ func (v Values) withoutUnnamed(plan *bundle.Plan, earlier []object.Ref) (_ *bund
 		if !In(identity) {
 			continue
 		}
-		unchecked = append(unchecked, v.Doubt(o.String()+", named", identity))
+		unnamed := o.Ref
+		unnamed.Name = name
+		a.Unnamed, a.Unchecked = append(a.Unnamed, unnamed), append(a.Unchecked, v.Doubt(o.String()+", named", identity))
 		held = append(append(held, o.Ref), slices.DeleteFunc(slices.Clone(earlier), func(ref object.Ref) bool {
-			return ref.GroupKind() != o.GroupKind() || plan.Find(ref.ID()) != nil || !Matches(o.Namespace+" "+name, ref.Namespace+" "+ref.Name)
+			return plan.Find(ref.ID()) != nil || !MayBe(unnamed.ID(), ref.ID())
 		})...)
 	}
-	if len(held) > 0 {
-		plan = plan.Holding(held)
+	if a.Plan = plan; len(held) > 0 {
+		a.Plan = plan.Holding(held)
 	}
-	return plan, unchecked
+	return a
 }

@@ -7,13 +7,21 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/eksapply/eksapply/pkg/object"
 )
 
 // Values names, by their stand-ins, the values that only CloudFormation knows.
 type Values map[string]string
 
 // A stand-in is a plain word, short enough for a name or label, and valid as base64.
-var standIn = regexp.MustCompile(`unknown[0-9a-f]{9}`)
+// One that starts with "changed" is in an expression that the deployed template lacks, and so is never assumed.
+var (
+	standIn = regexp.MustCompile(`(?:unknown|changed)[0-9a-f]{9}`)
+	changed = regexp.MustCompile(`changed[0-9a-f]{9}`)
+)
 
 // StandIn returns the word that takes a value's place. The same key gets the same word.
 func (v Values) StandIn(key, name string) string {
@@ -24,6 +32,28 @@ func (v Values) StandIn(key, name string) string {
 
 // In reports a text that has a stand-in.
 func In(text string) bool { return standIn.MatchString(text) }
+
+func isAssumable(text string) bool { return In(text) && !changed.MatchString(text) }
+
+var expression = regexp.MustCompile(`\\.|[^\s"'\\]+`)
+
+// Since marks the stand-ins of a property's text that are in other expressions than before.
+func (v Values) Since(text, before string) string {
+	earlier := sets.New(expression.FindAllString(before, -1)...)
+	return expression.ReplaceAllStringFunc(text, func(found string) string {
+		if earlier.Has(found) {
+			return found
+		}
+		return standIn.ReplaceAllStringFunc(found, func(word string) string {
+			other := "changed" + strings.TrimPrefix(word, "unknown")
+			v[other] = v[word]
+			return other
+		})
+	})
+}
+
+// Words returns a text's stand-ins.
+func Words(text string) []string { return standIn.FindAllString(text, -1) }
 
 // IsWhole reports a text that is nothing but a stand-in.
 func IsWhole(text string) bool { return text != "" && standIn.FindString(text) == text }
@@ -65,12 +95,32 @@ func QuoteIn(json string) string {
 // Matches reports whether a text may come to another, once its stand-ins have values.
 // In a list with commas, a value is one item.
 func Matches(text, other string) bool {
-	value, parts := ".*", standIn.Split(text, -1)
 	if strings.Contains(text, ",") {
-		value = "[^,]*"
+		return matches(text, other, "[^,]*")
 	}
+	return matches(text, other, ".*")
+}
+
+func matches(text, other, value string) bool {
+	parts := standIn.Split(text, -1)
 	for i, part := range parts {
 		parts[i] = regexp.QuoteMeta(strings.ToValidUTF8(part, ""))
 	}
 	return regexp.MustCompile("^" + strings.Join(parts, value) + "$").MatchString(other)
+}
+
+// MayBe reports whether an object with an unknown name or namespace may be another.
+func MayBe(id, other object.ID) bool {
+	return id.Group == other.Group && id.Kind == other.Kind && Matches(id.Namespace+" "+id.Name, other.Namespace+" "+other.Name)
+}
+
+// Among returns the one object that may be meant by an unknown name or namespace, or else the reference as it is.
+func Among(ref object.Ref, others []object.Ref) object.Ref {
+	others = slices.DeleteFunc(slices.Clone(others), func(other object.Ref) bool {
+		return !isAssumable(ref.Namespace+ref.Name) || !MayBe(ref.ID(), other.ID())
+	})
+	if len(others) == 1 {
+		ref.Namespace, ref.Name = others[0].Namespace, others[0].Name
+	}
+	return ref
 }

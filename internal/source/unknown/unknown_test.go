@@ -47,7 +47,7 @@ func TestFillHidesNoChangeAndMakesNone(t *testing.T) {
 		"data in a list":                {"[" + encoded("a <A>") + "]", "[" + encoded("a x") + "]", "[" + encoded("a x") + "]"},
 		"what has no stand-in, however": {`{"a":"x","b":[1,null]}`, `{"a":"y","b":[2]}`, `{"a":"x","b":[1,null]}`},
 	} {
-		if diff := cmp.Diff(parsed(t, c.want), unknown.Fill(parsed(t, c.planned), parsed(t, c.live), func(string) {})); diff != "" {
+		if diff := cmp.Diff(parsed(t, c.want), new(unknown.Filler).Fill(parsed(t, c.planned), parsed(t, c.live))); diff != "" {
 			t.Errorf("%s: -want +got:\n%s", name, diff)
 		}
 	}
@@ -62,7 +62,7 @@ func TestATextThatWasDeployedIsFilledToItself(t *testing.T) {
 			text.WriteString(parts[random.IntN(len(parts))])
 		}
 		live := strings.NewReplacer("<A>", "arn:1", "<B>", "https://b/c").Replace(text.String())
-		if got := unknown.Fill(spelt(text.String()), live, func(string) {}); got != live {
+		if got := new(unknown.Filler).Fill(spelt(text.String()), live); got != live {
 			t.Fatalf("%q is filled to %q, and not to %q", &text, got, live)
 		}
 	}

@@ -66,7 +66,7 @@ func (o *Others) listingsOf(s *Stored) listings {
 	kept := map[object.ID]Listing{}
 	key := s.Set.Key()
 	for _, entry := range s.Entries {
-		if id := entry.ID(); o.about == nil || o.about[id] {
+		if id := entry.ID(); (o.about == nil || o.about[id]) && o.regards(s, entry) {
 			kept[id] = Listing{Entry: entry, Key: key, Set: s.Set.Name, Saved: s.saved.byID[id]}
 		}
 	}
@@ -74,6 +74,10 @@ func (o *Others) listingsOf(s *Stored) listings {
 		listing, lists := kept[id]
 		return listing, lists
 	}
+}
+
+func (o *Others) regards(s *Stored, entry Entry) bool {
+	return o.own.Disregards == nil || !o.own.Disregards(s.Set.Name, entry.ID())
 }
 
 // Named returns the listings of an object by the sets with these keys, released ones included.
@@ -165,7 +169,7 @@ func (o *Others) Residents(ctx context.Context) (ids []object.ID, _ error) {
 			if entry.GroupKind() != kinds.HelmRelease {
 				sort.Name = ""
 			}
-			if !entry.Released && !seen[sort] {
+			if !entry.Released && !seen[sort] && o.regards(stored, entry) {
 				seen[sort], ids = true, append(ids, entry.ID())
 			}
 		}

@@ -72,6 +72,8 @@ type Stored struct {
 	History History
 	// HistoryDamage is why the history could not be read, and is empty.
 	HistoryDamage error
+	// Disregards, if set, reports the other sets' entries that a dry run takes to be gone.
+	Disregards func(set string, id object.ID) bool
 	// secret is nil if the record does not exist.
 	secret *kube.Live
 	saved  savedValues

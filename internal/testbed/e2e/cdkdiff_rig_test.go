@@ -64,7 +64,8 @@ func (r appResource) resourceType() string {
 var assetProperties = map[string]string{"Bundle": "Url", "HelmChart": "ChartAssetURL"}
 
 // made are the values that only CloudFormation knows.
-var made = map[string]string{"Queue": "https://sqs.example/1/jobs", "Role": "arn:aws:iam::1:role/a", "Other": "arn:aws:iam::1:role/b", "Port": "8080", "Name": "made-name"}
+var made = map[string]string{"Queue": "https://sqs.example/1/jobs", "Role": "arn:aws:iam::1:role/a", "Other": "arn:aws:iam::1:role/b", "Port": "8080", "Name": "made-name",
+	"Words": "big, wide world", "Password": "hunter2-of-a-parameter"}
 
 // A cdkStack is a user of CDK, and stands in for CloudFormation.
 type cdkStack struct {
@@ -93,7 +94,6 @@ func eachWay(t *testing.T, test func(*cdkStack)) {
 			server := httptest.NewServer(s)
 			t.Cleanup(server.Close)
 			s.env = append(s.env, "AWS_ENDPOINT_URL_CLOUDFORMATION="+server.URL, "KUBECONFIG="+cluster.Kubeconfig(t, s.proxy.Config()))
-			s.function = startFunction(t, "RESPONSE_MODE=provider")
 			test(s)
 		})
 	}
@@ -174,7 +174,8 @@ func withReferences(text string) any {
 	return event{"Fn::Join": []any{"", parts}}
 }
 
-func withValues(text string) any {
+func (s *cdkStack) withValues(text string) any {
+	text = strings.ReplaceAll(text, "<Space>", s.ns)
 	for name, value := range made {
 		text = strings.ReplaceAll(text, "<"+name+">", value)
 	}
@@ -189,7 +190,7 @@ func (s *cdkStack) template(a app) string {
 		properties["ServiceToken"] = event{"Fn::GetAtt": []string{"Handler", "Arn"}}
 		resources[id] = event{"Type": r.resourceType(), "Properties": properties, "DeletionPolicy": map[bool]string{true: "Retain", false: "Delete"}[r.retained]}
 	}
-	text, _ := json.Marshal(event{"Resources": resources})
+	text, _ := json.Marshal(event{"Resources": resources, "Parameters": event{"Password": event{"NoEcho": true}}})
 	return string(text)
 }
 
@@ -210,16 +211,19 @@ func (s *cdkStack) synth(a app) {
 	}))
 }
 
-// deploy sends the Creates and Updates in the order of their logical ids, and then the Deletes.
+// deploy sends the Creates and Updates in the order of their logical ids, and then the Deletes the other way round.
 func (s *cdkStack) deploy(a app) {
 	s.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.function == nil {
+		s.function = startFunction(s.T, "RESPONSE_MODE=provider", fmt.Sprint("EKSAPPLY_DELETE_DATA=", s.deleteData))
+	}
 	send := func(requestType, id string, r appResource, old event) {
 		s.Helper()
 		e := event{
 			"RequestType": requestType, "RequestId": rand.Text(), "StackId": s.stackID(), "LogicalResourceId": id, "ResourceType": r.resourceType(),
-			"PhysicalResourceId": s.physical[id], "ResourceProperties": s.propertiesOf(r, withValues), "OldResourceProperties": old,
+			"PhysicalResourceId": s.physical[id], "ResourceProperties": s.propertiesOf(r, s.withValues), "OldResourceProperties": old,
 		}
 		answer := struct{ PhysicalResourceID string }{e["RequestId"].(string)}
 		payload, err := s.function.Invoke(s.Context(), e)
@@ -234,12 +238,12 @@ func (s *cdkStack) deploy(a app) {
 		}
 		if old, exists := s.deployed[id]; !exists {
 			send("Create", id, a[id], nil)
-		} else if before := s.propertiesOf(old, withValues); !reflect.DeepEqual(before, s.propertiesOf(a[id], withValues)) {
+		} else if before := s.propertiesOf(old, s.withValues); !reflect.DeepEqual(before, s.propertiesOf(a[id], s.withValues)) {
 			send("Update", id, a[id], before)
 		}
 	}
-	for id, old := range s.deployed {
-		if _, stays := a[id]; !stays {
+	for _, id := range slices.Backward(slices.Sorted(maps.Keys(s.deployed))) {
+		if old := s.deployed[id]; a[id].kind == "" {
 			if !old.retained {
 				send("Delete", id, old, nil)
 			}
@@ -282,7 +286,7 @@ func (s *cdkStack) foretells(a app, want ...string) (stdout, stderr string) {
 	stdout, stderr = s.diff(a, exitCode, "")
 	var told, happened []string
 	for line := range strings.Lines(stat) {
-		if words := strings.Fields(line); words[1] == "ConfigMap" && words[0] != "keep" {
+		if words := strings.Fields(line); words[1] == "ConfigMap" && words[0] != "keep" && strings.HasPrefix(words[2], s.ns+"/") {
 			told = append(told, words[0]+" "+strings.TrimPrefix(words[2], s.ns+"/"))
 		}
 	}

@@ -216,6 +216,92 @@ func TestACDKDiffNeverPromisesToKeepDataThatADeleteTakes(t *testing.T) {
 	})
 }
 
+func TestACDKDiffAllowsForAllThatLeavesTogether(t *testing.T) {
+	eachWay(t, func(s *cdkStack) {
+		s.deleteData = true
+		inTeam := func(text string) string { return strings.ReplaceAll(text, `"NS"`, `"NS-team"`) }
+		crd, _ := yaml.YAMLToJSON([]byte(testbed.CRD(s.ns+".example.com", "Widget", true)))
+		chart := chartOf("db", "{}", map[string]string{"templates/all.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: db, annotations: {helm.sh/resource-policy: keep}}}"})
+		chart.properties["Namespace"] = "NS-team"
+		s.deploy(app{
+			"A": manifestOf("a", `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"NS-team"}}`, string(crd)),
+			"B": manifestOf("b", `{"apiVersion":"NS.example.com/v1","kind":"Widget","metadata":{"name":"first","namespace":"NS"}}`, inTeam(settings("inside", "x"))),
+			"C": chart, "D": manifestOf("d", settings("shared", "x")), "E": manifestOf("e", settings("shared", "x")),
+		})
+		stdout, _ := s.foretells(app{}, "prune shared")
+		if s.isReadable {
+			contains(s.T, stdout, s.here("PRUNE: Namespace NS-team"), "PRUNE: CustomResourceDefinition", s.here("PRUNE: Secret NS-team/db"))
+			lacks(s.T, stdout, "keep:")
+		}
+		if namespace := cluster.Get(s, "v1", "Namespace", "", s.ns+"-team"); namespace != nil && namespace.GetDeletionTimestamp() == nil {
+			s.Error("the deployment has kept the namespace")
+		}
+	})
+}
+
+func TestACDKDiffFollowsObjectsWhoseNamespaceIsUnknown(t *testing.T) {
+	eachWay(t, func(s *cdkStack) {
+		placed := func(label, name, text string) appResource {
+			return manifestOf(label, strings.Replace(settings(name, text), `"NS"`, `"<Space>"`, 1))
+		}
+		chart := func(text string) appResource {
+			r := chartOf("charted", fmt.Sprintf(`{"text":%q}`, text), greeter)
+			r.properties["Namespace"] = "<Space>"
+			return r
+		}
+		s.deploy(app{"Chart": chart("x"), "Notes": placed("notes", "listed", "x"), "Old": placed("old", "renamed", "x")})
+		s.foretells(app{"Chart": chart("y"), "Notes": placed("notes", "listed", "y"), "New": placed("new", "renamed", "x")}, "update charted", "update listed")
+		s.foretells(app{"New": placed("new", "renamed", "x")}, "prune charted", "prune listed")
+
+		s.deployed["ByCDK"], s.physical["ByCDK"] = chart("x"), "made-by-cdk"
+		if s.isReadable {
+			stdout, _ := s.diff(app{"New": placed("new", "renamed", "x")}, 1, "")
+			contains(s.T, stdout, "PRUNE: HelmRelease (unknown: Space)/charted")
+		}
+	})
+}
+
+func TestACDKDiffShowsAnExpressionThatTheTemplateChanges(t *testing.T) {
+	eachWay(t, func(s *cdkStack) {
+		if !s.isReadable {
+			return
+		}
+		with := func(role, prefix string) app {
+			a := everyType("<Queue>" + prefix)
+			a["Roles"] = manifestOf("roles", settings("roles", "<"+role+"> is admin"), settings("spaced", "hello <Words> end"), settings("joined", "x,<Words>"))
+			return a
+		}
+		s.makeStock()
+		s.deploy(with("Role", "/public"))
+		stdout, _ := s.foretells(with("Other", ""), "update bundled", "update charted", "update listed", "update patched", "update roles")
+		contains(s.T, stdout, "+  text: (unknown: Other) is admin", "+  text: (unknown: Queue)")
+	})
+}
+
+func TestACDKDiffRestoresNothingForARenamedPatch(t *testing.T) {
+	eachWay(t, func(s *cdkStack) {
+		s.makeStock()
+		s.deploy(app{"Old": patchOf("patched", "x")})
+		if s.isReadable {
+			s.foretells(app{"New": patchOf("patched", "x")})
+		}
+	})
+}
+
+func TestACDKDiffShowsNoParameterThatIsASecret(t *testing.T) {
+	eachWay(t, func(s *cdkStack) {
+		s.makeStock()
+		s.deploy(everyType("<Password> one"))
+		for _, text := range []string{"<Password> two", "none"} {
+			if text != "none" || s.isReadable {
+				stdout, stderr := s.diff(everyType(text), 1, "--full")
+				contains(s.T, stdout, "/bundled", "/charted", "/listed", "/patched")
+				lacks(s.T, stdout+stderr, "hunter2")
+			}
+		}
+	})
+}
+
 func TestACDKDiffShowsNoSecret(t *testing.T) {
 	eachWay(t, func(s *cdkStack) {
 		account.SetSecret(s.ns, "hunter2-of-the-database")
@@ -261,7 +347,9 @@ func TestSynthesisRefusesOnlyWhatNoValueCouldMend(t *testing.T) {
 		"typo/web.yaml":     settings("web", "{{IMAGE}}"),
 		"key/applier.yaml":  "maxPrun: 1", "key/web.yaml": settings("web", "x"),
 		"good/web.yaml":  settings("web", "x"),
-		"typed/web.yaml": "{apiVersion: eksapply.io/v1, kind: HelmRelease, metadata: {name: web}, spec: {chart: web, repository: '{{URL}}'}}",
+		"typed/web.yaml": "{apiVersion: eksapply.io/v1, kind: HelmRelease, metadata: {name: '{{NAME}}'}, spec: {chart: web, repository: '{{URL}}', version: '{{NAME}}'}}",
+		"named/web.yaml": "{apiVersion: eksapply.io/v1, kind: HelmRelease, metadata: {name: web}, spec: {chart: './charts/{{URL}}'}}",
+		"both/web.yaml":  "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: '{{URL}}'}\n\tdata: {}\n",
 	})
 	must(t, os.Symlink("../good/web.yaml", filepath.Join(s.dir, "linked", "values.yaml")))
 	const unknown = `{"Ref": "Queue"}`
@@ -276,7 +364,13 @@ func TestSynthesisRefusesOnlyWhatNoValueCouldMend(t *testing.T) {
 		{"Bundle", "good", `"Outputs": {"Host": {"Kind": "ConfigMap", "JsonPath": ".data[["}}`, "Host"},
 		{"Bundle", "good", `"WaitSeconds": ` + unknown + `, "Namespace": ` + unknown + `, "Adopt": true`, ""},
 		{"Bundle", "typo", `"SecretReplacements": {"{{IMAGE}}": ` + unknown + `}`, ""},
-		{"Bundle", "typed", `"ImageReplacements": {"{{URL}}": ` + unknown + `}`, ""},
+		{"Bundle", "typed", `"ImageReplacements": {"{{URL}}": ` + unknown + `, "{{NAME}}": {"Ref": "Name"}}`, ""},
+		{"Bundle", "named", `"ImageReplacements": {"{{URL}}": ` + unknown + `}`, ""},
+		{"Bundle", "both", `"ImageReplacements": {"{{URL}}": ` + unknown + `}`, "web.yaml:4"},
+		{"Bundle", "good", `"Kustomize": {"Fn::Join": ["/", ["overlays", ` + unknown + `]]}`, ""},
+		{"HelmChart", "", `"Release": "web", "Chart": "web", "Repository": ` + unknown, ""},
+		{"HelmChart", "", `"Release": "web", "Chart": "web", "Repository": {"Fn::Join": [":", ["https://example.com", ` + unknown + `]]}`, ""},
+		{"KubernetesResource", "", `"Manifest": {"Fn::Join": ["", ["[{\"apiVersion\":\"v1\",\"kind\":\"A\",\"metadata\":{\"name\":\"a\",\"annotations\":", ` + unknown + `, "}}]"]]}`, ""},
 		{"KubernetesResource", "", `"Manifest": "[{\"kind\": \"ConfigMap\"}]"`, "Manifest:1"},
 		{"KubernetesResource", "", `"Manifest": {"Fn::Join": ["", ["[{\"apiVersion\":\"v1\",\"kind\":\"A\",\"metadata\":{\"name\":\"a\"},\"port\":", ` + unknown + `, "}]"]]}`, ""},
 		{"KubernetesResource", "", `"Manifest": ` + unknown, ""},
