@@ -251,6 +251,7 @@ func TestACDKDiffFollowsObjectsWhoseNamespaceIsUnknown(t *testing.T) {
 		}
 		s.deploy(app{"Chart": chart("x"), "Notes": placed("notes", "listed", "x"), "Old": placed("old", "renamed", "x")})
 		s.foretells(app{"Chart": chart("y"), "Notes": placed("notes", "listed", "y"), "New": placed("new", "renamed", "x")}, "update charted", "update listed")
+		s.foretells(app{"Chart2": chart("y"), "Notes": placed("notes", "listed", "z"), "New": placed("new", "renamed", "x")}, "update listed")
 		s.foretells(app{"New": placed("new", "renamed", "x")}, "prune charted", "prune listed")
 
 		s.deployed["ByCDK"], s.physical["ByCDK"] = chart("x"), "made-by-cdk"
