@@ -40,6 +40,22 @@ func TestTheInstalledPackageShowsADeploymentAndRefusesABrokenBundle(t *testing.T
 	}
 }
 
+func TestTheOldestCDKUploadsABundleOfOneFile(t *testing.T) {
+	out := t.TempDir()
+	command := exec.Command("node", "-e", `
+const cdk = require('aws-cdk-lib'), { Eksapply } = require('eksapply-cdk');
+const app = new cdk.App({ outdir: process.argv[1] }), stack = new cdk.Stack(app, 'Shop');
+const cluster = cdk.aws_eks.Cluster.fromClusterAttributes(stack, 'Cluster', { clusterName: 'main' });
+require('fs').writeFileSync(app.outdir + '/one.yaml', '{apiVersion: v1, kind: ConfigMap, metadata: {name: one}}');
+new Eksapply(stack, 'Applier', { cluster }).addBundle('One', { path: app.outdir + '/one.yaml' });
+app.synth();`, out)
+	command.Dir = project(t, "oldest")
+	output, err := command.CombinedOutput()
+	if assets, _ := filepath.Glob(filepath.Join(out, "asset.*.yaml")); err != nil || len(assets) != 1 {
+		t.Errorf("want one asset, got %v: %v\n%s", assets, err, output)
+	}
+}
+
 func (s shop) diff(cdk, assembly string, exitCode int, patterns ...string) string {
 	s.t.Helper()
 	var warnings strings.Builder
