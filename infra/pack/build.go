@@ -42,6 +42,14 @@ func lambdaTarget(arch string) (target, error) {
 	return target{}, fmt.Errorf("the architecture is %q: Lambda runs arm64 or x86_64", arch)
 }
 
+func (t target) goCommand(verb string, arguments ...string) *exec.Cmd {
+	// Without -buildvcs=false, a commit that changes no code would change the zip.
+	command := exec.Command("go", append([]string{verb, "-buildvcs=false", "-tags=lambda.norpc"}, arguments...)...)
+	command.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+t.os, "GOARCH="+t.arch, "GOAMD64=v1", "GOARM64=v8.0")
+	command.Stderr = os.Stderr
+	return command
+}
+
 // build returns the programs in the order given. Without a version they call themselves "(devel)".
 func (t target) build(version string, programs ...string) ([]file, error) {
 	scratch, err := os.MkdirTemp("", "eksapply-pack")
@@ -50,12 +58,7 @@ func (t target) build(version string, programs ...string) ([]file, error) {
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
 
-	// Without -buildvcs=false, a commit that changes no code would change the zip.
-	build := exec.Command("go", append([]string{
-		"build", "-trimpath", "-buildvcs=false", "-tags=lambda.norpc", "-ldflags=-s -w -buildid= -X " + versionVariable + "=" + version, "-o", scratch,
-	}, programs...)...)
-	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+t.os, "GOARCH="+t.arch, "GOAMD64=v1", "GOARM64=v8.0")
-	build.Stdout, build.Stderr = os.Stdout, os.Stderr
+	build := t.goCommand("build", append([]string{"-trimpath", "-ldflags=-s -w -buildid= -X " + versionVariable + "=" + version, "-o", scratch}, programs...)...)
 	if err := build.Run(); err != nil {
 		return nil, fmt.Errorf("building for %s/%s: %w", t.os, t.arch, err)
 	}

@@ -79,18 +79,23 @@ func (t target) archives(npm *npmPackage) (tools []file, functionZip file, err e
 	if err != nil {
 		return nil, file{}, err
 	}
+	notices, err := t.notices(programs...)
+	if err != nil {
+		return nil, file{}, err
+	}
+	ofTool, ofFunction := slices.Concat(built[:2], []file{notices}), slices.Concat(built[1:], []file{notices})
 	extension, compress := ".tar.gz", tarGzipped
 	if t.os == "windows" {
 		extension, compress = ".zip", zipped
 	}
 	plain := file{name: fmt.Sprintf("eksapply-%s-%s-%s%s", npm.Version, t.os, t.arch, extension), mode: 0o644}
-	if plain.data, err = compress(built[:2]); err != nil {
+	if plain.data, err = compress(ofTool); err != nil {
 		return nil, file{}, err
 	}
-	forNPM, err := npm.toolTarball(t, built[:2])
+	forNPM, err := npm.toolTarball(t, ofTool)
 	if err == nil && t.os == "linux" {
 		functionZip = file{name: functionZipName(npm.Version, lambdaArchitectures[t.arch]), mode: 0o644}
-		functionZip.data, err = zipped(built[1:])
+		functionZip.data, err = zipped(ofFunction)
 	}
 	return []file{plain, forNPM}, functionZip, err
 }

@@ -66,16 +66,17 @@ func TestAReleaseIsWholeAndTheSameFromAnyCheckout(t *testing.T) {
 				got[strings.Replace(entry.Name(), npm.Version, "V", 1)] = listing(t, filepath.Join(dir, entry.Name()))
 			}
 			sdist := "-rw-r--r-- eksapply_cdk-" + npm.Version + "/"
+			const notices, npmNotices = "-rw-r--r-- eksapply-NOTICES.txt", "-rw-r--r-- package/eksapply-NOTICES.txt"
 			want := map[string][]string{
 				"SHA256SUMS": nil, "template.yaml": nil, "cluster-access.yaml": nil,
-				"eksapply-V-linux-amd64.tar.gz":   {"-rwxr-xr-x eksapply", "-rwxr-xr-x eksapply-helm"},
-				"eksapply-V-windows-amd64.zip":    {"-rwxr-xr-x eksapply.exe", "-rwxr-xr-x eksapply-helm.exe"},
-				"eksapply-function-V-x86_64.zip":  {"-rwxr-xr-x eksapply-helm", "-rwxr-xr-x bootstrap"},
-				"eksapply-V-linux-arm64.tar.gz":   {"-rwxr-xr-x eksapply", "-rwxr-xr-x eksapply-helm"},
-				"eksapply-function-V-arm64.zip":   {"-rwxr-xr-x eksapply-helm", "-rwxr-xr-x bootstrap"},
-				"eksapply-tool-linux-x64-V.tgz":   {"-rw-r--r-- package/package.json", "-rwxr-xr-x package/eksapply", "-rwxr-xr-x package/eksapply-helm"},
-				"eksapply-tool-linux-arm64-V.tgz": {"-rw-r--r-- package/package.json", "-rwxr-xr-x package/eksapply", "-rwxr-xr-x package/eksapply-helm"},
-				"eksapply-tool-win32-x64-V.tgz":   {"-rw-r--r-- package/package.json", "-rwxr-xr-x package/eksapply.exe", "-rwxr-xr-x package/eksapply-helm.exe"},
+				"eksapply-V-linux-amd64.tar.gz":   {"-rwxr-xr-x eksapply", "-rwxr-xr-x eksapply-helm", notices},
+				"eksapply-V-windows-amd64.zip":    {"-rwxr-xr-x eksapply.exe", "-rwxr-xr-x eksapply-helm.exe", notices},
+				"eksapply-function-V-x86_64.zip":  {"-rwxr-xr-x eksapply-helm", "-rwxr-xr-x bootstrap", notices},
+				"eksapply-V-linux-arm64.tar.gz":   {"-rwxr-xr-x eksapply", "-rwxr-xr-x eksapply-helm", notices},
+				"eksapply-function-V-arm64.zip":   {"-rwxr-xr-x eksapply-helm", "-rwxr-xr-x bootstrap", notices},
+				"eksapply-tool-linux-x64-V.tgz":   {"-rw-r--r-- package/package.json", "-rwxr-xr-x package/eksapply", "-rwxr-xr-x package/eksapply-helm", npmNotices},
+				"eksapply-tool-linux-arm64-V.tgz": {"-rw-r--r-- package/package.json", "-rwxr-xr-x package/eksapply", "-rwxr-xr-x package/eksapply-helm", npmNotices},
+				"eksapply-tool-win32-x64-V.tgz":   {"-rw-r--r-- package/package.json", "-rwxr-xr-x package/eksapply.exe", "-rwxr-xr-x package/eksapply-helm.exe", npmNotices},
 				"eksapply_cdk-V.tar.gz":           {sdist + "PKG-INFO", sdist + "setup.py", sdist + "src/stale.jsii.tgz"},
 				"eksapply-cdk-V.tgz": {
 					"-rw-r--r-- package/package.json", "-rw-r--r-- package/README.md", "-rw-r--r-- package/lib/index.js",
