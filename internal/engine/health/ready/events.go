@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/eksapply/eksapply/internal/kube/kinds"
 )
 
 func warningsNewestFirst(events []*unstructured.Unstructured) []fields {
@@ -45,11 +47,11 @@ func podWarning(p fields, warnings []fields) string {
 // ownWarning returns the latest warning about the object or, for a Deployment, its ReplicaSets.
 func ownWarning(live *unstructured.Unstructured, warnings []fields) string {
 	kind := live.GroupVersionKind().GroupKind()
-	if kind == podKind {
+	if kind == kinds.Pod {
 		return "" // podWarning has looked, and knows which are outdated.
 	}
 	for _, event := range warnings {
-		if isAbout(event, kind.Kind, live.Object) || kind == deploymentKind && isAboutReplicaSetOf(event, live.GetName()) {
+		if isAbout(event, kind.Kind, live.Object) || kind == kinds.Deployment && isAboutReplicaSetOf(event, live.GetName()) {
 			return event.detail()
 		}
 	}

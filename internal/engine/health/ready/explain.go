@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/eksapply/eksapply/internal/kube/kinds"
 )
 
 // Explain says what keeps an object from being ready, or "" if nothing is known.
@@ -31,7 +33,7 @@ func Explain(live *unstructured.Unstructured, pods, events []*unstructured.Unstr
 // podsOf returns the object's pods that are not terminating, newest first: in a rollout, those
 // run the spec that was just applied.
 func podsOf(live *unstructured.Unstructured, pods []*unstructured.Unstructured) []fields {
-	if live.GroupVersionKind().GroupKind() == podKind {
+	if live.GroupVersionKind().GroupKind() == kinds.Pod {
 		return []fields{live.Object}
 	}
 	selector := podSelector(live)
@@ -152,7 +154,7 @@ func replicaFailure(obj fields) string {
 }
 
 func noBackends(live *unstructured.Unstructured, selected []fields) string {
-	if len(selected) > 0 || live.GroupVersionKind().GroupKind() != serviceKind {
+	if len(selected) > 0 || live.GroupVersionKind().GroupKind() != kinds.Service {
 		return ""
 	}
 	if selector, ok := Selector(live); ok {

@@ -1,40 +1,36 @@
 package ready
 
-import "k8s.io/apimachinery/pkg/runtime/schema"
+import (
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/eksapply/eksapply/internal/kube/kinds"
+)
 
 const gatewayGroup = "gateway.networking.k8s.io"
 
 var (
-	podKind         = schema.GroupKind{Kind: "Pod"}
-	serviceKind     = schema.GroupKind{Kind: "Service"}
 	controllerKind  = schema.GroupKind{Kind: "ReplicationController"}
-	deploymentKind  = schema.GroupKind{Group: "apps", Kind: "Deployment"}
 	replicaSetKind  = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
-	statefulSetKind = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
-	daemonSetKind   = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}
-	claimKind       = schema.GroupKind{Kind: "PersistentVolumeClaim"}
 	podTemplateKind = schema.GroupKind{Kind: "PodTemplate"}
 	cronJobKind     = schema.GroupKind{Group: "batch", Kind: "CronJob"}
 	scaledJobKind   = schema.GroupKind{Group: "keda.sh", Kind: "ScaledJob"}
-	jobKind         = schema.GroupKind{Group: "batch", Kind: "Job"}
-	budgetKind      = schema.GroupKind{Group: "policy", Kind: "PodDisruptionBudget"}
 	certificateKind = schema.GroupKind{Group: "cert-manager.io", Kind: "Certificate"}
 )
 
 type rule func(obj fields) Verdict
 
 var rules = map[schema.GroupKind]rule{
-	deploymentKind:  deployment,
-	replicaSetKind:  replicaSet,
-	controllerKind:  replicaSet,
-	statefulSetKind: statefulSet,
-	daemonSetKind:   daemonSet,
-	jobKind:         job,
-	budgetKind:      disruptionBudget,
+	kinds.Deployment:       deployment,
+	replicaSetKind:         replicaSet,
+	controllerKind:         replicaSet,
+	kinds.StatefulSet:      statefulSet,
+	kinds.DaemonSet:        daemonSet,
+	kinds.Job:              job,
+	kinds.DisruptionBudget: disruptionBudget,
 
 	{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}: autoscaler,
 
-	claimKind:                  claim,
+	kinds.Claim:                claim,
 	{Kind: "PersistentVolume"}: inPhase("Bound", "Available"),
 
 	{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}: hasTrue("Established"),

@@ -60,14 +60,14 @@ func Judge(live *unstructured.Unstructured) Verdict {
 	obj := fields(live.Object)
 	kind := live.GroupVersionKind().GroupKind()
 	// A Job that its TTL is removing still shows how it ended.
-	expiring := kind == jobKind && obj.at("spec")["ttlSecondsAfterFinished"] != nil && workload.JobState(live).Finished()
+	expiring := kind == kinds.Job && obj.at("spec")["ttlSecondsAfterFinished"] != nil && workload.JobState(live).Finished()
 	if verdict := Exists(live); verdict.State != Ready && !expiring {
 		return verdict
 	}
 	if !NeedsStatus(kind) {
 		return passed
 	}
-	if kind == podKind {
+	if kind == kinds.Pod {
 		return pod(obj) // A pod that has succeeded says Ready=False, so notDenied does not apply.
 	}
 	if rule, ok := rules[kind]; ok {

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/eksapply/eksapply/internal/kube/kinds"
 )
 
 func deployment(obj fields) Verdict {
@@ -47,7 +49,7 @@ func timeout(obj fields) fields {
 func RenewedDeadline(live *unstructured.Unstructured, changed time.Time) time.Time {
 	obj := fields(live.Object)
 	timedOut, err := time.Parse(time.RFC3339, timeout(obj).text("lastUpdateTime"))
-	if live.GroupVersionKind().GroupKind() != deploymentKind || heldByPause(obj) || err != nil || changed.Before(timedOut) {
+	if live.GroupVersionKind().GroupKind() != kinds.Deployment || heldByPause(obj) || err != nil || changed.Before(timedOut) {
 		return time.Time{}
 	}
 	// The server cuts its times down to the second.

@@ -5,6 +5,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/eksapply/eksapply/internal/kube/kinds"
 )
 
 // Selector returns the label selector for the pods of a workload, a Service or a disruption
@@ -24,9 +26,9 @@ func podSelector(live *unstructured.Unstructured) labels.Selector {
 		return nil
 	}
 	switch live.GroupVersionKind().GroupKind() {
-	case serviceKind, controllerKind:
+	case kinds.Service, controllerKind:
 		written = map[string]any{"matchLabels": written}
-	case deploymentKind, replicaSetKind, statefulSetKind, daemonSetKind, jobKind, budgetKind:
+	case kinds.Deployment, replicaSetKind, kinds.StatefulSet, kinds.DaemonSet, kinds.Job, kinds.DisruptionBudget:
 	default:
 		return nil
 	}

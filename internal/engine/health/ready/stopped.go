@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksapply/eksapply/internal/kube/workload"
+
+	"github.com/eksapply/eksapply/internal/kube/kinds"
 )
 
 // This file knows what runs no pods on purpose, and what waits for such pods in vain.
@@ -27,11 +29,11 @@ func jobHeld(obj fields) bool {
 func Stopped(live *unstructured.Unstructured) bool {
 	obj := fields(live.Object)
 	switch live.GroupVersionKind().GroupKind() {
-	case deploymentKind, replicaSetKind, controllerKind, statefulSetKind:
+	case kinds.Deployment, replicaSetKind, controllerKind, kinds.StatefulSet:
 		return desiredReplicas(obj) == 0
-	case jobKind:
+	case kinds.Job:
 		return job(obj).State == Ready
-	case podKind:
+	case kinds.Pod:
 		return obj.at("status").text("phase") == "Succeeded"
 	case cronJobKind:
 		return len(obj.at("status").list("active")) == 0
@@ -69,9 +71,9 @@ func PodsOf(from *unstructured.Unstructured) Pods {
 		pods.claims = append(pods.claims, volume.at("persistentVolumeClaim").text("claimName"))
 	}
 	switch kind {
-	case jobKind:
+	case kinds.Job:
 		pods.labels["job-name"], pods.labels["batch.kubernetes.io/job-name"] = obj.name(), obj.name()
-	case statefulSetKind:
+	case kinds.StatefulSet:
 		pods.podStem = obj.name() + "-"
 		for _, claim := range obj.at("spec").list("volumeClaimTemplates") {
 			pods.claimStems = append(pods.claimStems, claim.name()+"-"+pods.podStem)
@@ -82,19 +84,19 @@ func PodsOf(from *unstructured.Unstructured) Pods {
 
 // NeedsPods reports the kinds that may stay unready for as long as some workload has no pod.
 func NeedsPods(kind schema.GroupKind) bool {
-	return kind == serviceKind || kind == budgetKind || kind == claimKind
+	return kind == kinds.Service || kind == kinds.DisruptionBudget || kind == kinds.Claim
 }
 
 // PodsFor returns a test for the pods that a Service or budget selects, or that use a claim. It is nil if none can.
 func PodsFor(subject *unstructured.Unstructured) func(Pods) bool {
 	kind, name := subject.GroupVersionKind().GroupKind(), subject.GetName()
-	if kind == claimKind {
+	if kind == kinds.Claim {
 		return func(pods Pods) bool {
 			return slices.Contains(pods.claims, name) || slices.ContainsFunc(pods.claimStems, func(stem string) bool { return numbered(name, stem) })
 		}
 	}
 	selector := podSelector(subject)
-	if selector == nil && kind == budgetKind && fields(subject.Object).at("spec", "selector") != nil {
+	if selector == nil && kind == kinds.DisruptionBudget && fields(subject.Object).at("spec", "selector") != nil {
 		selector = labels.Everything()
 	}
 	if selector == nil {
