@@ -193,6 +193,11 @@ func (call *invocation) parseDelete(properties fields, answer response, switches
 	return r, err
 }
 
+// stackDeletion is what a resource's properties say of its Delete.
+func (r *request) stackDeletion() applier.DeleteOptions {
+	return applier.DeleteOptions{KeepObjects: r.skipDeletion, KeepAdopted: !ptr.Deref(r.deleteAdopted, false), DeleteData: r.deleteData, AnyNamespace: true}
+}
+
 // deleteStackResource with undoes takes back a failed request, and so spares a set that has completed one.
 func (call *invocation) deleteStackResource(ctx context.Context, properties fields, answer response, undoes bool) (response, error) {
 	answer.Data = map[string]any{"Status": "Deleted"}
@@ -205,16 +210,9 @@ func (call *invocation) deleteStackResource(ctx context.Context, properties fiel
 		answer.Reason = "Nothing was deleted: " + err.Error()
 		return answer, nil
 	}
-	report, err := call.deleteSet(ctx, r, applier.DeleteOptions{
-		KeepObjects:    r.skipDeletion,
-		KeepAdopted:    !ptr.Deref(r.deleteAdopted, false),
-		DeleteData:     r.deleteData,
-		RequestID:      answer.RequestID,
-		Owner:          answer.owner(),
-		AnyNamespace:   true,
-		OnlyUnfinished: undoes,
-		Invocation:     call.turn,
-	})
+	options := r.stackDeletion()
+	options.RequestID, options.Owner, options.OnlyUnfinished, options.Invocation = answer.RequestID, answer.owner(), undoes, call.turn
+	report, err := call.deleteSet(ctx, r, options)
 	if err != nil {
 		return answer, err
 	}

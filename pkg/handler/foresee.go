@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/eksapply/eksapply/internal/caller/assembly"
 	"github.com/eksapply/eksapply/internal/caller/cdk"
 	"github.com/eksapply/eksapply/internal/source/unknown"
@@ -60,7 +58,7 @@ func foresee(ctx context.Context, event assembly.Event, properties fields, secre
 	call := &invocation{Handler: &Handler{config: config}, log: slog.New(slog.DiscardHandler)}
 	if next.Type == cdk.Delete {
 		r, err := call.parseDelete(properties, stack, deleteSwitches...)
-		next.Delete = applier.DeleteOptions{KeepObjects: r.skipDeletion, KeepAdopted: !ptr.Deref(r.deleteAdopted, false), DeleteData: r.deleteData}
+		next.Delete = r.stackDeletion()
 		return next, err
 	}
 	r, err := call.parseRequest(properties, (*request).platformTargets)

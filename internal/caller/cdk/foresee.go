@@ -47,13 +47,8 @@ func Foresee(ctx context.Context, cluster run.Cluster, request Request, record *
 		if j.Type == "" && (record.Exists() || resource.isDeployed(ctx, j.Client)) {
 			j.Type = Update
 		}
-		if j.Type = cmp.Or(j.Type, Create); j.Type == Create {
-			j.checkObserved = func(ctx context.Context, record *inventory.Stored, existing map[object.Ref]*kube.Live) error {
-				return resource.checkCreate(ctx, j, plan, record, existing)
-			}
-		} else {
-			_, err = past{j, resource, plan}.catchUp(ctx)
-		}
+		j.Type = cmp.Or(j.Type, Create)
+		err = resource.prepare(ctx, &j, plan)
 	case Chart:
 		if j.Type == "" && release.Read(ctx, j.Client, resource.ref())[0].Exists() {
 			resource.Before = new(resource)

@@ -43,14 +43,22 @@ func (m Manifest) work(ctx context.Context, j job) (*object.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	if j.Type == Create {
-		j.checkObserved = func(ctx context.Context, record *inventory.Stored, existing map[object.Ref]*kube.Live) error {
-			return m.checkCreate(ctx, j, plan, record, existing)
-		}
-	} else if _, err := (past{j, m, plan}).catchUp(ctx); err != nil {
+	if err := m.prepare(ctx, &j, plan); err != nil {
 		return nil, err
 	}
 	return j.apply(ctx, plan)
+}
+
+// prepare gives a Create its check for strangers' objects, and brings the record of any other request up to date.
+func (m Manifest) prepare(ctx context.Context, j *job, plan *bundle.Plan) (err error) {
+	if j.Type == Create {
+		j.checkObserved = func(ctx context.Context, record *inventory.Stored, existing map[object.Ref]*kube.Live) error {
+			return m.checkCreate(ctx, *j, plan, record, existing)
+		}
+	} else {
+		_, err = past{*j, m, plan}.catchUp(ctx)
+	}
+	return err
 }
 
 func (m Manifest) delete(ctx context.Context, j job) (*object.Report, error) {
