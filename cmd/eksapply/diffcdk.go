@@ -9,6 +9,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/aws/smithy-go"
 
@@ -93,18 +94,20 @@ func (d *appDiff) requests(ctx context.Context, c *applier.Cluster) (requests []
 
 // readDeployed falls back on the cluster's records for a stack that CloudFormation does not show.
 func (d *appDiff) readDeployed(ctx context.Context, c *applier.Cluster) error {
-	sets, err := c.SetNames(ctx, d.app.RecordNamespaces())
-	if err != nil {
-		return err
-	}
+	namespaces := d.app.RecordNamespaces()
+	setNames := sync.OnceValues(func() ([]string, error) { return c.SetNames(ctx, namespaces) })
 	doubts := make([]string, len(d.stacks))
-	err = parallel.Each(d.stacks, func(s *assembly.Stack) error {
+	err := parallel.Each(d.stacks, func(s *assembly.Stack) error {
 		deployed, unread := readStack(ctx, d.account, cmp.Or(s.Region, d.cluster.eks.Region), s.Name)
 		if deployed != nil && s.Fits(deployed.ID) {
 			s.IsDeployedAs(deployed)
 			return nil
 		}
-		deployed, err := s.FromRecords(sets)
+		sets, err := setNames()
+		if err != nil {
+			return err
+		}
+		deployed, err = s.FromRecords(sets)
 		s.IsDeployedAs(deployed)
 		if err == nil && (unread != nil || deployed.ID != "" || len(deployed.Nested) > 0) {
 			doubts[slices.Index(d.stacks, s)] = fmt.Sprintf("the deployed template of %s, since %s. The cluster's records stand in for it. "+
