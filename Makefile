@@ -16,7 +16,7 @@ help:
 	@echo "make test-cdk-handler  send the same events to CDK's kubectl handler and to the function"
 	@echo 'make lint         run golangci-lint'
 	@echo 'make vet          run go vet'
-	@echo 'make bench        time the function beside kubectl, Flux, helm and the handler of CDK; BENCH_FLAGS=-h lists the options'
+	@echo 'make bench        time the function beside kubectl, Flux, helm, helmfile and the handler of CDK; BENCH_FLAGS=-h lists the options'
 	@echo 'make package      build the zips to deploy'
 	@echo 'make cdk          build the packages for CDK, for npm and Python; docs/testing.md lists their checks'
 	@echo 'make release      write a release into dist/release; TARGETS="linux/arm64 darwin/arm64" chooses among its systems'
@@ -63,7 +63,7 @@ lint:
 	cd infra/tools && "$(EKSAPPLY_CACHE)/bin/golangci-lint" run
 
 bench: tools
-	@! command -v micromamba >/dev/null || infra/tools/fetch.sh helm
+	@! command -v micromamba >/dev/null || { infra/tools/fetch.sh helm && infra/tools/fetch.sh helmfile; }
 	-@$(MAKE) --no-print-directory cdk-handler
 	@go run ./internal/testbed/bench $(BENCH_FLAGS)
 

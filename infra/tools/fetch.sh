@@ -1,5 +1,5 @@
 #!/bin/sh
-# fetch.sh cluster|helm|lint: get the programs that the tests or a check need into $EKSAPPLY_CACHE/bin.
+# fetch.sh cluster|helm|helmfile|lint: get the programs that the tests or a check need into $EKSAPPLY_CACHE/bin.
 # With EKSAPPLY_KUBERNETES=1.30, that version's control plane goes into a folder of its own beside bin.
 set -eu
 cd "$(dirname "$0")"
@@ -8,6 +8,7 @@ cache=${EKSAPPLY_CACHE:?run this through make, which names the cache}
 bin=$cache/bin
 default_kubernetes=1.34.3
 golangci_lint=v2.15.0
+helmfile=1.5.2
 cluster="etcd kube-apiserver kube-controller-manager kube-scheduler kubectl"
 
 # holds DIR PROGRAM...
@@ -115,11 +116,17 @@ helm)
 	helm_from_conda helm3 3.15.1
 	helm_from_conda helm4 4.2.0
 	;;
+helmfile)
+	prefix=$cache/conda-helmfile-$helmfile
+	holds "$prefix/bin" helmfile ||
+		micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge --no-deps "helmfile=$helmfile"
+	link "$prefix/bin" helmfile
+	;;
 lint)
 	install_apart golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint $golangci_lint
 	;;
 *)
-	echo "usage: $0 cluster|helm|lint" >&2
+	echo "usage: $0 cluster|helm|helmfile|lint" >&2
 	exit 2
 	;;
 esac

@@ -12,6 +12,8 @@ import (
 	"github.com/eksapply/eksapply/internal/testbed"
 )
 
+const firstApp = "shop-0000"
+
 // A cdkScenario is a resource of ten objects. properties returns those of one of its versions.
 type cdkScenario struct {
 	name, resourceType string
@@ -26,8 +28,6 @@ func cdkSuite(p *programs, _ []string) {
 	}
 	r := newRig(p, testbed.Options{NoControllers: !*controllers})
 	defer r.close()
-	_, err := testbed.BuildHelmWorker(filepath.Dir(r.function()))
-	testbed.ExitOn(err)
 
 	repository := testbed.NewChartRepository(testbed.ChartServerOptions{})
 	defer repository.Close()
@@ -35,7 +35,7 @@ func cdkSuite(p *programs, _ []string) {
 	repository.Add(testbed.WorkloadChart("shop", "1.1.0"))
 	distant := r.delay(repository.URL)
 	chartProperties := func(dir, version string) map[string]any {
-		return map[string]any{"Release": chartName(0), "Chart": "shop", "Repository": distant, "Version": version, "Namespace": filepath.Base(dir), "CreateNamespace": "true"}
+		return map[string]any{"Release": firstApp, "Chart": "shop", "Repository": distant, "Version": version, "Namespace": filepath.Base(dir), "CreateNamespace": "true"}
 	}
 
 	handlers := map[string]func(*rig, map[string]any) sample{"function": functionServes, "CDK": cdkServes}
@@ -51,7 +51,7 @@ func cdkSuite(p *programs, _ []string) {
 						properties["ClusterName"] = via.cluster
 						return handlers[name](r, resource.Next(step[0], properties))
 					}, task{})
-					r.verify(dir)
+					r.verify(objectsIn(dir))
 				}
 			}
 		}
@@ -61,7 +61,7 @@ func cdkSuite(p *programs, _ []string) {
 
 func manifestProperties(dir, _ string) map[string]any {
 	label := "aws.cdk.eks/prune-" + filepath.Base(dir)
-	text, err := os.ReadFile(filepath.Join(dir, chartName(0)+".yaml"))
+	text, err := os.ReadFile(filepath.Join(dir, firstApp+".yaml"))
 	testbed.ExitOn(err)
 	objects := testbed.Parse(testbed.Standalone{}, string(text))
 	for _, obj := range objects {

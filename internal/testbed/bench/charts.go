@@ -3,101 +3,111 @@ package main
 import (
 	"fmt"
 	"log"
-	"os"
+	"os/exec"
 	"path/filepath"
-	"strings"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/eksapply/eksapply/internal/testbed"
 )
 
-const chartCount = 10
+var installers = map[string]contestant{"function": installWithFunction, "helm": installWithHelm, "helmfile": installWithHelmfile, "floor": runFloor}
 
-// A platform is the releases of one contestant in one round: each of the charts, in one namespace.
-type platform struct{ repository, namespace, version string }
-
-func chartName(i int) string { return fmt.Sprintf("shop-%04d", i) }
-
-// chartsSuite has the function and helm each install ten charts, do so again, and upgrade them all.
-func chartsSuite(p *programs, _ []string) {
-	r := newRig(p, testbed.Options{NoControllers: !*controllers})
-	defer r.close()
-	_, err := testbed.BuildHelmWorker(filepath.Dir(r.function()))
-	testbed.ExitOn(err)
-
-	repository := testbed.NewChartRepository(testbed.ChartServerOptions{})
+// chartsSuite has each contestant install a platform, do so again, and upgrade all of it. Charts have CRDs, so each gets a new cluster.
+func chartsSuite(p *programs, entries []string) {
+	if _, err := testbed.Program("helmfile"); err != nil {
+		fmt.Println("\ncharts are not timed: `make bench` needs micromamba to install helm and helmfile")
+		return
+	}
+	dir := *chartFolder
+	if dir == "" {
+		dir = p.writeHeavyCharts()
+	}
+	platform := p.readPlatform(dir)
+	repository := p.publish(platform)
 	defer repository.Close()
-	for i := range chartCount {
-		repository.Add(testbed.WorkloadChart(chartName(i), "1.0.0"))
-		repository.Add(testbed.WorkloadChart(chartName(i), "1.1.0"))
-	}
-	distant := r.delay(repository.URL)
+	line, distant := delay(repository.URL)
+	defer line.Close()
+	platform.repository = distant
 
-	entries := []string{"function", "helm"}
-	if _, err := testbed.Program("helm4"); err != nil {
-		fmt.Println("\nhelm takes no part: `make bench` needs micromamba to install it")
-		entries = entries[:1]
+	older, newer := p.render(platform, 0), p.render(platform, 1)
+	steps := []struct {
+		scenario        string
+		version         int
+		objects, before []*unstructured.Unstructured
+	}{{"first install", 0, older, nil}, {"unchanged", 0, older, older}, {"new versions", 1, newer, older}}
+
+	r := &rig{programs: p, options: testbed.Options{NoControllers: !*controllers}}
+	for range r.rounds() {
+		for _, name := range among(entries, installers) {
+			r.start()
+			r.warmUp()
+			for _, step := range steps {
+				t := task{dir: p.folder("platform"), objects: step.objects, before: step.before, platform: platform, version: step.version}
+				r.measure(step.scenario, name, installers[name], t)
+				r.verifyPlatform(name, t)
+			}
+			r.close()
+		}
 	}
-	type step struct{ scenario, version string }
-	installers := map[string]func(platform) contestant{"function": withFunction, "helm": withHelm}
-	for round := range r.rounds() {
-		for _, name := range entries {
-			namespace := fmt.Sprintf("charts-%s-%d", name, round) // the apply suite has the plain name for its folder
-			for _, step := range []step{{"first install", "1.0.0"}, {"unchanged", "1.0.0"}, {"new versions", "1.1.0"}} {
-				wanted := platform{distant, namespace, step.version}
-				r.measure(step.scenario, name, installers[name](wanted), task{dir: r.folder(namespace)})
-				r.verifyReleases(wanted)
+	r.print(fmt.Sprintf("Installing %d charts of %d objects", len(platform.charts), len(older)), "helm")
+}
+
+// warmUp has the API server build what it builds only once, such as the schemas that helm asks for.
+func (r *rig) warmUp() {
+	archive := filepath.Join(r.dir, "warm-up.tgz")
+	r.write(archive, testbed.WorkloadChart("warm-up", "1.0.0").Tgz())
+	r.helm("--kubeconfig", r.direct.kubeconfig, "install", "warm-up", archive)
+}
+
+func installWithFunction(r *rig, via route, t task) sample {
+	var releases []byte
+	for _, c := range t.platform.charts {
+		releases = fmt.Appendf(releases, `---
+apiVersion: eksapply.io/v1
+kind: HelmRelease
+metadata: {name: %[1]q, namespace: %[1]q}
+spec: {chart: %[1]q, repository: %q, version: %q, createNamespace: true, values: %s}
+`, c.name, t.platform.repository, c.versions[t.version], c.values)
+	}
+	r.write(filepath.Join(t.dir, "releases.yaml"), releases)
+	return runFunction(r, via, t)
+}
+
+// installWithHelm starts all releases at once. Helm keeps its caches between runs.
+func installWithHelm(r *rig, via route, t task) sample {
+	var commands []*exec.Cmd
+	for _, c := range t.platform.charts {
+		commands = append(commands, r.command("helm4", "--kubeconfig", via.kubeconfig, "upgrade", "--install", c.name, c.name, "--repo", t.platform.repository,
+			"--version", c.versions[t.version], "--namespace", c.name, "--create-namespace", "--values", r.valuesFile(c)))
+	}
+	return run(commands...)
+}
+
+func installWithHelmfile(r *rig, via route, t task) sample {
+	file, text := filepath.Join(r.dir, "helmfile.yaml"), fmt.Appendf(nil, "repositories: [{name: bench, url: %q}]\nreleases:\n", t.platform.repository)
+	for _, c := range t.platform.charts {
+		text = fmt.Appendf(text, "- {name: %[1]q, namespace: %[1]q, chart: %q, version: %q, values: [%q]}\n", c.name, "bench/"+c.name, c.versions[t.version], r.valuesFile(c))
+	}
+	r.write(file, text)
+	return run(r.command("helmfile", "--file", file, "--helm-binary", program("helm4"), "--kubeconfig", via.kubeconfig, "sync"))
+}
+
+// verifyPlatform stops the benchmark unless each release is deployed and has its objects.
+func (r *rig) verifyPlatform(contestant string, t task) {
+	if contestant != "floor" {
+		secrets := r.cluster.List(testbed.Standalone{}, "v1", "Secret", "")
+		for _, c := range t.platform.charts {
+			if !slices.ContainsFunc(secrets, func(s unstructured.Unstructured) bool {
+				return s.GetLabels()["name"] == c.name && s.GetLabels()["status"] == "deployed"
+			}) {
+				log.Fatalf("%s has not deployed %s", contestant, c.name)
 			}
 		}
 	}
-	r.print(fmt.Sprintf("Installing %d charts of ten objects", chartCount), "helm")
-}
-
-const releaseManifest = `---
-apiVersion: eksapply.io/v1
-kind: HelmRelease
-metadata: {name: %[1]s, namespace: %[2]s}
-spec: {chart: %[1]s, repository: %[3]q, version: %[4]s, createNamespace: true}
-`
-
-func withFunction(p platform) contestant {
-	return func(r *rig, via route, t task) sample {
-		var releases strings.Builder
-		for i := range chartCount {
-			fmt.Fprintf(&releases, releaseManifest, chartName(i), p.namespace, p.repository, p.version)
-		}
-		testbed.ExitOn(os.WriteFile(filepath.Join(t.dir, "releases.yaml"), []byte(releases.String()), 0o644))
-		return runFunction(r, via, t)
-	}
-}
-
-// withHelm installs one chart after another, as a script does. Helm keeps its caches between runs.
-func withHelm(p platform) contestant {
-	return func(r *rig, via route, _ task) (total sample) {
-		helm, err := testbed.Program("helm4")
-		testbed.ExitOn(err)
-		for i := range chartCount {
-			one := execute([]string{"HOME=" + r.dir}, helm, "--kubeconfig", via.kubeconfig, "upgrade", "--install", chartName(i), chartName(i),
-				"--repo", p.repository, "--version", p.version, "--namespace", p.namespace, "--create-namespace")
-			total.elapsed += one.elapsed
-			total.own += one.own
-			total.peakKiB = max(total.peakKiB, one.peakKiB)
-		}
-		return total
-	}
-}
-
-// verifyReleases stops the benchmark unless each chart has a deployed revision, and its objects are in the cluster.
-func (r *rig) verifyReleases(p platform) {
-	deployed := 0
-	for _, secret := range r.cluster.List(testbed.Standalone{}, "v1", "Secret", p.namespace) {
-		if labels := secret.GetLabels(); labels["owner"] == "helm" && labels["status"] == "deployed" {
-			deployed++
-		}
-	}
-	if deployed != chartCount {
-		log.Fatalf("%s has %d deployed releases, not %d", p.namespace, deployed, chartCount)
-	}
-	rendered := r.folder("rendered")
-	testbed.ExitOn(testbed.Workload(rendered, p.namespace, chartCount, p.version))
-	r.verify(rendered)
+	// Helm upgrades nothing of a crds/, and so never makes the CRDs that a new version brings.
+	r.verify(slices.DeleteFunc(slices.Clone(t.objects), func(o *unstructured.Unstructured) bool {
+		return contestant != "function" && t.version > 0 && o.GetKind() == "CustomResourceDefinition"
+	}))
 }

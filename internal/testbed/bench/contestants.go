@@ -8,19 +8,25 @@ import (
 	"path/filepath"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/eksapply/eksapply/internal/testbed"
 )
 
 // A task is a bundle and what is to be done with it.
 type task struct {
 	dir string
-	job string // apply, list, update or get: the least that would do, which only the floor is told
+	// objects are what the cluster is to hold, and before what it holds. Only the floor is told.
+	objects, before []*unstructured.Unstructured
+	// platform, if set, has the charts, of which version is the index.
+	platform *platform
+	version  int
 }
 
 // A contestant does a task in a new process.
 type contestant func(*rig, route, task) sample
 
-var contestants = map[string]contestant{
+var appliers = map[string]contestant{
 	"function": runFunction,
 	"kubectl":  runKubectl,
 	"flux":     runFlux,
@@ -28,18 +34,11 @@ var contestants = map[string]contestant{
 }
 
 func runKubectl(r *rig, via route, t task) sample {
-	kubectl, err := testbed.Program("kubectl")
-	testbed.ExitOn(err)
-	// It keeps its discovery cache between runs, as it would at a desk.
-	return execute([]string{"HOME=" + r.dir}, kubectl, "--kubeconfig", via.kubeconfig, "apply", "--server-side", "-f", t.dir)
+	return run(r.command("kubectl", "--kubeconfig", via.kubeconfig, "apply", "--server-side", "-f", t.dir))
 }
 
 func runFlux(r *rig, via route, t task) sample {
 	return execute([]string{"HOME=" + r.dir}, r.tool("flux"), via.kubeconfig, t.dir)
-}
-
-func runFloor(r *rig, via route, t task) sample {
-	return execute([]string{"HOME=" + r.dir}, r.tool("floor"), t.job, via.kubeconfig, t.dir)
 }
 
 func runFunction(r *rig, via route, t task) sample {
@@ -75,10 +74,7 @@ func (r *rig) coldStart(env []string, e any) sample {
 	testbed.ExitOn(err)
 	defer f.Stop()
 
-	withWorkers := func() int { return 0 }
-	if r.counting { // the watching would slow a timed round
-		withWorkers = watchWorkers(f.EmulatorPID())
-	}
+	peak := watchMemory(func() []int { return childrenOf(f.EmulatorPID()) })
 	start := time.Now()
 	_, err = f.Invoke(ctx, e)
 	elapsed := time.Since(start)
@@ -86,5 +82,5 @@ func (r *rig) coldStart(env []string, e any) sample {
 		log.Fatalf("%sthe function failed: %v", f.Logs(), err)
 	}
 	pid := childOf(f.EmulatorPID())
-	return sample{elapsed: elapsed, peakKiB: peakMemory(pid), withWorkersKiB: withWorkers(), own: processorTime(pid) + childrensTime(pid)}
+	return sample{elapsed: elapsed, peakKiB: max(peak(), peakMemory(pid)), own: processorTime(withDescendants(pid)...) + childrensTime(pid)}
 }

@@ -5,6 +5,8 @@ import (
 	"log"
 	"path/filepath"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/eksapply/eksapply/internal/testbed"
 )
 
@@ -19,7 +21,7 @@ func driftSuite(p *programs, _ []string) {
 	checkDrift := func(r *rig, via route, t task) sample {
 		return r.invoke(via, t.dir, event{Action: "check_drift", SetName: filepath.Base(t.dir)})
 	}
-	var objects int
+	var objects []*unstructured.Unstructured
 	for round := range r.rounds() {
 		kept, bare := task{dir: r.folder(fmt.Sprintf("kept-%d", round))}, task{dir: r.folder(fmt.Sprintf("bare-%d", round))}
 		for _, step := range []struct{ scenario, tag string }{{"first apply", "1.0"}, {"new image tag", "1.1"}} {
@@ -30,9 +32,10 @@ func driftSuite(p *programs, _ []string) {
 		}
 		r.measure("unchanged", "apply", runFunction, kept)
 		r.measure("unchanged", "check_drift", checkDrift, kept)
-		objects = r.verify(kept.dir)
+		objects = objectsIn(kept.dir)
+		r.verify(objects)
 	}
-	r.print(fmt.Sprintf("Revisions and drift of %d objects", objects), "apply")
+	r.print(fmt.Sprintf("Revisions and drift of %d objects", len(objects)), "apply")
 
 	for _, scenario := range []string{"first apply", "new image tag"} {
 		if more := r.result(scenario, "apply").writes() - r.result(scenario, "History 0").writes(); more != 1 {

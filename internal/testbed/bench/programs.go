@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/eksapply/eksapply/internal/testbed"
@@ -23,6 +24,8 @@ func (p *programs) function() string {
 	}
 	if p.built["function"] == "" {
 		path, err := testbed.BuildFunction(p.dir)
+		testbed.ExitOn(err)
+		_, err = testbed.BuildHelmWorker(p.dir)
 		testbed.ExitOn(err)
 		p.built["function"] = path
 	}
@@ -44,28 +47,49 @@ func (p *programs) folder(name string) string {
 	return dir
 }
 
+func (p *programs) write(file string, content []byte) { testbed.ExitOn(os.WriteFile(file, content, 0o644)) }
+
+func program(name string) string {
+	path, err := testbed.Program(name)
+	testbed.ExitOn(err)
+	return path
+}
+
+// command has none of this process's environment. Its program keeps its caches between runs, as it would at a desk.
+func (p *programs) command(name string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program(name), args...)
+	cmd.Env = []string{"HOME=" + p.dir, "AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID=none", "AWS_SECRET_ACCESS_KEY=none", "HELMFILE_UPGRADE_NOTICE_DISABLED=true"}
+	return cmd
+}
+
 // execute runs a program to its end. A nil env is this process's own.
 func execute(env []string, program string, args ...string) sample {
-	var stderr bytes.Buffer
 	cmd := exec.Command(program, args...)
-	cmd.Env, cmd.Stderr = env, &stderr
+	cmd.Env = env
+	return run(cmd)
+}
 
+// run starts the commands at once, and waits for all.
+func run(commands ...*exec.Cmd) (s sample) {
+	var pids []int
+	var running sync.WaitGroup
 	start := time.Now()
-	testbed.ExitOn(cmd.Start())
-	exited := make(chan error)
-	go func() { exited <- cmd.Wait() }()
-
-	// The peak is sampled, because the one that wait reports is never below that of this process.
-	var peak int
-	for tick := time.Tick(4 * time.Millisecond); ; {
-		select {
-		case <-tick:
-			peak = max(peak, peakMemory(cmd.Process.Pid))
-		case err := <-exited:
-			if err != nil {
+	for _, cmd := range commands {
+		var stderr bytes.Buffer
+		cmd.Stderr = &stderr
+		testbed.ExitOn(cmd.Start())
+		pids = append(pids, cmd.Process.Pid)
+		running.Go(func() {
+			if err := cmd.Wait(); err != nil {
 				log.Fatalf("%s%s: %v", &stderr, cmd, err)
 			}
-			return sample{elapsed: time.Since(start), peakKiB: peak, own: cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()}
-		}
+		})
 	}
+	peak := watchMemory(func() []int { return pids })
+	running.Wait()
+	s.elapsed, s.peakKiB = time.Since(start), peak()
+	for _, cmd := range commands {
+		s.own += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+	}
+	return s
 }

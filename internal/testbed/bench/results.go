@@ -13,9 +13,8 @@ import (
 
 type sample struct {
 	elapsed time.Duration
+	// peakKiB includes the processes that the contestant starts.
 	peakKiB int
-	// withWorkersKiB is the peak of the function and its workers together, if it started any.
-	withWorkersKiB int
 	// own and server are the processor time of the contestant and of the control plane.
 	own, server time.Duration
 }
@@ -58,7 +57,7 @@ func (x *result) writes() (n int) {
 
 func (x *result) memory() string {
 	peak := slices.MaxFunc(x.samples, func(a, b sample) int { return cmp.Compare(a.peakKiB, b.peakKiB) }).peakKiB
-	if peak = max(peak, x.untimed.withWorkersKiB); peak == 0 {
+	if peak = max(peak, x.untimed.peakKiB); peak == 0 {
 		return "-"
 	}
 	return fmt.Sprintf("%.0f MiB", float64(peak)/1024)

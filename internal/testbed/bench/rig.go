@@ -42,8 +42,15 @@ type rig struct {
 
 func newRig(p *programs, options testbed.Options) *rig {
 	r := &rig{programs: p, options: options}
+	r.start()
+	return r
+}
+
+// start gives the rig a new cluster.
+func (r *rig) start() {
 	var err error
-	r.cluster, err = testbed.Start(context.Background(), options)
+	r.lines, r.env = nil, nil
+	r.cluster, err = testbed.Start(context.Background(), r.options)
 	testbed.ExitOn(err)
 	r.aws, err = testbed.NewAWS(r.cluster)
 	testbed.ExitOn(err)
@@ -62,7 +69,6 @@ func newRig(p *programs, options testbed.Options) *rig {
 		}
 		r.env = append(r.env, variable)
 	}
-	return r
 }
 
 func (r *rig) close() {
@@ -75,12 +81,17 @@ func (r *rig) close() {
 }
 
 // delay returns a URL for the same server, a round trip away.
-func (r *rig) delay(url string) string {
+func delay(url string) (*testbed.Line, string) {
 	scheme, address, _ := strings.Cut(url, "://")
 	line, err := testbed.Delay(address, *roundTrip)
 	testbed.ExitOn(err)
+	return line, scheme + "://" + line.Addr
+}
+
+func (r *rig) delay(url string) string {
+	line, distant := delay(url)
 	r.lines = append(r.lines, line)
-	return scheme + "://" + line.Addr
+	return distant
 }
 
 func (r *rig) route(name string, config *rest.Config) route {
@@ -93,7 +104,7 @@ func (r *rig) route(name string, config *rest.Config) route {
 func (r *rig) rounds() iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for round := range *rounds + 1 {
-			r.counting = round == 0
+			r.counting, watching = round == 0, round == 0
 			if !yield(round) {
 				return
 			}
@@ -116,8 +127,13 @@ func (r *rig) measure(scenario, name string, run contestant, t task) {
 	result.requests = r.proxy.Requests()
 }
 
-// settle waits until the controllers have stopped writing, so that nobody pays for the run before.
+// settle waits until the control plane is idle, so that nobody pays for the run before.
 func (r *rig) settle() {
+	testbed.Eventually(testbed.Standalone{}, "the API server to be idle", func() bool {
+		before := processorTime(r.cluster.PIDs()...)
+		time.Sleep(200 * time.Millisecond)
+		return processorTime(r.cluster.PIDs()...)-before < 20*time.Millisecond
+	})
 	if r.options.NoControllers {
 		return
 	}
@@ -137,31 +153,33 @@ func (r *rig) settle() {
 	})
 }
 
-// verify stops the benchmark unless the cluster holds the bundle's objects with its images, so that
-// nobody wins by doing less. It returns their number.
-func (r *rig) verify(dir string) (count int) {
+func objectsIn(dir string) (objects []*unstructured.Unstructured) {
 	files, err := os.ReadDir(dir)
 	testbed.ExitOn(err)
-	type collection struct{ apiVersion, kind, namespace string }
-	live := map[collection]map[string]*unstructured.Unstructured{}
 	for _, file := range files {
 		text, err := os.ReadFile(filepath.Join(dir, file.Name()))
 		testbed.ExitOn(err)
-		for _, want := range testbed.Parse(testbed.Standalone{}, string(text)) {
-			c := collection{want.GetAPIVersion(), want.GetKind(), want.GetNamespace()}
-			if live[c] == nil {
-				live[c] = map[string]*unstructured.Unstructured{}
-				for _, obj := range r.cluster.List(testbed.Standalone{}, c.apiVersion, c.kind, c.namespace) {
-					live[c][obj.GetName()] = &obj
-				}
+		objects = append(objects, testbed.Parse(testbed.Standalone{}, string(text))...)
+	}
+	return objects
+}
+
+// verify stops the benchmark unless the cluster holds the objects with their images, so that nobody wins by doing less.
+func (r *rig) verify(objects []*unstructured.Unstructured) {
+	type collection struct{ apiVersion, kind, namespace string }
+	live := map[collection]map[string]*unstructured.Unstructured{}
+	for _, want := range objects {
+		c := collection{want.GetAPIVersion(), want.GetKind(), want.GetNamespace()}
+		if live[c] == nil {
+			live[c] = map[string]*unstructured.Unstructured{}
+			for _, obj := range r.cluster.List(testbed.Standalone{}, c.apiVersion, c.kind, c.namespace) {
+				live[c][obj.GetName()] = &obj
 			}
-			if got := live[c][want.GetName()]; got == nil || !slices.Equal(images(got), images(want)) {
-				log.Fatalf("%s %s/%s was not applied with the images %v", c.kind, c.namespace, want.GetName(), images(want))
-			}
-			count++
+		}
+		if got := live[c][want.GetName()]; got == nil || !slices.Equal(images(got), images(want)) {
+			log.Fatalf("%s %s/%s was not applied with the images %v", c.kind, c.namespace, want.GetName(), images(want))
 		}
 	}
-	return count
 }
 
 func images(obj *unstructured.Unstructured) (names []string) {

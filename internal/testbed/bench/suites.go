@@ -26,26 +26,27 @@ func applySuite(p *programs, entries []string) {
 	r := newRig(p, testbed.Options{NoControllers: !*controllers})
 	defer r.close()
 
-	type step struct{ scenario, tag, job string }
-	steps := []step{{"first apply", "1.0", "apply"}}
+	type step struct{ scenario, tag string }
+	steps := []step{{"first apply", "1.0"}}
 	if *controllers {
 		// Controllers have touched the objects by now, so one repeat has more to look at than the next.
-		steps = append(steps, step{"first repeat", "1.0", "list"})
+		steps = append(steps, step{"first repeat", "1.0"})
 	}
-	steps = append(steps, step{"unchanged", "1.0", "list"}, step{"new image tag", "1.1", "update"})
+	steps = append(steps, step{"unchanged", "1.0"}, step{"new image tag", "1.1"})
 
-	var objects int
+	var t task
 	for round := range r.rounds() {
-		for _, name := range entries {
-			dir := r.folder(fmt.Sprintf("%s-%d", name, round))
+		for _, name := range among(entries, appliers) {
+			t = task{dir: r.folder(fmt.Sprintf("%s-%d", name, round))}
 			for _, step := range steps {
-				generate(dir, step.tag)
-				r.measure(step.scenario, name, contestants[name], task{dir, step.job})
-				objects = r.verify(dir)
+				generate(t.dir, step.tag)
+				t.before, t.objects = t.objects, objectsIn(t.dir)
+				r.measure(step.scenario, name, appliers[name], t)
+				r.verify(t.objects)
 			}
 		}
 	}
-	r.print(fmt.Sprintf("Applying %d objects", objects), "kubectl")
+	r.print(fmt.Sprintf("Applying %d objects", len(t.objects)), "kubectl")
 }
 
 // validateSuite compares validation with reading the same objects one by one.
@@ -55,14 +56,16 @@ func validateSuite(p *programs, _ []string) {
 
 	dir := r.folder("validate")
 	generate(dir, "1.0")
-	runFunction(r, r.direct, task{dir, "apply"})
+	t := task{dir: dir, objects: objectsIn(dir)}
+	runFunction(r, r.direct, t)
 	r.invoke(r.direct, dir, event{Action: "validate_manifests", WaitSeconds: 240})
 
 	for range r.rounds() {
-		r.measure("all ready", "function", runValidation, task{dir, "get"})
-		r.measure("all ready", "one by one", runFloor, task{dir, "get"})
+		r.measure("all ready", "function", runValidation, t)
+		r.measure("all ready", "one by one", readOneByOne, t)
 	}
-	r.print(fmt.Sprintf("Validating %d objects", r.verify(dir)), "one by one")
+	r.verify(t.objects)
+	r.print(fmt.Sprintf("Validating %d objects", len(t.objects)), "one by one")
 }
 
 // crowdedSuite shows whether the function pays for objects that are not its own, but of the same kind.
@@ -89,9 +92,9 @@ func crowdedSuite(p *programs, _ []string) {
 				own := fmt.Sprintf("own-%d-%d", round, i)
 				testbed.ExitOn(os.WriteFile(filepath.Join(dir, own+".yaml"), []byte(configMap(namespaces[name], own)), 0o644))
 			}
-			r.measure("first apply", name, runFunction, task{dir, "apply"})
-			r.measure("unchanged", name, runFunction, task{dir, "list"})
-			r.verify(dir)
+			r.measure("first apply", name, runFunction, task{dir: dir})
+			r.measure("unchanged", name, runFunction, task{dir: dir})
+			r.verify(objectsIn(dir))
 		}
 	}
 	r.print(fmt.Sprintf("The function with 3 ConfigMaps, alone and among %d of others", strangers), "alone")

@@ -49,30 +49,40 @@ func kibibytes(pid int, file, label string) (kib int) {
 	return kib
 }
 
-// watchWorkers samples the memory of an emulator's function and its workers, until peak is called.
-// It adds up proportional sizes, so the program text that the workers share counts once.
-func watchWorkers(emulator int) (peak func() int) {
+// watching is off in a timed round, which it would slow.
+var watching = true
+
+// watchMemory samples some processes and their descendants until peak is called. Of several it adds up
+// proportional sizes, so the program text that they share counts once.
+func watchMemory(roots func() []int) (peak func() int) {
+	if !watching {
+		return func() int { return 0 }
+	}
 	stop, highest := make(chan struct{}), make(chan int)
 	go func() {
 		most := 0
-		for tick := time.Tick(10 * time.Millisecond); ; {
+		for tick := time.Tick(4 * time.Millisecond); ; {
+			sum := 0
+			for _, pid := range withDescendants(roots()...) {
+				most, sum = max(most, peakMemory(pid)), sum+kibibytes(pid, "smaps_rollup", "Pss:")
+			}
+			most = max(most, sum)
 			select {
 			case <-stop:
 				highest <- most
 				return
 			case <-tick:
 			}
-			function := childOf(emulator)
-			if workers := childrenOf(function); len(workers) > 0 {
-				sum := 0
-				for _, pid := range append(workers, function) {
-					sum += kibibytes(pid, "smaps_rollup", "Pss:")
-				}
-				most = max(most, sum)
-			}
 		}
 	}()
 	return func() int { close(stop); return <-highest }
+}
+
+func withDescendants(pids ...int) (all []int) {
+	for _, pid := range pids {
+		all = append(append(all, pid), withDescendants(childrenOf(pid)...)...)
+	}
+	return all
 }
 
 // childOf returns the id of a process's only child, or 0 where there is no /proc.
