@@ -74,6 +74,15 @@ func (l *Live) Object() *unstructured.Unstructured {
 	return decoded
 }
 
+// Part decodes only the fields that a struct has, which is much quicker than Object.
+func (l *Live) Part(into any) {
+	raw := l.raw
+	if l.packed != nil {
+		raw = l.packed.Unpack()
+	}
+	_ = decode(raw, into) // newLive has parsed it
+}
+
 func (l *Live) decode(raw []byte) *unstructured.Unstructured {
 	decoded := &unstructured.Unstructured{}
 	_ = utiljson.Unmarshal(raw, &decoded.Object) // newLive has parsed it

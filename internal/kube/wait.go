@@ -2,13 +2,13 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"time"
 
+	json "github.com/go-json-experiment/json/v1"
 	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -88,6 +88,14 @@ func watchesFor(pending []Address) (watches []Address) {
 	return watches
 }
 
+func watchOf(at Address) call {
+	request := call{method: http.MethodGet, to: at.Collection(), query: url.Values{"watch": {"true"}}}
+	if at.Name != "" {
+		request.query.Set("fieldSelector", fields.OneTermEqualSelector("metadata.name", at.Name).String())
+	}
+	return request
+}
+
 // watch signals wake on each change, and once a second while it cannot watch.
 func (c *Client) watch(ctx context.Context, at Address, wake chan<- struct{}) {
 	signal := func() {
@@ -96,10 +104,8 @@ func (c *Client) watch(ctx context.Context, at Address, wake chan<- struct{}) {
 		default:
 		}
 	}
-	request := call{method: http.MethodGet, to: at.Collection(), accept: asMetadata, query: url.Values{"watch": {"true"}}}
-	if at.Name != "" {
-		request.query.Set("fieldSelector", fields.OneTermEqualSelector("metadata.name", at.Name).String())
-	}
+	request := watchOf(at)
+	request.accept = asMetadata
 	for {
 		// A connection can die without a word, so no watch is trusted for long.
 		attempt, stop := context.WithTimeout(ctx, 30*time.Second)
@@ -133,6 +139,28 @@ func (c *Client) Await(ctx context.Context, at Address, limit time.Duration, don
 		return []Address{at}, nil
 	})
 	return last, err
+}
+
+// AwaitAfter is Await for an object that has just been written, and that is about to be done. It takes the next
+// versions from a watch, which saves reading a bulky object again and again.
+func (c *Client) AwaitAfter(ctx context.Context, at Address, written *Live, limit time.Duration, done func(*Live) bool) (*Live, error) {
+	watching, stop := context.WithTimeout(ctx, briefTimeout)
+	defer stop()
+	request := watchOf(at)
+	request.query.Set("resourceVersion", written.ResourceVersion)
+	if stream, err := c.request(request).Stream(watching); err == nil {
+		defer stream.Close()
+		var event struct {
+			Type   string
+			Object json.RawMessage
+		}
+		for events := json.NewDecoder(stream); events.Decode(&event) == nil && event.Type == "MODIFIED"; event.Object = nil {
+			if live, err := newLive(at.Kind, event.Object, true); err == nil && done(live) {
+				return live, nil
+			}
+		}
+	}
+	return c.Await(ctx, at, limit, done)
 }
 
 // AwaitGone waits until a deleted object has left. If it stays, the error names what holds it.

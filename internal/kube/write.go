@@ -27,6 +27,8 @@ type Writer struct {
 	Impatient bool
 	// Lenient writes get a warning, and no refusal, for a field that the kind lacks.
 	Lenient bool
+	// MetadataOnly writes are answered without the object's content.
+	MetadataOnly bool
 }
 
 // Apply is a server-side apply that takes conflicting fields over.
@@ -82,6 +84,9 @@ func (w Writer) write(ctx context.Context, request call, body any) (_ *Live, err
 	if w.Lenient {
 		request.query.Set("fieldValidation", metav1.FieldValidationWarn)
 	}
+	if w.MetadataOnly {
+		request.accept = asMetadata
+	}
 	if w.DryRun {
 		request.query.Set("dryRun", metav1.DryRunAll)
 	}
@@ -89,13 +94,15 @@ func (w Writer) write(ctx context.Context, request call, body any) (_ *Live, err
 		return nil, err
 	}
 	if request.contentType == applyPatch {
+		// An apply refuses an unknown field in any case. Validation would only parse it a second time for repeated keys, which no map has.
+		request.query.Set("fieldValidation", metav1.FieldValidationIgnore)
 		request.body = escapedForYAML(request.body)
 	}
 	got, err := w.Client.do(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	live, err := newLive(request.to.Kind, got.body, true)
+	live, err := newLive(request.to.Kind, got.body, !w.MetadataOnly)
 	live.Warnings = got.warnings
 	return live, err
 }

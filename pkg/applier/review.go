@@ -9,6 +9,7 @@ import (
 
 	"github.com/eksapply/eksapply/internal/caller/diff"
 	"github.com/eksapply/eksapply/internal/engine/run"
+	"github.com/eksapply/eksapply/internal/kube/memory"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -102,7 +103,7 @@ func (c *Cluster) Review(ctx context.Context, plan *Plan, phase object.Phase) (R
 
 func (c *Cluster) preview(ctx context.Context, plan *bundle.Plan, options ApplyOptions) (*run.Run, error) {
 	request := options.request(plan)
-	request.Previews = true
+	request.Previews, request.MemorySize = true, memory.Size()/memory.MiB
 	return c.runner.Run(ctx, request)
 }
 

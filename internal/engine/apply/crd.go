@@ -3,8 +3,6 @@ package apply
 import (
 	"context"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/fieldset"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -16,34 +14,41 @@ func (a *attempt) awaitEstablished(ctx context.Context) error {
 		return nil
 	}
 	defer a.Client.ForgetGroupOf(a.Name) // or the undoing of a failed run would take the kind's objects for absent
-	established := func(crd *kube.Live) bool { return crd != nil && condition(crd, "Established")["status"] == "True" }
-	if established(a.result.After) {
+	if conditionsOf(a.result.After)["Established"].Status == "True" {
 		return nil
 	}
 	a.Client.Waiting(a.String() + " to be established")
-	crd, err := a.Client.Await(ctx, a.At, kube.Timeout, func(crd *kube.Live) bool {
-		return crd == nil || established(crd) || condition(crd, "NamesAccepted")["status"] == "False"
+	var conditions map[string]condition
+	crd, err := a.Client.AwaitAfter(ctx, a.At, a.result.After, kube.Timeout, func(crd *kube.Live) bool {
+		if crd != nil {
+			conditions = conditionsOf(crd)
+		}
+		return crd == nil || conditions["Established"].Status == "True" || conditions["NamesAccepted"].Status == "False"
 	})
 	switch {
 	case err != nil:
 		return err
 	case crd == nil:
 		return errStale
-	case !established(crd):
-		return object.InvalidInput.Errorf("the cluster refuses the CRD's names: %v", condition(crd, "NamesAccepted")["message"])
+	case conditions["Established"].Status != "True":
+		return object.InvalidInput.Errorf("the cluster refuses the CRD's names: %s", conditions["NamesAccepted"].Message)
 	}
 	a.result.After = crd
 	return nil
 }
 
-func condition(live *kube.Live, name string) map[string]any {
-	conditions, _, _ := unstructured.NestedSlice(live.Object().Object, "status", "conditions")
-	for _, item := range conditions {
-		if fields, _ := item.(map[string]any); fields["type"] == name {
-			return fields
-		}
+type condition struct{ Type, Status, Message string }
+
+func conditionsOf(live *kube.Live) map[string]condition {
+	var part struct {
+		Status struct{ Conditions []condition }
 	}
-	return nil
+	live.Part(&part)
+	byType := map[string]condition{}
+	for _, c := range part.Status.Conditions {
+		byType[c.Type] = c
+	}
+	return byType
 }
 
 // renameDroppedVersions moves every manager's entry to the manifest's version. The server must convert

@@ -31,7 +31,9 @@ func (a *attempt) create(ctx context.Context, body *unstructured.Unstructured, o
 	a.ownership = ownership.Creating(a.Record.Keys(), a.Owner, origin)
 	a.addOwnershipMetadata(body)
 	a.addGeneratedKeys(body)
-	created, err := a.writer(a.ownership.Manager).Create(ctx, a.At, body)
+	writer := a.writer(a.ownership.Manager)
+	writer.MetadataOnly = a.GroupKind() == kinds.CRD && !a.DryRun // it is read once it is established
+	created, err := writer.Create(ctx, a.At, body)
 	if err != nil {
 		return err
 	}

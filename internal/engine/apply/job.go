@@ -14,7 +14,7 @@ import (
 
 // hasFailed counts a Job that is still stopping its pods, since a wait has reported that as failed.
 func hasFailed(job *kube.Live) bool {
-	return workload.JobState(job.Object()) == workload.Failed || condition(job, "FailureTarget")["status"] == "True"
+	return workload.JobState(job.Object()) == workload.Failed || conditionsOf(job)["FailureTarget"].Status == "True"
 }
 
 func hasEnded(job *kube.Live) bool {

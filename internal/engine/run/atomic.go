@@ -33,7 +33,7 @@ func (r *Run) undoAtomicReleases(ctx context.Context) {
 }
 
 func (r *Run) undoAtomic(ctx context.Context, s *releaseStep) string {
-	back, state := r.alone(r.engine, r.Plan, s.want.Object, s.want.State), s.want.State
+	back, state := r.alone(ctx, r.engine, r.Plan, s.want.Object, s.want.State), s.want.State
 	defer func() { r.pruned = append(r.pruned, back.pruned...) }()
 	switch good := state.LastGood(); {
 	case good.Number > 0:
@@ -57,7 +57,7 @@ func (r *Run) giveBack(ctx context.Context, to object.Ref) (err error) {
 	if entry.Name == "" || r.Plan.Find(to.ID()) != nil || !state.IsIntact() {
 		return state.Err
 	}
-	s := r.alone(r.engine, &bundle.Plan{}, recordedRelease(entry), state).releases[0]
+	s := r.alone(ctx, r.engine, &bundle.Plan{}, recordedRelease(entry), state).releases[0]
 	if s.want, err = r.Source.Stored(ctx, s.want.Request); err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (r *Run) giveBack(ctx context.Context, to object.Ref) (err error) {
 
 // RollBackRelease gives a release that the set lets go an earlier revision back.
 func (c Cluster) RollBackRelease(ctx context.Context, engine *apply.Engine, recorded inventory.Entry, state *release.State, to release.Revision) error {
-	return c.alone(engine, &bundle.Plan{}, recordedRelease(recorded), state).rollBackTo(ctx, to)
+	return c.alone(ctx, engine, &bundle.Plan{}, recordedRelease(recorded), state).rollBackTo(ctx, to)
 }
 
 // recordedRelease stands for a HelmRelease whose manifest is not at hand.
@@ -78,11 +78,12 @@ func recordedRelease(entry inventory.Entry) *bundle.Object {
 }
 
 // alone returns a run of one release of a plan, which tells nobody and leaves the set's record to its caller.
-func (c Cluster) alone(engine *apply.Engine, plan *bundle.Plan, o *bundle.Object, state *release.State) *Run {
+func (c Cluster) alone(ctx context.Context, engine *apply.Engine, plan *bundle.Plan, o *bundle.Object, state *release.State) *Run {
 	c.Tell = func(object.Entry) {}
 	r, back := c.newRun(Request{Plan: plan, Phase: o.Phase, DryRun: engine.DryRun}), *engine
 	back.Mode, back.Custody, back.Adopt, back.Leaving = apply.Rollback, r.custody, false, nil
 	r.engine = &back
+	r.lookAtCRDs(ctx)
 
 	unawaited, spec := *o, *o.Release
 	spec.Wait, spec.Atomic, unawaited.Release = false, false, &spec

@@ -211,7 +211,7 @@ func (c Cluster) DriftByRecord(ctx context.Context, record *inventory.Stored, ph
 
 func (c Cluster) driftOfRecordedRelease(ctx context.Context, record *inventory.Stored, entry inventory.Entry) ([]object.Drift, error) {
 	engine := &apply.Engine{Client: c.Client, Record: record, DryRun: true}
-	r := c.alone(engine, &bundle.Plan{}, recordedRelease(entry), release.Read(ctx, c.Client, entry.Ref)[0])
+	r := c.alone(ctx, engine, &bundle.Plan{}, recordedRelease(entry), release.Read(ctx, c.Client, entry.Ref)[0])
 	r.onlyCompares = true
 	r.releases[0].resolve(ctx)
 	if err := r.releases[0].replan(ctx); err != nil {

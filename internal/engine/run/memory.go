@@ -1,12 +1,17 @@
 package run
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/eksapply/eksapply/internal/engine/apply"
 	"github.com/eksapply/eksapply/internal/engine/health/ready"
 	"github.com/eksapply/eksapply/internal/kube/memory"
+	"github.com/eksapply/eksapply/internal/kube/parallel"
+	"github.com/eksapply/eksapply/internal/source/bundle"
+	"github.com/eksapply/eksapply/internal/source/rendering"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -29,15 +34,62 @@ func (r *Run) checkMemory() error {
 	return object.InvalidInput.Errorf("%s, so nothing was changed: raise MemorySize, or split the bundle", lack)
 }
 
+// resolveWithinMemory stops rendering once the releases so far are too much, since all of them would kill the function before checkMemory.
+func (r *Run) resolveWithinMemory(ctx context.Context) error {
+	var mutex sync.Mutex
+	size, footprint, weighed, isFull := r.MemorySize*memory.MiB, &memory.Footprint{HasCharts: true}, 0, false
+	// weigh takes nil too, and reports whether there is room for more.
+	weigh := func(want *rendering.Rendering) bool {
+		mutex.Lock()
+		defer mutex.Unlock()
+		if want != nil {
+			weighed++
+			footprint.AddRelease(want.RecordSize, want.Downloaded)
+			r.addObjects(footprint, want.Objects, func([]byte) []byte { return nil }) // the least that packing could make of them
+			isFull = size > 0 && r.engine.Mode != apply.Rollback && !footprint.Fits(size)
+		}
+		return !isFull
+	}
+	_ = parallel.Each(r.releases, func(s *releaseStep) error {
+		s.awaitTurn(ctx)
+		defer memory.OpenRelease()()
+		if weigh(nil) {
+			s.resolveNow(ctx)
+			weigh(s.want)
+		}
+		return nil
+	})
+	if weighed == len(r.releases) {
+		return nil
+	}
+	return object.InvalidInput.Errorf("%d of the bundle's %d releases fill the function's MemorySize of %d, so nothing was changed: raise MemorySize, perhaps to %d, or split the bundle",
+		weighed, len(r.releases), r.MemorySize, footprint.Scaled(len(r.releases), weighed).Need(size)/memory.MiB)
+}
+
 func (r *Run) footprint(pack func([]byte) []byte) *memory.Footprint {
 	footprint := &memory.Footprint{HasCharts: len(r.releases)+len(r.elsewhere) > 0}
 	footprint.AddSource(r.Plan.SourceBytes)
 	for _, s := range r.releases {
-		if record := s.want.Record; record != nil {
-			footprint.AddIdle(len(record.Chart) + len(record.Manifest))
+		footprint.AddRelease(s.want.RecordSize, s.want.Downloaded)
+	}
+	archives := map[string]bool{} // which releases may share
+	for _, o := range r.Plan.Objects {
+		if spec := o.Release; spec != nil && spec.Archive != nil && !archives[spec.ArchiveDigest+spec.LockedDigest] {
+			archives[spec.ArchiveDigest+spec.LockedDigest] = true
+			footprint.AddIdle(len(spec.Archive))
 		}
 	}
-	for _, o := range r.desired.Objects {
+	r.addObjects(footprint, r.desired.Objects, pack)
+	if r.Previews && r.isObserved {
+		for _, s := range r.planned(r.objects) {
+			footprint.AddPreview(memory.BulkOf(s.target.JSON))
+		}
+	}
+	return footprint
+}
+
+func (r *Run) addObjects(footprint *memory.Footprint, objects []*bundle.Object, pack func([]byte) []byte) {
+	for _, o := range objects {
 		if r.MayRollBack { // to a plan that is taken to be as large
 			footprint.AddIdle(len(o.JSON))
 		}
@@ -49,5 +101,4 @@ func (r *Run) footprint(pack func([]byte) []byte) *memory.Footprint {
 			footprint.Add(memory.BulkOf(o.JSON), false, 0)
 		}
 	}
-	return footprint
 }

@@ -38,7 +38,7 @@ func (r *Run) observe(ctx context.Context) error {
 		return err
 	}
 	_ = parallel.Do(
-		func() error { r.readLive(ctx, r.objects); return nil },
+		func() error { r.readLive(ctx, r.takeCRDs(r.objects)); return nil },
 		func() error { r.declared = r.pruneJob().Declared(ctx, r.desired, r.Phase); return nil },
 	)
 	if err := r.followMove(ctx); err != nil {

@@ -27,6 +27,8 @@ type releaseStep struct {
 	want *rendering.Rendering
 	// fault is why the chart could not be rendered.
 	fault error
+	// hasWaited means that someone else was at work on the release when the run began.
+	hasWaited bool
 	// isLate means that the chart looks up what an earlier step makes, and so is rendered again when its turn comes.
 	isLate bool
 

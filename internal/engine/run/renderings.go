@@ -15,6 +15,7 @@ import (
 	"github.com/eksapply/eksapply/internal/engine/prune"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
+	"github.com/eksapply/eksapply/internal/kube/memory"
 	"github.com/eksapply/eksapply/internal/kube/parallel"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/source/rendering"
@@ -27,6 +28,7 @@ import (
 
 func (r *Run) resolveReleases(ctx context.Context) error {
 	r.elsewhere = map[object.ID]func() (*rendering.Rendering, error){}
+	r.lookAtCRDs(ctx)
 	var refs []object.Ref
 	for _, o := range r.Plan.Objects {
 		switch {
@@ -35,6 +37,7 @@ func (r *Run) resolveReleases(ctx context.Context) error {
 			r.releases, refs = append(r.releases, r.newReleaseStep(o)), append(refs, o.Ref)
 		default:
 			r.elsewhere[o.ID()] = sync.OnceValues(func() (*rendering.Rendering, error) {
+				defer memory.OpenRelease()()
 				return r.Source.Resolve(ctx, r.requestFor(o, release.Read(ctx, r.Client, o.Ref)[0]))
 			})
 		}
@@ -50,7 +53,10 @@ func (r *Run) resolveReleases(ctx context.Context) error {
 	if r.delivery != inventory.Due { // which only reports the releases
 		return nil
 	}
-	_ = parallel.Each(r.releases, func(s *releaseStep) error { s.resolve(ctx); return nil })
+	defer r.Source.Workers.Hold()()
+	if err := r.resolveWithinMemory(ctx); err != nil {
+		return err
+	}
 	r.resolveWithOthersKinds(ctx)
 	// A lookup may find, by then, what another step makes.
 	return r.failRenderings(func(s *releaseStep) bool { return len(s.want.Lookups) == 0 })
@@ -61,7 +67,7 @@ func (r *Run) requestFor(o *bundle.Object, state *release.State) rendering.Reque
 	// A secret may be in the credentials alone, which no object gets.
 	sensitive.HoldsSecretValue = o.HoldsSecretValue && (o.Release.Password == "" || r.Plan.Reveals(string(o.Release.Values)+string(o.Release.Patches)))
 	sensitive.HoldsSecretValue = sensitive.HoldsSecretValue || slices.ContainsFunc(record.Entries, func(e inventory.Entry) bool { return e.Secret && e.ID() == o.ID() })
-	request := rendering.Request{Object: &sensitive, State: state, Decoys: r.Plan.DecoyValues(o)}
+	request := rendering.Request{Object: &sensitive, State: state, Decoys: r.Plan.DecoyValues(o), LiveCRDs: r.crds.read}
 	request.Last = cmp.Or(record.History.Latest().Phases[o.Phase].Releases.Of(o.Ref), record.Completed.Releases.Of(o.Ref))
 	if i := slices.IndexFunc(record.Entries, func(e inventory.Entry) bool { return e.ID() == o.ID() && !e.Released }); i >= 0 {
 		request.Applied = rendering.ChartName{Name: record.Entries[i].Chart, Version: record.Entries[i].Version}
@@ -83,37 +89,50 @@ func (r *Run) requestFor(o *bundle.Object, state *release.State) rendering.Reque
 }
 
 func (s *releaseStep) resolve(ctx context.Context) {
-	r, request := s.run, s.want.Request
-	if r.onlyCompares {
-		s.want, s.fault = r.Source.Stored(ctx, request)
-		return
-	}
-	if !r.DryRun {
-		if request.State, s.fault = request.State.AwaitTurn(ctx, r.Client, r.engine.Record.Keys(), request.Timeout()); s.fault != nil {
-			return
-		}
-	}
-	latest := request.State.Latest()
-	request.Resumes = latest.IsPending() && hook.NewProgress(r.engine, r.Invocation, s.ID(), latest.Number, "").HasBegun()
-	s.want, s.fault = r.Source.Resolve(ctx, request)
+	s.awaitTurn(ctx)
+	defer memory.OpenRelease()()
+	s.resolveNow(ctx)
 }
 
-// resolveWithOthersKinds renders again the charts that may ask for a kind which another release is about to bring.
+// awaitTurn waits until nobody else is at work on the release.
+func (s *releaseStep) awaitTurn(ctx context.Context) {
+	r, before := s.run, s.want.State
+	if s.fault = nil; r.DryRun {
+		return
+	}
+	state, err := before.AwaitTurn(ctx, r.Client, r.engine.Record.Keys(), s.want.Timeout())
+	if s.fault, s.hasWaited = err, state != before; err == nil {
+		s.want.State = state
+	}
+}
+
+func (s *releaseStep) resolveNow(ctx context.Context) {
+	switch r, request := s.run, s.want.Request; {
+	case s.fault != nil:
+	case r.onlyCompares:
+		s.want, s.fault = r.Source.Stored(ctx, request)
+	default:
+		latest := request.State.Latest()
+		request.Resumes = latest.IsPending() && hook.NewProgress(r.engine, r.Invocation, s.ID(), latest.Number, "").HasBegun()
+		s.want, s.fault = r.Source.Resolve(ctx, request)
+	}
+}
+
+// resolveWithOthersKinds renders again the charts that have missed a kind which another release is about to bring.
 func (r *Run) resolveWithOthersKinds(ctx context.Context) {
-	asking := slices.DeleteFunc(slices.Clone(r.releases), func(s *releaseStep) bool { return !s.want.AsksCapabilities })
+	fresh := slices.DeleteFunc(slices.Clone(r.releases), func(s *releaseStep) bool { return !s.want.IsFresh })
 	renderings := r.baseRenderings()
 	for _, s := range r.releases {
 		renderings = append(renderings, s.want)
 	}
-	_ = parallel.Each(asking, func(s *releaseStep) error {
+	_ = parallel.Each(fresh, func(s *releaseStep) error {
 		var brought []string
 		for _, other := range renderings {
 			if other != s.want && r.bringsKinds(ctx, other) {
 				brought = append(brought, rendering.APIVersionsOf(other.Kinds)...)
 			}
 		}
-		if len(brought) > 0 {
-			s.want.APIVersions = slices.Concat(s.want.APIVersions, brought)
+		if s.want.APIVersions = slices.Concat(s.want.APIVersions, brought); s.want.Misses.AnyOf(brought) {
 			s.resolve(ctx)
 		}
 		return nil

@@ -90,6 +90,7 @@ type Run struct {
 	manifests, desired *bundle.Plan
 	// elsewhere are the plan's releases that are no steps of this run. Each is rendered if it is asked about.
 	elsewhere map[object.ID]func() (*rendering.Rendering, error)
+	crds      recordedCRDs
 	// doubt is why the run cannot know what has left the plan.
 	doubt string
 	// recordedSecrets are the entries that held a secret before the run. releaseSecrets has what each release's revisions say of theirs.
@@ -152,6 +153,11 @@ func (c Cluster) Run(ctx context.Context, request Request) (*Run, error) {
 
 // check finds what should stop the run before its first write.
 func (r *Run) check(ctx context.Context) error {
+	if r.Previews { // only now is it known how much there is to show
+		if err := r.checkMemory(); err != nil {
+			return err
+		}
+	}
 	if err := r.checkObserved(ctx); err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ func Limit() {
 	ceiling.Store(int64(max(mostLive(size), 0)))
 	if size > 0 {
 		debug.SetMemoryLimit(int64(runtimeLimit(size)))
+		releaseTurns = make(chan struct{}, releasesAtOnce(size))
 	}
 }
 

@@ -61,3 +61,17 @@ func Each[T any](items []T, weight func(T) int, do func(T)) {
 		return nil
 	})
 }
+
+// releaseTurns is nil in a process that has not called Limit.
+var releaseTurns chan struct{}
+
+func releasesAtOnce(size int) int { return max(1, size/(128*MiB)-1) }
+
+// OpenRelease waits for a turn to hold Helm's records of a release, which may take tens of megabytes, and must not be called again before done.
+func OpenRelease() (done func()) {
+	if releaseTurns == nil {
+		return func() {}
+	}
+	releaseTurns <- struct{}{} // the work of the others ends with its own context
+	return func() { <-releaseTurns }
+}

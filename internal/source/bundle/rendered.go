@@ -1,22 +1,27 @@
 package bundle
 
 import (
+	"bufio"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/yaml"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/yaml"
 
+	"github.com/eksapply/eksapply/internal/kube/crd"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
+	"github.com/eksapply/eksapply/internal/kube/memory"
+	"github.com/eksapply/eksapply/internal/kube/parallel"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -100,10 +105,13 @@ func (o *Object) fillRendered(body *unstructured.Unstructured, repaired *repairs
 
 // Refs returns only the objects' names, and so takes whatever Helm has taken.
 func (r Rendered) Refs() (refs []object.Ref, err error) {
-	err = r.each(func(ref object.Ref, _ *unstructured.Unstructured) error {
-		refs = append(refs, ref)
-		return nil
-	})
+	heads, _ := crd.CutSchemas(r.Text)
+	for _, text := range []string{heads, r.Text} {
+		r.Text, refs = text, nil
+		if err = r.each(func(ref object.Ref, _ *unstructured.Unstructured) error { refs = append(refs, ref); return nil }); err == nil {
+			break
+		}
+	}
 	return refs, err
 }
 
@@ -140,20 +148,44 @@ func (r Rendered) each(visit func(object.Ref, *unstructured.Unstructured) error)
 		}
 		return visit(ref, body)
 	}
-	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(r.Text)); ; {
-		var text json.RawMessage
+	for _, document := range documentsOf(r.Text) {
 		var node any
-		err := decoder.Decode(&text)
-		if errors.Is(err, io.EOF) {
-			return nil
+		if document.err == nil {
+			document.err = utiljson.Unmarshal(document.text, &node) // which keeps integers
 		}
-		if err == nil && len(text) > 0 {
-			err = utiljson.Unmarshal(text, &node) // which keeps integers
-		}
-		if err := cmp.Or(err, visitNode(node)); err != nil {
+		if err := cmp.Or(document.err, visitNode(node)); err != nil {
 			return err
 		}
+		document.text = nil
 	}
+	return nil
+}
+
+type renderedDocument struct {
+	text []byte
+	err  error
+}
+
+// documentsOf turns a stream into JSON, on all processors: one chart's CRDs may be most of a run's work.
+func documentsOf(stream string) (documents []*renderedDocument) {
+	for reader := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(stream))); ; {
+		text, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if documents = append(documents, &renderedDocument{text, err}); err != nil {
+			break
+		}
+	}
+	const nodesPerText = 10
+	parsing := memory.NewGate()
+	_ = parallel.Each(documents, func(d *renderedDocument) error {
+		if d.err == nil {
+			parsing.Do(max(nodesPerText*len(d.text), parsing.Room/runtime.GOMAXPROCS(0)), func() { d.text, d.err = yaml.YAMLToJSON(d.text) })
+		}
+		return nil
+	})
+	return documents
 }
 
 // With returns the plan with its releases' objects, and the kinds that those define. Find prefers a manifest of the same object.

@@ -1,10 +1,10 @@
 package bundle
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 
+	json "github.com/go-json-experiment/json/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 

@@ -8,22 +8,13 @@ import (
 	"errors"
 	"io"
 	"os/exec"
-	"time"
 )
 
-// The limits that end a child.
+// The limits that end a child. ErrOutOfTime is for its context to have as a cause.
 var (
 	ErrOutOfTime   = errors.New("the renderer ran out of time")
 	ErrOutOfMemory = errors.New("the renderer ran out of memory")
 )
-
-// Child is a program that calls Watch, and ends when its standard input is closed.
-type Child struct {
-	Path string
-	// Env is all of its environment, so that it has no credentials.
-	Env  []string
-	Time time.Duration
-}
 
 // Crash is the end of a child that failed within its limits, or whose caller's context ended.
 type Crash struct {
@@ -34,14 +25,12 @@ type Crash struct {
 
 func (c *Crash) Error() string { return c.Ending.Error() }
 
-// Run starts the child, lets talk use its pipes, and waits for its end. An
-// error that is neither a limit nor a *Crash means that it could not be started.
-func (c Child) Run(ctx context.Context, talk func(input io.WriteCloser, output io.Reader)) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, c.Time, ErrOutOfTime)
-	defer cancel()
+// Run starts a program that calls Watch and ends with its standard input, lets talk use its pipes, and waits for its end.
+// env is all of its environment, so that it has no credentials. An error that is neither a limit nor a *Crash means that it could not be started.
+func Run(ctx context.Context, path string, env []string, talk func(input io.WriteCloser, output io.Reader)) error {
 	var complaints streamEnds
-	process := exec.CommandContext(ctx, c.Path)
-	process.Env, process.Stderr = append([]string{"GOTRACEBACK=none"}, c.Env...), &complaints
+	process := exec.CommandContext(ctx, path)
+	process.Env, process.Stderr = append([]string{"GOTRACEBACK=none"}, env...), &complaints
 	input, inputErr := process.StdinPipe()
 	output, outputErr := process.StdoutPipe()
 	if err := cmp.Or(inputErr, outputErr, process.Start()); err != nil {

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -39,8 +40,9 @@ func TestMain(m *testing.M) {
 func TestHowAChildEnds(t *testing.T) {
 	var said []byte
 	run := func(role string, limit time.Duration) error {
-		child := Child{Path: os.Args[0], Env: []string{roleVariable + "=" + role}, Time: limit}
-		return child.Run(t.Context(), func(_ io.WriteCloser, output io.Reader) { said, _ = io.ReadAll(output) })
+		ctx, cancel := context.WithTimeoutCause(t.Context(), limit, ErrOutOfTime)
+		defer cancel()
+		return Run(ctx, os.Args[0], []string{roleVariable + "=" + role}, func(_ io.WriteCloser, output io.Reader) { said, _ = io.ReadAll(output) })
 	}
 	if err := run("loop", 200*time.Millisecond); !errors.Is(err, ErrOutOfTime) {
 		t.Errorf("a slow child ended with %v", err)

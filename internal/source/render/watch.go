@@ -38,3 +38,11 @@ func bytesInUse() int64 {
 	metrics.Read(samples)
 	return int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
 }
+
+// Shrink gives the memory of a large job back to the system, for the parent to use.
+func Shrink() {
+	const worthACollection = 16 << 20
+	if bytesInUse() > worthACollection {
+		debug.FreeOSMemory()
+	}
+}

@@ -2,7 +2,6 @@ package rendering
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,7 +10,6 @@ import (
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/source/render/helm"
-	"github.com/eksapply/eksapply/internal/state/release"
 )
 
 // This file takes a release's objects from its chart.
@@ -21,15 +19,12 @@ func (s *Source) render(ctx context.Context, r *Rendering) error {
 	if helm.IsChartFault(failure) && (r.Decoys != nil || result.ReadSecrets) {
 		failure = s.withoutSecrets(ctx, r, failure)
 	}
-	r.IsFresh, r.AsksCapabilities, r.Lookups = true, result.AsksCapabilities, result.Lookups
+	r.IsFresh, r.Misses, r.Lookups = true, result.Misses, result.Lookups
 	crds, err := r.crdsIn(result)
 	r.Kinds = bundle.Definitions(crds)
-	record := &release.Record{}
+	record := result.Record
 	if failure != nil || err != nil {
 		return errors.Join(failure, err)
-	}
-	if err := json.Unmarshal(result.Release, record); err != nil {
-		return err
 	}
 	defer r.addShared(crds)
 
@@ -42,7 +37,7 @@ func (s *Source) render(ctx context.Context, r *Rendering) error {
 		if record.Manifest == r.latest.Manifest || !s.lacksKind(ctx, r) {
 			return nil
 		}
-		r.AsksCapabilities = true
+		r.Misses.All = true
 	}
 	action := Install
 	if r.Pin != nil {

@@ -47,7 +47,7 @@ func withoutText(of *bundle.Object, err error) string {
 
 // propose makes a record the release's next revision.
 func (r *Rendering) propose(action Action, record *release.Record) (err error) {
-	r.Action, r.Record, r.To = action, record, nameOf(record)
+	r.Action, r.Record, r.RecordSize, r.To = action, record, record.Size(), nameOf(record)
 	record.Name, record.Namespace, record.ApplyMethod = r.Name, r.Namespace, "ssa"
 	record.Info.Status, record.Info.LastDeployed = "pending-"+string(action), release.Now()
 	record.Info.FirstDeployed = record.Info.LastDeployed

@@ -5,7 +5,6 @@ package rendering
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -45,8 +44,9 @@ type Request struct {
 	Applied ChartName
 	// Resumes means that the latest revision is pending, and this run's own.
 	Resumes bool
-	// CRDs are those that the chart's crds/ had.
-	CRDs []object.Ref
+	// CRDs are those that the chart's crds/ had. LiveCRDs has their metadata, by name.
+	CRDs     []object.Ref
+	LiveCRDs func() map[string]kube.Reading
 	// CRDsInDoubt means that a run was cut short while it changed one of them.
 	CRDsInDoubt bool
 	// APIVersions are the capabilities that the run adds to the cluster's.
@@ -74,6 +74,8 @@ type Rendering struct {
 
 	// Record is the revision to store. Keep has none.
 	Record *release.Record
+	// RecordSize is that of the revision that it is to have, and Downloaded that of the chart's archive.
+	RecordSize, Downloaded int
 	// Objects are those of templates/, and then the shared ones: crds/, and a namespace to create.
 	Objects []*bundle.Object
 	// Secrets are what depends on a secret in them.
@@ -94,8 +96,7 @@ type Rendering struct {
 
 	// IsFresh means that the chart was rendered, so that the objects include its crds/.
 	IsFresh bool
-	// AsksCapabilities means that it may come out otherwise with more APIVersions.
-	AsksCapabilities bool
+	Misses  helm.Misses
 	// Lookups are the paths that the templates read from the cluster.
 	Lookups []string
 
@@ -108,9 +109,8 @@ type Rendering struct {
 type ChartName struct{ Name, Version string }
 
 func nameOf(record *release.Record) ChartName {
-	var chart struct{ Metadata ChartName }
-	_ = json.Unmarshal(record.Chart, &chart) // what is damaged is empty
-	return chart.Metadata
+	metadata := record.ChartMetadata()
+	return ChartName{metadata.Name, metadata.Version}
 }
 
 // Timeout is how long each hook, and the wait, may take.
@@ -155,7 +155,7 @@ func (s *Source) Stored(ctx context.Context, request Request) (*Rendering, error
 		err = s.followRotations(ctx, r)
 	}
 	if err == nil {
-		r.LostCRDs, err = s.lostCRDs(ctx, r)
+		r.LostCRDs, err = r.lostCRDs()
 	}
 	r.latest, r.earlier = nil, nil
 	return r, err

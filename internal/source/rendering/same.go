@@ -20,7 +20,7 @@ func (r *Rendering) isSameAs(record *release.Record, hasSubcharts bool) bool {
 	if r.IsCurrent() {
 		return true
 	}
-	if !reflect.DeepEqual(inputOf(record), inputOf(r.latest)) {
+	if record.ChartMetadata() != r.latest.ChartMetadata() || !reflect.DeepEqual(inputOf(record), inputOf(r.latest)) {
 		return false
 	}
 	// A revision keeps neither subcharts nor patches. The subcharts of a published version cannot have changed.
@@ -59,9 +59,8 @@ func dropUnrepeatable(body *unstructured.Unstructured, generatedKeys []string) {
 
 // input is what a revision was made from, without the times of its files.
 type input struct {
-	name, version, appVersion string
-	files                     map[string]string
-	defaults, values          map[string]any
+	files            map[string]string
+	defaults, values map[string]any
 }
 
 func inputOf(record *release.Record) input {
@@ -69,7 +68,7 @@ func inputOf(record *release.Record) input {
 	for _, file := range slices.Concat(stored.Templates, stored.Files) {
 		files[file.Name] = file.Data
 	}
-	return input{stored.Metadata.Name, stored.Metadata.Version, stored.Metadata.AppVersion, files, orNil(stored.Values), orNil(record.Values())}
+	return input{files, orNil(stored.Values), orNil(record.Values())}
 }
 
 func orNil(values map[string]any) map[string]any {

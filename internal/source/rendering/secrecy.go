@@ -3,7 +3,6 @@ package rendering
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"regexp"
 	"slices"
@@ -45,11 +44,10 @@ func (s *Source) findSecrets(ctx context.Context, r *Rendering, record *release.
 // renderAgain returns the objects and hooks of another rendering.
 func (s *Source) renderAgain(ctx context.Context, r *Rendering, withDecoys bool) ([]*bundle.Object, error) {
 	result, err := s.run(ctx, r, withDecoys)
-	record := &release.Record{}
-	if err == nil {
-		err = json.Unmarshal(result.Release, record)
+	if err != nil {
+		return nil, err
 	}
-	return r.allOf(record), err
+	return r.allOf(result.Record), nil
 }
 
 // allOf returns a record's objects and hooks. A fault in them is reported when they are read to be applied.

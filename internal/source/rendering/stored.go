@@ -13,6 +13,7 @@ import (
 
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/crd"
+	"github.com/eksapply/eksapply/internal/kube/memory"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/source/render/helm"
 	"github.com/eksapply/eksapply/internal/state/release"
@@ -26,7 +27,7 @@ func (s *Source) keep(ctx context.Context, r *Rendering) error {
 	if err := r.keepLatest(); err != nil {
 		return err
 	}
-	lost, err := s.lostCRDs(ctx, r)
+	lost, err := r.lostCRDs()
 	switch needsChart := err == nil && (len(lost) > 0 || s.lacksKind(ctx, r)); {
 	case err != nil, !needsChart && !r.CRDsInDoubt:
 		return err
@@ -45,24 +46,21 @@ func (r *Rendering) keepLatest() error {
 		return err
 	}
 	r.Action, r.Record, r.Previous, r.From = Keep, nil, nil, nameOf(r.latest)
-	r.To = r.From
+	r.To, r.RecordSize = r.From, r.latest.Size()
 	for _, o := range r.Objects {
 		o.InForce, r.Previous = true, append(r.Previous, o.Ref)
 	}
 	return nil
 }
 
-func (s *Source) lostCRDs(ctx context.Context, r *Rendering) (lost []object.Ref, _ error) {
-	addresses := make([]kube.Address, len(r.CRDs))
-	for i, ref := range r.CRDs {
-		addresses[i] = kube.CRDs.At("", ref.Name)
-	}
-	for i, reading := range s.Client.Read(ctx, addresses, kube.OnlyMetadata) {
+func (r *Rendering) lostCRDs() (lost []object.Ref, _ error) {
+	for _, ref := range r.CRDs {
+		reading := r.LiveCRDs()[ref.Name]
 		if reading.Err != nil {
-			return nil, fmt.Errorf("%s: %w", r.CRDs[i], reading.Err)
+			return nil, fmt.Errorf("%s: %w", ref, reading.Err)
 		}
 		if reading.Live == nil || reading.Live.Terminating() {
-			lost = append(lost, r.CRDs[i])
+			lost = append(lost, ref)
 		}
 	}
 	return lost, nil
@@ -110,7 +108,7 @@ func (s *Source) copy(ctx context.Context, r *Rendering, of release.Revision) er
 	if err := errors.Join(r.readStored(record), r.propose(Rollback, record)); err != nil {
 		return err
 	}
-	if lost, _ := s.lostCRDs(ctx, r); len(lost) > 0 || s.lacksKind(ctx, r) {
+	if lost, _ := r.lostCRDs(); len(lost) > 0 || s.lacksKind(ctx, r) {
 		_ = s.addCRDs(ctx, r) // without them, the run names the kind that is missing
 		return nil
 	}
@@ -191,6 +189,7 @@ func RefsIn(of *bundle.Object, records ...*release.Record) (refs []object.Ref, _
 
 // Refs returns the objects that a release may have in the cluster.
 func Refs(ctx context.Context, client *kube.Client, state *release.State) ([]object.Ref, error) {
+	defer memory.OpenRelease()()
 	records, err := state.InPlay(ctx, client)
 	if err != nil || state.Err != nil {
 		return nil, errors.Join(state.Err, err)

@@ -2,7 +2,6 @@ package rendering
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,6 +27,7 @@ type Template struct {
 
 // Templates returns each release of both phases as its next revision would have it. The error comes with those that could be rendered.
 func (s *Source) Templates(ctx context.Context, plan *bundle.Plan) ([]*Template, error) {
+	defer s.Workers.Hold()()
 	var all []*Template
 	for _, o := range plan.Objects {
 		if o.Release != nil {
@@ -49,7 +49,7 @@ func (s *Source) Templates(ctx context.Context, plan *bundle.Plan) ([]*Template,
 	}
 	maps.Copy(byPhase[object.PostHelm], byPhase[object.Base])
 	_ = parallel.Each(all, func(t *Template) error {
-		if coming := APIVersionsOf(byPhase[t.Phase]); t.AsksCapabilities && len(coming) > len(t.APIVersions) {
+		if coming := APIVersionsOf(byPhase[t.Phase]); t.Misses.AnyOf(coming) && len(coming) > len(t.APIVersions) {
 			t.APIVersions = coming
 			t.fault = s.renderTemplate(ctx, t)
 		}
@@ -90,11 +90,8 @@ func (s *Source) prepare(ctx context.Context, t *Template) error {
 
 func (s *Source) renderTemplate(ctx context.Context, t *Template) error {
 	result, err := s.run(ctx, t.Rendering, true)
-	t.AsksCapabilities, t.Lookups = result.AsksCapabilities, result.Lookups
-	record := &release.Record{}
-	if err == nil {
-		err = json.Unmarshal(result.Release, record)
-	}
+	t.Misses, t.Lookups = result.Misses, result.Lookups
+	record := result.Record
 	if err == nil {
 		err = t.take(record)
 	}

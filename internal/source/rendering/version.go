@@ -90,6 +90,7 @@ func (s *Source) fetch(ctx context.Context, r *Rendering) ([]byte, error) {
 	if r.Release.LockedDigest == "" { // else the lock has vouched for the bytes
 		r.doubts = fetched.Warnings()
 	}
+	r.Downloaded = len(fetched.Data)
 	return fetched.Data, err
 }
 

@@ -2,42 +2,37 @@ package release
 
 import (
 	"bytes"
-	"compress/gzip"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
-	"io"
 	"slices"
-	"strings"
 	"time"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/mask"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-const (
-	mostUnpackedBytes = 64 << 20
-	mostStoredBytes   = 1 << 20
-)
-
 // Record is the content of a revision, in the format of Helm 3 and 4.
 type Record struct {
-	Name        string          `json:"name"`
-	Info        Info            `json:"info"`
-	Chart       json.RawMessage `json:"chart,omitempty"`
-	Config      json.RawMessage `json:"config,omitempty"`
-	Manifest    string          `json:"manifest,omitempty"`
-	Hooks       []*Hook         `json:"hooks,omitempty"`
-	Version     int             `json:"version"`
-	Namespace   string          `json:"namespace"`
-	ApplyMethod string          `json:"apply_method,omitempty"`
+	Name        string  `json:"name"`
+	Info        Info    `json:"info"`
+	Chart       RawJSON `json:"chart,omitempty"`
+	Config      RawJSON `json:"config,omitempty"`
+	Manifest    string  `json:"manifest,omitempty"`
+	Hooks       []*Hook `json:"hooks,omitempty"`
+	Version     int     `json:"version"`
+	Namespace   string  `json:"namespace"`
+	ApplyMethod string  `json:"apply_method,omitempty"`
 	// Carried are the Secrets, as NAMESPACE/NAME, whose generated values the revision has found and not made. Helm ignores it.
 	Carried []string `json:"eksapply_carried,omitempty"`
 	// Secrets are what depends on a secret in the objects and hooks. Helm ignores that too.
 	Secrets mask.Fingerprints `json:"eksapply_secrets,omitzero"`
 }
+
+// RawJSON is left as it is stored.
+type RawJSON = json.RawMessage
 
 // Info is how a revision went.
 type Info struct {
@@ -78,9 +73,32 @@ type HookRun struct {
 
 // Chart is what a record keeps of the chart. That excludes its subcharts.
 type Chart struct {
-	Metadata         struct{ Name, Version, AppVersion string }
+	Metadata         ChartMetadata
 	Templates, Files []struct{ Name, Data string }
 	Values           map[string]any
+}
+
+// ChartMetadata is a part of Chart.yaml.
+type ChartMetadata struct{ Name, Version, AppVersion string }
+
+// ChartMetadata reads no further than it must. What is damaged is empty.
+func (r *Record) ChartMetadata() (metadata ChartMetadata) {
+	fields := json.NewDecoder(bytes.NewReader(r.Chart))
+	_, _ = fields.Token()
+	if key, _ := fields.Token(); key != "metadata" { // which Helm writes first
+		return r.OpenChart().Metadata
+	}
+	_ = fields.Decode(&metadata)
+	return metadata
+}
+
+// Size is about what the record takes in memory.
+func (r *Record) Size() int {
+	size := len(r.Chart) + len(r.Config) + len(r.Manifest)
+	for _, hook := range r.Hooks {
+		size += len(hook.Manifest)
+	}
+	return size
 }
 
 // OpenChart decodes the chart. What is damaged is empty.
@@ -107,29 +125,11 @@ func (r Revision) Read(ctx context.Context, client *kube.Client) (*Record, error
 	if secret == nil {
 		return nil, object.Unavailable.Errorf("revision %d: %w", r.Number, ErrRemoved)
 	}
-	// Helm's base64 lies inside the Secret's own.
-	var text io.Reader = strings.NewReader(secret.Text("data", "release"))
-	text, err = gzip.NewReader(base64.NewDecoder(base64.StdEncoding, base64.NewDecoder(base64.StdEncoding, text)))
-	record := &Record{}
-	if err != nil || json.NewDecoder(io.LimitReader(text, mostUnpackedBytes)).Decode(record) != nil {
+	record, err := unpack(secret.Text("data", "release"))
+	if err != nil {
 		return nil, object.InvalidInput.Errorf("Helm's Secret %s is damaged: restore it, or delete it", r.secret.Name)
 	}
 	return record, nil
-}
-
-// data returns the record as a Secret's data. The best compression is slow, and so only for what needs it.
-func (r *Record) data() (data map[string][]byte) {
-	for _, level := range []int{gzip.DefaultCompression, gzip.BestCompression} {
-		var packed bytes.Buffer
-		zipper, _ := gzip.NewWriterLevel(&packed, level) // none of these can fail on JSON and a buffer
-		_ = json.NewEncoder(zipper).Encode(r)
-		_ = zipper.Close()
-		data = map[string][]byte{"release": base64.StdEncoding.AppendEncode(nil, packed.Bytes())}
-		if len(data["release"]) <= mostStoredBytes {
-			break
-		}
-	}
-	return data
 }
 
 // InPlay returns the records whose objects may be in the cluster, newest first: the deployed one, and each that has failed since.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/marks"
+	"github.com/eksapply/eksapply/internal/kube/memory"
 	"github.com/eksapply/eksapply/internal/kube/parallel"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -24,7 +26,7 @@ const mostRevisions = 10
 var errChanged = object.Unavailable.Errorf("someone has just changed the release: run again")
 
 func writerOf(client *kube.Client) kube.Writer {
-	return kube.Writer{Client: client, Manager: marks.HelmManager}
+	return kube.Writer{Client: client, Manager: marks.HelmManager, MetadataOnly: true}
 }
 
 func unixNow() string { return strconv.FormatInt(time.Now().Unix(), 10) }
@@ -60,17 +62,25 @@ func (s *State) Add(ctx context.Context, client *kube.Client, record *Record, me
 
 // Save writes a revision's record again.
 func (s *State) Save(ctx context.Context, client *kube.Client, record *Record) error {
-	return s.patch(ctx, client, record.Version, map[string]any{"status": record.Info.Status, "modifiedAt": unixNow()}, record.data())
+	return s.store(ctx, client, record.Version, record.Info.Status, record.data())
+}
+
+func (s *State) store(ctx context.Context, client *kube.Client, number int, status string, data map[string][]byte) error {
+	return s.patch(ctx, client, number, map[string]any{"status": status, "modifiedAt": unixNow()}, data)
 }
 
 func (s *State) edit(ctx context.Context, client *kube.Client, revision Revision, change func(*Info)) error {
+	done := sync.OnceFunc(memory.OpenRelease())
+	defer done()
 	record, err := revision.Read(ctx, client)
 	if err != nil {
 		return err
 	}
 	change(&record.Info)
 	record.Version = revision.Number
-	return s.Save(ctx, client, record)
+	status, data := record.Info.Status, map[string][]byte{"release": record.pack()}
+	done()
+	return s.store(ctx, client, revision.Number, status, data)
 }
 
 // MarkFailed ends a pending revision whose run is dead. Helm refuses every upgrade until then.

@@ -57,7 +57,7 @@ func TestHelmCommandStoresTheSameRecord(t *testing.T) {
 		delete(release, "apply_method")
 		return release
 	}
-	if diff := cmp.Diff(renderedPart(must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(packed)))))), renderedPart(result.Release)); diff != "" {
+	if diff := cmp.Diff(renderedPart(must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(packed)))))), renderedPart(must(json.Marshal(result.Record)))); diff != "" {
 		t.Errorf("(-helm +ours)\n%s", diff)
 	}
 }

@@ -1,19 +1,24 @@
 // Package helm renders charts in the worker eksapply-helm, and holds what the two processes share. It links none of Helm.
 //
-// The worker speaks HTTP/2 on its standard input and output, as the client. It asks for its job,
-// reads from the cluster, and gives its result that way. So it needs no credentials, and it ends with its parent.
+// The worker speaks HTTP/2 on its standard input and output, as the client. It asks for each job,
+// reads from the cluster, and gives the result that way. So it needs no credentials, and it ends with its parent.
 package helm
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/eksapply/eksapply/internal/state/release"
+)
 
 // Job is one rendering of one release.
 type Job struct {
 	Namespace, Name string
 	// Chart is a .tgz, and Values a JSON mapping.
 	Chart  []byte
-	Values json.RawMessage `json:",omitempty"`
+	Values json.RawMessage
 	// Patches is the release's spec.patches.
-	Patches json.RawMessage `json:",omitempty"`
+	Patches json.RawMessage
 	// Offline means that there is no cluster, so that `lookup` finds nothing. KubeVersion, if set, stands for the cluster's.
 	Offline     bool
 	KubeVersion string
@@ -26,19 +31,30 @@ type Job struct {
 	Decoys bool
 }
 
-// Result is a rendered chart. If a template or a patch of one fails, only Release is missing.
+// Result is a rendered chart. If a template or a patch of one fails, only Record is missing.
 type Result struct {
-	// Release is Helm's record of the revision, without its status, times, description and apply method.
-	Release json.RawMessage `json:",omitempty"`
+	// Record lacks the revision's status, times, description and apply method.
+	Record *release.Record
 	// CRDs is a YAML stream of the crds/ of the chart and its enabled subcharts.
 	CRDs         string
 	HasSubcharts bool
-	// AsksCapabilities means that the rendering may depend on which kinds are served.
-	AsksCapabilities bool
+	Misses       Misses
 	// Lookups are the sorted URL paths of the objects and collections that `lookup` read, found or not.
 	Lookups []string
 	// UnknownValues are the top-level values that the chart neither defines nor mentions.
 	UnknownValues []string
 	// ReadSecrets means that `lookup` has found the data of a Secret.
 	ReadSecrets bool
+}
+
+// Misses are the API versions with which a chart may come out otherwise.
+type Misses struct {
+	// All is for a chart that takes the list of them whole.
+	All      bool
+	Versions []string
+}
+
+// AnyOf reports whether one of these is missed.
+func (m Misses) AnyOf(versions []string) bool {
+	return slices.ContainsFunc(versions, func(version string) bool { return m.All || slices.Contains(m.Versions, version) })
 }

@@ -15,7 +15,7 @@ func TestAChartIsStoppedAtEachLimit(t *testing.T) {
 		_, err := workers.Render(ctx, jobOf(map[string]string{"templates/a.yaml": template}))
 		return err
 	}
-	workers.bytes = 320 << 20
+	workers.share, workers.bytes = 160<<20, 320<<20
 	if err := renderText(t.Context(), `{{ $a := repeat 200000000 "a" }}# {{ range 20 }}{{ contains "b" $a }}{{ end }}`); err != nil {
 		t.Errorf("a chart that needs more than its share got no second try: %v", err)
 	}

@@ -70,7 +70,7 @@ type storedRelease struct {
 func rendered(t *testing.T, config *rest.Config, job Job) (result Result, release storedRelease) {
 	t.Helper()
 	result, err := workersAt(t, config).Render(t.Context(), job)
-	if err := cmp.Or(err, json.Unmarshal(result.Release, &release)); err != nil {
+	if err := cmp.Or(err, json.Unmarshal(must(json.Marshal(result.Record)), &release)); err != nil {
 		t.Fatal(err)
 	}
 	return result, release
@@ -109,7 +109,7 @@ func TestARenderingIsHelmsRecord(t *testing.T) {
 		len(release.Config) != 2 || release.Chart.Metadata.Version != "1.0.0" || len(release.Hooks) != 1 || release.Hooks[0].Events[0] != "pre-upgrade" {
 		t.Errorf("the release is %+v", release)
 	}
-	if result.CRDs != testbed.CRD("used.example.com", "Used", true) || !result.HasSubcharts || result.AsksCapabilities || result.Lookups != nil {
+	if result.CRDs != testbed.CRD("used.example.com", "Used", true) || !result.HasSubcharts || result.Misses.AnyOf([]string{"used.example.com/v2"}) || result.Lookups != nil {
 		t.Errorf("the result is %+v", result)
 	}
 }
@@ -123,11 +123,11 @@ func TestKindsThatAreAboutToBeMadeCountAsServed(t *testing.T) {
 	})
 	job.APIVersions = []string{"given.example.com/v1"}
 	result, release := rendered(t, cluster.Config(), job)
-	if release.Info.Notes != "true true true true 0" || !result.AsksCapabilities || !slices.Equal(result.Lookups, []string{"/apis/own.example.com/v1/namespaces/shop/widgets/a"}) {
+	if release.Info.Notes != "true true true true 0" || result.Misses.AnyOf([]string{"own.example.com/v1"}) || !slices.Equal(result.Lookups, []string{"/apis/own.example.com/v1/namespaces/shop/widgets/a"}) {
 		t.Errorf("the notes are %q, after lookups of %v", release.Info.Notes, result.Lookups)
 	}
 	job.SkipCRDs = true
-	if result, release = rendered(t, cluster.Config(), job); release.Info.Notes != "false false true true " || result.CRDs != "" {
+	if result, release = rendered(t, cluster.Config(), job); release.Info.Notes != "false false true true " || result.CRDs != "" || !result.Misses.AnyOf([]string{"own.example.com/v1"}) {
 		t.Errorf("without crds/, the notes are %q and the CRDs %q", release.Info.Notes, result.CRDs)
 	}
 }
@@ -142,7 +142,7 @@ func TestAFailedTemplateStillTellsWhatItDependsOn(t *testing.T) {
 			`{{ fail (print "hunter2 in " (lookup "v1" "Namespace" "" "default").metadata.name) }}`,
 	}))
 	wantError(t, err, object.InvalidInput, "*** in default")
-	if result.CRDs == "" || !result.AsksCapabilities || !slices.Equal(result.Lookups, []string{"/api/v1/namespaces/default", "/api/v1/namespaces/shop/secrets"}) {
+	if result.CRDs == "" || !result.Misses.All || !slices.Equal(result.Lookups, []string{"/api/v1/namespaces/default", "/api/v1/namespaces/shop/secrets"}) {
 		t.Errorf("the result is %+v", result)
 	}
 
@@ -197,7 +197,7 @@ func TestAGroupThatDoesNotAnswerHoldsNothingUp(t *testing.T) {
 
 func TestOnlyReadsAreRelayed(t *testing.T) {
 	proxy := cluster.Proxy(t)
-	handler := (&session{client: workersAt(t, proxy.Config()).client}).handler()
+	handler := newSession(t.Context(), workersAt(t, proxy.Config()).client)
 	for _, method := range []string{http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 		response := httptest.NewRecorder()
 		handler.ServeHTTP(response, httptest.NewRequest(method, "/api/v1/namespaces/shop/configmaps/a", strings.NewReader("{}")))

@@ -5,13 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
-	"slices"
 	"strings"
 
 	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/chart"
-	"helm.sh/helm/v4/pkg/chart/common"
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
@@ -48,16 +45,4 @@ func checkKubeVersion(wanted, have string) error {
 		return nil
 	}
 	return fmt.Errorf("the chart needs Kubernetes %s, and the cluster is %s", wanted, have)
-}
-
-func mentionsCapabilities(text []byte) bool { return bytes.Contains(text, []byte("APIVersions")) }
-
-// asksCapabilities also searches the values and the plain files, which `tpl` can run.
-func asksCapabilities(loaded *chartv2.Chart) bool {
-	asks := func(file *common.File) bool {
-		return !strings.HasPrefix(file.Name, "crds/") && path.Ext(file.Name) != ".md" && mentionsCapabilities(file.Data)
-	}
-	values, _ := json.Marshal(loaded.Values) // they came from JSON
-	return mentionsCapabilities(values) || slices.ContainsFunc(loaded.Templates, asks) || slices.ContainsFunc(loaded.Files, asks) ||
-		slices.ContainsFunc(loaded.Dependencies(), asksCapabilities)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/chart/common"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,6 +28,8 @@ import (
 type cluster struct {
 	discovery *discovery.DiscoveryClient
 	objects   *dynamic.DynamicClient
+	// groups are those that a lookup has found.
+	groups map[string]*metav1.APIResourceList
 	// coming are the API versions that count as served, and ownKinds those of their kinds that the chart defines.
 	coming   []string
 	ownKinds map[schema.GroupVersionKind]metav1.APIResource
@@ -37,9 +40,15 @@ type cluster struct {
 	kubeVersion string
 }
 
+// served is what a cluster says of itself.
+type served struct {
+	version     common.KubeVersion
+	apiVersions []string
+}
+
 func newCluster(transport http.RoundTripper, job helm.Job, ownKinds map[schema.GroupVersionKind]metav1.APIResource) (_ *cluster, err error) {
 	c := &cluster{coming: slices.Clone(job.APIVersions), ownKinds: ownKinds, read: map[string]bool{}, secrets: &secretReader{next: transport, decoys: job.Decoys}}
-	c.isOffline, c.kubeVersion = job.Offline, job.KubeVersion
+	c.isOffline, c.kubeVersion, c.groups = job.Offline, job.KubeVersion, map[string]*metav1.APIResourceList{}
 	for kind := range ownKinds {
 		c.coming = append(c.coming, kind.GroupVersion().String(), kind.GroupVersion().String()+"/"+kind.Kind)
 	}
@@ -55,32 +64,42 @@ func newCluster(transport http.RoundTripper, job helm.Job, ownKinds map[schema.G
 	return c, err
 }
 
-func (c *cluster) capabilities() (*common.Capabilities, error) {
-	version, served, err := c.describe()
-	if err == nil && c.kubeVersion != "" {
-		version, err = common.ParseKubeVersion(c.kubeVersion)
-	}
-	if err != nil {
-		return nil, err
+func (c *cluster) capabilities(served *served) (_ *common.Capabilities, err error) {
+	version := &served.version
+	if c.kubeVersion != "" {
+		if version, err = common.ParseKubeVersion(c.kubeVersion); err != nil {
+			return nil, err
+		}
 	}
 	return &common.Capabilities{
 		KubeVersion: *version,
-		APIVersions: slices.Compact(slices.Sorted(slices.Values(slices.Concat(served, c.coming)))),
+		APIVersions: slices.Compact(slices.Sorted(slices.Values(slices.Concat(served.apiVersions, c.coming)))),
 		HelmVersion: common.DefaultCapabilities.HelmVersion,
 	}, nil
 }
 
-// describe leaves out a group that does not answer, as Helm does.
-func (c *cluster) describe() (_ *common.KubeVersion, served []string, _ error) {
+// discover leaves out a group that does not answer, as Helm does.
+func (c *cluster) discover() (*served, error) {
 	if c.isOffline {
-		return &common.DefaultCapabilities.KubeVersion, stableKinds(), nil
+		return &served{common.DefaultCapabilities.KubeVersion, stableKinds()}, nil
 	}
-	version, err := c.discovery.ServerVersion()
-	if err != nil {
-		return nil, nil, err
+	found := &served{}
+	var both errgroup.Group
+	both.Go(func() error {
+		version, err := c.discovery.ServerVersion()
+		if err == nil {
+			found.version = common.KubeVersion{Version: version.GitVersion, Major: version.Major, Minor: version.Minor}
+		}
+		return err
+	})
+	both.Go(func() (err error) {
+		found.apiVersions, err = action.GetVersionSet(c.discovery)
+		return err
+	})
+	if err := both.Wait(); err != nil {
+		return nil, err
 	}
-	served, err = action.GetVersionSet(c.discovery)
-	return &common.KubeVersion{Version: version.GitVersion, Major: version.Major, Minor: version.Minor}, served, err
+	return found, nil
 }
 
 // stableKinds are what any cluster serves. Helm's own default has no kinds, and has betas that are long gone.
@@ -97,10 +116,7 @@ func stableKinds() []string {
 // GetClientFor serves `lookup`. Helm would have made the coming kinds by now, so a lookup of one finds nothing, and does not fail.
 func (c *cluster) GetClientFor(apiVersion, kindName string) (_ dynamic.NamespaceableResourceInterface, namespaced bool, _ error) {
 	kind := schema.FromAPIVersionAndKind(apiVersion, kindName)
-	served, err := c.discovery.ServerResourcesForGroupVersion(kind.GroupVersion().String())
-	if apierrors.IsNotFound(err) && (c.isOffline || slices.Contains(c.coming, apiVersion)) {
-		served, err = &metav1.APIResourceList{}, nil
-	}
+	served, err := c.group(kind.GroupVersion().String())
 	if err != nil {
 		return nil, false, fmt.Errorf("the cluster does not serve %s of %s: %w", kindName, apiVersion, err)
 	}
@@ -115,6 +131,23 @@ func (c *cluster) GetClientFor(apiVersion, kindName string) (_ dynamic.Namespace
 		resource = metav1.APIResource{Name: guess.Resource, Namespaced: !kinds.ClusterScoped(kind.GroupKind())}
 	}
 	return c.objects.Resource(kind.GroupVersion().WithResource(resource.Name)), resource.Namespaced, nil
+}
+
+func (c *cluster) group(apiVersion string) (served *metav1.APIResourceList, err error) {
+	if served = c.groups[apiVersion]; served != nil {
+		return served, nil
+	}
+	served, err = c.discovery.ServerResourcesForGroupVersion(apiVersion)
+	switch {
+	case err == nil:
+		c.groups[apiVersion] = served
+	case !apierrors.IsNotFound(err):
+	case c.isOffline || slices.Contains(c.coming, apiVersion):
+		return &metav1.APIResourceList{}, nil
+	default:
+		missed = append(missed, apiVersion)
+	}
+	return served, err
 }
 
 func (c *cluster) lookups() []string { return slices.Sorted(maps.Keys(c.read)) }

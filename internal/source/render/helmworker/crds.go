@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/eksapply/eksapply/internal/kube/crd"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 )
 
@@ -42,9 +43,13 @@ type definition struct {
 // kindsIn returns what the CRDs of a stream will serve. It leaves it to the parent to say what is wrong with one.
 func kindsIn(stream string) map[schema.GroupVersionKind]metav1.APIResource {
 	defined := map[schema.GroupVersionKind]metav1.APIResource{}
-	for _, document := range documentStart.Split(stream, -1) {
+	heads, restore := crd.CutSchemas(stream)
+	for _, document := range documentStart.Split(heads, -1) {
 		var parsed definition
-		if yaml.NewYAMLToJSONDecoder(strings.NewReader(document)).Decode(&parsed) != nil {
+		parses := func(text string) bool {
+			return yaml.NewYAMLToJSONDecoder(strings.NewReader(text)).Decode(&parsed) == nil
+		}
+		if !parses(document) && !parses(restore(document)) {
 			continue
 		}
 		for _, crd := range append(parsed.Items, parsed) {

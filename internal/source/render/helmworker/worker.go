@@ -3,9 +3,8 @@
 package helmworker
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
+	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
@@ -23,59 +22,75 @@ import (
 // host is in every URL, and is never resolved.
 const host = "http://eksapply.invalid"
 
-// parent is the process that started this one.
-type parent struct{ transport http.RoundTripper }
+// A worker does the jobs of the process that started it.
+type worker struct {
+	parent http.RoundTripper
+	// served is what the cluster last said of itself, or nil.
+	served *served
+}
 
-// Work does the one job that eksapply gives it over these pipes. It ends the process
+// Work does the jobs that eksapply gives it over these pipes. It ends the process
 // if eksapply goes away, or if a chart outgrows its memory.
 func Work(in io.Reader, out io.WriteCloser) error {
 	// Helm logs what templates and servers say, which may be secret.
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	klog.SetSlogLogger(slog.Default())
 
-	p, err := connect(helm.Conn(in, out, func() { os.Exit(1) }))
-	if err != nil {
-		return err
+	parent, err := connect(helm.Conn(in, out, func() { os.Exit(1) }))
+	for w := (&worker{parent: parent}); err == nil; {
+		err = w.doJob()
+		render.Shrink()
 	}
+	return err
+}
+
+func (w *worker) doJob() error {
 	var request helm.Request
-	if err := p.ask(helm.JobPath, nil, &request); err != nil {
+	if err := w.ask(helm.JobPath, nil, &request); err != nil {
 		return err
 	}
-	finish := func(answer helm.Answer) error { return p.ask(helm.ResultPath, answer, new(string)) }
-	if request.Protocol != helm.Protocol {
-		return finish(helm.Answer{BadChart: true, Failure: "eksapply-helm is of another version than eksapply: install both from one build"})
+	if request.Rediscover {
+		w.served = nil
 	}
 	stopWatching := render.Watch(request.MemoryLimit)
-	result, err := renderJob(request.Job, p.transport)
+	result, err := w.render(request.Job)
 	stopWatching()
 	answer := helm.Answer{Result: result}
 	if err != nil {
 		answer.Failure, answer.BadChart = err.Error(), errors.As(err, new(badChart))
 	}
-	return finish(answer)
+	body, err := answer.Encoded()
+	if err != nil {
+		return err
+	}
+	render.Shrink()
+	return w.ask(helm.ResultPath, body, nil)
 }
 
-func connect(conn net.Conn) (parent, error) {
+func connect(conn net.Conn) (http.RoundTripper, error) {
 	transport := &http.Transport{
 		Protocols: &http.Protocols{}, DisableCompression: true,
 		DialContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil },
 	}
 	transport.Protocols.SetUnencryptedHTTP2(true)
-	client, err := transport.NewClientConn(context.Background(), "http", "eksapply.invalid:80")
-	return parent{client}, err
+	return transport.NewClientConn(context.Background(), "http", "eksapply.invalid:80")
 }
 
-func (p parent) ask(path string, question, answer any) error {
-	body, err := json.Marshal(question)
-	if err != nil {
-		return err
-	}
-	response, err := (&http.Client{Transport: p.transport}).Post(host+path, "application/json", bytes.NewReader(body))
+// ask sends a question and reads an answer, either of which may be nil.
+func (w *worker) ask(path string, question io.Reader, answer any) error {
+	response, err := (&http.Client{Transport: w.parent}).Post(host+path, "application/octet-stream", question)
 	if err != nil {
 		return fmt.Errorf("eksapply does not answer: %w", err)
 	}
 	defer response.Body.Close()
-	return json.NewDecoder(response.Body).Decode(answer)
+	switch {
+	case response.StatusCode != http.StatusOK:
+		return errors.New(helm.OtherVersion)
+	case answer == nil:
+		return nil
+	default:
+		return gob.NewDecoder(response.Body).Decode(answer)
+	}
 }
 
 // badChart is a fault of the chart or its values, which no retry mends.

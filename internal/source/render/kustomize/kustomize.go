@@ -84,9 +84,10 @@ func buildWithin(job Job, timeout time.Duration, memory int64) (Result, error) {
 	}
 	input, _ := json.Marshal(request{job, memory}) // text and bytes always encode
 	var output []byte
+	ctx, cancel := context.WithTimeoutCause(context.Background(), timeout, render.ErrOutOfTime)
+	defer cancel()
 	// Without PATH the library finds no git.
-	child := render.Child{Path: program, Env: []string{childVariable + "=1"}, Time: timeout}
-	err = child.Run(context.Background(), func(toChild io.WriteCloser, fromChild io.Reader) {
+	err = render.Run(ctx, program, []string{childVariable + "=1"}, func(toChild io.WriteCloser, fromChild io.Reader) {
 		go func() { _, _ = toChild.Write(input) }() // the pipe stays open: the child lives no longer than it
 		output, _ = io.ReadAll(fromChild)           // a part of an answer does not parse
 	})
