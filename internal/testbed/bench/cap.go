@@ -27,7 +27,7 @@ func (p *programs) cappedFunction(mebibytes int) (program, description string) {
 		fmt.Sprintf("an RLIMIT_DATA that the kernel enforces: %d MiB, and %d for Go's untouched tables", mebibytes, untouched>>10)
 }
 
-// limited writes a script beside a link to the function, so that no path needs quoting.
+// limited writes a script beside a link to the function, so that no path needs quoting. A worker inherits the cap.
 func (p *programs) limited(function string, kib int) string {
 	script := filepath.Join(p.dir, fmt.Sprint("capped-", kib))
 	testbed.ExitOn(os.Symlink(function, script+".function"))

@@ -62,17 +62,21 @@ func (r *rig) warmUp() {
 }
 
 func installWithFunction(r *rig, via route, t task) sample {
+	r.writeReleases(t.dir, t.platform, t.version)
+	return runFunction(r, via, t)
+}
+
+func (p *programs) writeReleases(dir string, of *platform, version int) {
 	var releases []byte
-	for _, c := range t.platform.charts {
+	for _, c := range of.charts {
 		releases = fmt.Appendf(releases, `---
 apiVersion: eksapply.io/v1
 kind: HelmRelease
 metadata: {name: %[1]q, namespace: %[1]q}
 spec: {chart: %[1]q, repository: %q, version: %q, createNamespace: true, values: %s}
-`, c.name, t.platform.repository, c.versions[t.version], c.values)
+`, c.name, of.repository, c.versions[version], c.values)
 	}
-	r.write(filepath.Join(t.dir, "releases.yaml"), releases)
-	return runFunction(r, via, t)
+	p.write(filepath.Join(dir, "releases.yaml"), releases)
 }
 
 // installWithHelm starts all releases at once. Helm keeps its caches between runs.

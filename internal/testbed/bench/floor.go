@@ -40,7 +40,9 @@ func runFloor(r *rig, via route, t task) sample {
 		if list := collectionOf(o); t.before != nil && !slices.ContainsFunc(lists, func(r request) bool { return r.Path == list }) {
 			lists = append(lists, request{Method: http.MethodGet, Path: list, Accept: asMetadataList})
 		}
-		if slices.ContainsFunc(t.before, func(old *unstructured.Unstructured) bool { return old.GetName() == o.GetName() && reflect.DeepEqual(old, o) }) {
+		if slices.ContainsFunc(t.before, func(old *unstructured.Unstructured) bool {
+			return old.GetName() == o.GetName() && reflect.DeepEqual(old, o)
+		}) {
 			continue
 		}
 		body, err := o.MarshalJSON()

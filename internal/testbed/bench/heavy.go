@@ -53,6 +53,11 @@ func (p *programs) writeHeavyCharts() string {
 	return dir
 }
 
+func (s shape) named(name string) shape {
+	s.name = name
+	return s
+}
+
 func (s shape) chart(version string) testbed.Chart {
 	files, prose := map[string]string{"templates/_helpers.tpl": helpers}, newProse()
 	values, sections := "commonLabels: {team: '{{ .Release.Namespace }}'}\n", []string{}
@@ -115,9 +120,10 @@ var vocabulary = strings.Fields(`the a of to is if and that must may be not set 
 	key port default empty optional required object resource controller request limit match expression node policy status condition reference`)
 
 func (p prose) sentence() string {
-	words := make([]string, 16)
+	const sentences = 30 // with which a chart compresses about as well as a real one
+	words, choice := make([]string, 16), rand.New(rand.NewPCG(p.Uint64N(sentences), 0))
 	for i := range words {
-		words[i] = vocabulary[p.IntN(len(vocabulary))]
+		words[i] = vocabulary[choice.IntN(len(vocabulary))]
 	}
 	return strings.Join(words, " ") + "."
 }

@@ -23,6 +23,10 @@ var memoryJobs = map[string]func(*memoryRig){
 	"revisions":   (*memoryRig).revisions,
 	"records":     (*memoryRig).records,
 	"refusals":    (*memoryRig).refusals,
+	"releases":    (*memoryRig).releases,
+	"chart-sizes": (*memoryRig).chartSizes,
+	"platform":    (*memoryRig).platform,
+	"scaling":     (*memoryRig).scaling,
 }
 
 // memorySuite runs each job once, and with no delay: its memory hardly varies, and it takes the API server minutes.
@@ -35,11 +39,14 @@ func memorySuite(p *programs, _ []string) {
 		// Memory is measured, not time, so a busy machine may take longer than Lambda would allow.
 		m.env = append(m.env, fmt.Sprint("AWS_LAMBDA_FUNCTION_MEMORY_SIZE=", memorySize), "AWS_LAMBDA_FUNCTION_TIMEOUT=3600")
 		memoryJobs[name](m)
+		for _, repository := range m.repositories {
+			repository.Close()
+		}
 		m.close()
 		excesses += m.excesses
 	}
 	if excesses > 0 {
-		log.Fatalf("%d jobs took more than %d MiB", excesses, mostMemory)
+		log.Fatalf("%d jobs took more than %d MiB, or else too long", excesses, mostMemory)
 	}
 }
 
@@ -120,17 +127,19 @@ func (m *memoryRig) refusals() {
 type memoryRig struct {
 	*rig
 	// capped starts the function under the cap.
-	capped   string
-	excesses int
+	capped       string
+	excesses     int
+	repositories []*testbed.ChartRepository
 }
 
 // job stops the benchmark unless the result has that count, so that nothing passes by doing less.
-func (m *memoryRig) job(title, dir string, e event, counter string, want int) {
+func (m *memoryRig) job(title, dir string, e event, counter string, want int) sample {
 	result, s, err := m.runCapped(dir, e)
 	if err != nil || result[counter] != float64(want) {
 		log.Fatalf("%s: %s is %v, and should be %d; the error is %v", title, counter, result[counter], want, err)
 	}
 	m.show(title, s)
+	return s
 }
 
 // failure is a job that must end in an error with this phrase.
@@ -166,6 +175,7 @@ func (m *memoryRig) runCapped(dir string, e event) (result map[string]any, _ sam
 	defer f.Stop()
 
 	e.ClusterName, e.Region = m.direct.cluster, testbed.Region
+	peak := watchMemory(func() []int { return childrenOf(f.EmulatorPID()) })
 	start := time.Now()
 	payload, err := f.Invoke(ctx, e)
 	if err == nil {
@@ -174,5 +184,5 @@ func (m *memoryRig) runCapped(dir string, e event) (result map[string]any, _ sam
 		err = fmt.Errorf("%w\n%s", err, crash)
 	}
 	pid := childOf(f.EmulatorPID())
-	return result, sample{elapsed: time.Since(start), peakKiB: peakMemory(pid), own: processorTime(pid)}, err
+	return result, sample{elapsed: time.Since(start), peakKiB: max(peak(), peakMemory(pid)), own: processorTime(pid) + childrensTime(pid)}, err
 }

@@ -47,7 +47,9 @@ func (p *programs) folder(name string) string {
 	return dir
 }
 
-func (p *programs) write(file string, content []byte) { testbed.ExitOn(os.WriteFile(file, content, 0o644)) }
+func (p *programs) write(file string, content []byte) {
+	testbed.ExitOn(os.WriteFile(file, content, 0o644))
+}
 
 func program(name string) string {
 	path, err := testbed.Program(name)
