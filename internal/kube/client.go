@@ -139,6 +139,8 @@ type call struct {
 	accept      string
 	contentType string
 	body        []byte
+	// plain asks for an answer without gzip.
+	plain bool
 	// optional means that the caller has another way if this one is forbidden.
 	optional bool
 	// urgent and impatient are those of a Writer.
@@ -162,6 +164,9 @@ func (c *Client) request(call call) *rest.Request {
 	}
 	if call.accept != "" {
 		request.SetHeader("Accept", call.accept)
+	}
+	if call.plain {
+		request.SetHeader("Accept-Encoding", "identity")
 	}
 	if call.body != nil {
 		request.SetHeader("Content-Type", call.contentType).Body(call.body)

@@ -25,11 +25,20 @@ func (c *Client) GetMetadata(ctx context.Context, at Address) (*Live, error) {
 	return c.get(ctx, at, false)
 }
 
+// GetCompressed is Get for an object whose content is compressed already, so that gzip would cost both ends much and save little.
+func (c *Client) GetCompressed(ctx context.Context, at Address) (*Live, error) {
+	return c.getBy(ctx, call{method: http.MethodGet, to: at, plain: true})
+}
+
 func (c *Client) get(ctx context.Context, at Address, whole bool) (*Live, error) {
 	request := call{method: http.MethodGet, to: at}
 	if !whole {
 		request.accept = asMetadata
 	}
+	return c.getBy(ctx, request)
+}
+
+func (c *Client) getBy(ctx context.Context, request call) (*Live, error) {
 	got, err := c.do(ctx, request)
 	if IsNotFound(err) {
 		return nil, nil
@@ -37,7 +46,7 @@ func (c *Client) get(ctx context.Context, at Address, whole bool) (*Live, error)
 	if err != nil {
 		return nil, err
 	}
-	return newLive(at.Kind, got.body, whole)
+	return newLive(request.to.Kind, got.body, request.accept != asMetadata)
 }
 
 // Query narrows a list.

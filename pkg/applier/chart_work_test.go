@@ -33,15 +33,20 @@ func TestAChartIsRenderedAgainOnlyForAKindThatItMissed(t *testing.T) {
 	}
 }
 
-func TestAnUnchangedRunLooksAtEachCRDOnceAndStillSeesAnEdit(t *testing.T) {
+func TestAnUnchangedRunListsCRDsOnceAndStillSeesAnEdit(t *testing.T) {
 	s := newHelmScene(t)
-	definition := func(kind string) string { return testbed.CRD(s.ns+".example.com", kind, true) }
-	bundle := slices.Concat(released("a", "", file("crds/a.yaml", definition("Ant"))), released("b", "", file("crds/b.yaml", definition("Bee"))), released("c", "", definition("Cat")))
+	definitions := func(prefix string) (all []string) { // enough for a list
+		for _, kind := range []string{"at", "ow", "ub", "od"} {
+			all = append(all, testbed.CRD(s.ns+".example.com", prefix+kind, true))
+		}
+		return all
+	}
+	bundle := slices.Concat(released("a", "", file("crds/a.yaml", definitions("A")...)), released("b", "", file("crds/b.yaml", definitions("B")...)), released("c", "", definitions("C")...))
 	s.apply(bundle...)
 	s.proxy.Reset()
 	s.wantOutcomes(s.apply(bundle...), "unchanged HelmRelease/a", "unchanged HelmRelease/b", "unchanged HelmRelease/c")
-	if reads := s.count(readsOf("s." + s.ns + ".example.com")); reads != 3 {
-		t.Errorf("three CRDs took %d reads", reads)
+	if lists := s.count(func(r testbed.Request) bool { return readsOf("/customresourcedefinitions")(r) && !r.Query.Has("continue") }); lists != 1 {
+		t.Errorf("CRDs were listed %d times", lists)
 	}
 	const cats = "CustomResourceDefinition/cats.NS.example.com"
 	s.patch("kubectl-edit", cats, `{"spec": {"versions": [{"name": "v1", "served": false, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}]}}`)

@@ -6,12 +6,12 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/klauspost/compress/gzip"
 
+	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/memory"
 )
 
@@ -22,9 +22,14 @@ const (
 	mostStoredBytes   = 1 << 20
 )
 
-// unpack reads the data of a Secret. Helm's base64 lies inside the Secret's own.
-func unpack(data string) (*Record, error) {
-	text, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, base64.NewDecoder(base64.StdEncoding, strings.NewReader(data))))
+func unpack(secret *kube.Live) (*Record, error) {
+	var stored struct{ Data struct{ Release []byte } }
+	secret.Part(&stored)
+	packed, err := base64.StdEncoding.AppendDecode(nil, stored.Data.Release) // Helm's base64 lies inside the Secret's own
+	if err != nil {
+		return nil, err
+	}
+	text, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
 		return nil, err
 	}

@@ -3,11 +3,12 @@ package release
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"time"
 
-	json "github.com/go-json-experiment/json/v1"
+	quickjson "github.com/go-json-experiment/json/v1"
 
 	"github.com/eksapply/eksapply/internal/kube"
 	"github.com/eksapply/eksapply/internal/kube/mask"
@@ -16,23 +17,20 @@ import (
 
 // Record is the content of a revision, in the format of Helm 3 and 4.
 type Record struct {
-	Name        string  `json:"name"`
-	Info        Info    `json:"info"`
-	Chart       RawJSON `json:"chart,omitempty"`
-	Config      RawJSON `json:"config,omitempty"`
-	Manifest    string  `json:"manifest,omitempty"`
-	Hooks       []*Hook `json:"hooks,omitempty"`
-	Version     int     `json:"version"`
-	Namespace   string  `json:"namespace"`
-	ApplyMethod string  `json:"apply_method,omitempty"`
+	Name        string          `json:"name"`
+	Info        Info            `json:"info"`
+	Chart       json.RawMessage `json:"chart,omitempty"`
+	Config      json.RawMessage `json:"config,omitempty"`
+	Manifest    string          `json:"manifest,omitempty"`
+	Hooks       []*Hook         `json:"hooks,omitempty"`
+	Version     int             `json:"version"`
+	Namespace   string          `json:"namespace"`
+	ApplyMethod string          `json:"apply_method,omitempty"`
 	// Carried are the Secrets, as NAMESPACE/NAME, whose generated values the revision has found and not made. Helm ignores it.
 	Carried []string `json:"eksapply_carried,omitempty"`
 	// Secrets are what depends on a secret in the objects and hooks. Helm ignores that too.
 	Secrets mask.Fingerprints `json:"eksapply_secrets,omitzero"`
 }
-
-// RawJSON is left as it is stored.
-type RawJSON = json.RawMessage
 
 // Info is how a revision went.
 type Info struct {
@@ -83,7 +81,7 @@ type ChartMetadata struct{ Name, Version, AppVersion string }
 
 // ChartMetadata reads no further than it must. What is damaged is empty.
 func (r *Record) ChartMetadata() (metadata ChartMetadata) {
-	fields := json.NewDecoder(bytes.NewReader(r.Chart))
+	fields := quickjson.NewDecoder(bytes.NewReader(r.Chart))
 	_, _ = fields.Token()
 	if key, _ := fields.Token(); key != "metadata" { // which Helm writes first
 		return r.OpenChart().Metadata
@@ -103,7 +101,7 @@ func (r *Record) Size() int {
 
 // OpenChart decodes the chart. What is damaged is empty.
 func (r *Record) OpenChart() (chart Chart) {
-	_ = json.Unmarshal(r.Chart, &chart)
+	_ = quickjson.Unmarshal(r.Chart, &chart)
 	return chart
 }
 
@@ -118,14 +116,14 @@ var ErrRemoved = errors.New("someone has just removed it from the release: run a
 
 // Read returns the revision's record.
 func (r Revision) Read(ctx context.Context, client *kube.Client) (*Record, error) {
-	secret, err := client.Get(ctx, r.Address())
+	secret, err := client.GetCompressed(ctx, r.Address())
 	if err != nil {
 		return nil, err
 	}
 	if secret == nil {
 		return nil, object.Unavailable.Errorf("revision %d: %w", r.Number, ErrRemoved)
 	}
-	record, err := unpack(secret.Text("data", "release"))
+	record, err := unpack(secret)
 	if err != nil {
 		return nil, object.InvalidInput.Errorf("Helm's Secret %s is damaged: restore it, or delete it", r.secret.Name)
 	}

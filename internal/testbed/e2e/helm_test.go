@@ -42,7 +42,7 @@ func TestTheFunctionInstallsChartsWithTheWorkerBesideIt(t *testing.T) {
 	}
 
 	failsWith(t, function, task(private("web", "wrong-password")), "InvalidInput", "HelmRelease "+namespace+"/private")
-	failsWith(t, function, task(private("glutton", "{{PASSWORD}}")), "InvalidInput", "more than 128 MiB to render")
+	failsWith(t, function, task(private("glutton", "{{PASSWORD}}")), "InvalidInput", "more than 112 MiB to render")
 	result, err := function.Invoke(t.Context(), task(private("web", "{{PASSWORD}}")+release("stored", "chart: 's3://charts/web.zip'")))
 	must(t, err)
 	contains(t, string(result), `"CreatedCount":2`)

@@ -29,6 +29,8 @@ const (
 	shareBytes = 128 << 20
 	// leastBytes is enough for an ordinary chart. A process keeps idleBytes between its jobs.
 	leastBytes, idleBytes = 64 << 20, 24 << 20
+	// functionBytes is for the code of both programs, and for a function that holds next to nothing.
+	functionBytes = 144 << 20
 )
 
 // Workers renders as many charts at once as the processors and the memory allow. A process goes on from one job to the next.
@@ -49,7 +51,8 @@ type Workers struct {
 func NewWorkers(client *kube.Client, path string) *Workers {
 	bytes, count := int64(mostBytes), int64(runtime.GOMAXPROCS(0)+1) // one may be waiting for the cluster
 	if size := int64(memory.Size()); size > 0 {
-		bytes, count = size/2, min(count, size/4/shareBytes) // the function parses one chart while the next is rendered
+		bytes = max(leastBytes, min(size/2, size-functionBytes))
+		count = min(count, size/4/shareBytes) // the function parses one chart while the next is rendered
 	}
 	count = max(1, min(count, bytes/shareBytes))
 	return &Workers{
