@@ -25,8 +25,9 @@ func BuildTool(dir string) (string, error) {
 }
 
 func build(path, pkg string) (string, error) {
-	// With the flags of a package, the two share what Go has compiled.
-	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-tags=lambda.norpc", "-ldflags=-s -w", "-o", path, pkg)
+	// With the flags of a package, the two share what Go has compiled. `go build` would link anew for
+	// each path, which takes seconds; `go run` caches the program, and hands it to cp.
+	cmd := exec.Command("go", "run", "-trimpath", "-buildvcs=false", "-tags=lambda.norpc", "-ldflags=-s -w", "-exec=cp -f", pkg, path)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, output)
