@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"syscall"
+	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -180,6 +181,10 @@ func (c *Cluster) createNodes(ctx context.Context) error {
 
 // run starts a program that Stop kills outright, since nothing it holds is worth a graceful end.
 func (c *Cluster) run(name string, env []string, args ...string) (*process, error) {
+	// Memory buys the tests some CPU time. The benchmark wants servers that behave as they do elsewhere.
+	if testing.Testing() {
+		env = append(env, "GOGC=400", "GOMEMLIMIT=1500MiB")
+	}
 	p, err := startProcess(c.dir, name, syscall.SIGKILL, env, args...)
 	if err == nil {
 		c.pids, c.cleanups = append(c.pids, p.cmd.Process.Pid), append(c.cleanups, p.stop)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -88,6 +89,7 @@ func defaultReach(class map[string]any) string {
 
 // RunTests is m.Run for tests that share the cluster. They fail if one makes a cluster-wide object that can reach another.
 func (c *Cluster) RunTests(m *testing.M) (code int) {
+	debug.SetGCPercent(400) // the heap is small, and every request passes through it twice
 	verdict, err := c.guardIsolation()
 	if err == nil {
 		code = m.Run()

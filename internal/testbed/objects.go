@@ -60,6 +60,12 @@ func (c *Cluster) Namespace(t T) string {
 	return name
 }
 
+// DropSecrets deletes what Secrets it can in the namespace of a test that has ended. Some runs read every record
+// of the cluster, for which the server decodes every Secret, so each test would slow the later ones down.
+func (c *Cluster) DropSecrets(t T, namespace string) {
+	_ = c.Resource(t, "v1", "Secret", namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{})
+}
+
 // Resource returns a client for a kind, waiting until it is served. For a kind that has namespaces, an
 // empty one means all of them; for any other, the namespace is ignored.
 func (c *Cluster) Resource(t T, apiVersion, kind, namespace string) dynamic.ResourceInterface {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,7 +23,10 @@ import (
 
 var cluster *testbed.Cluster
 
-func TestMain(m *testing.M) { testbed.Main(m, &cluster, testbed.Options{Nodes: true}) }
+func TestMain(m *testing.M) {
+	os.Unsetenv("AWS_CA_BUNDLE") // each of thousands of runs would parse the user's
+	testbed.Main(m, &cluster, testbed.Options{Nodes: true})
+}
 
 // scene is one test's namespace, set and proxy. In its manifests and names, NS stands for the namespace.
 type scene struct {
@@ -63,6 +67,7 @@ func newLoneScene(t *testing.T) scene {
 	}
 	s.ns, s.proxy = cluster.Namespace(t), cluster.Proxy(t)
 	s.set, s.config = s.ns, s.proxy.Config()
+	t.Cleanup(func() { cluster.DropSecrets(t, s.ns) })
 	return s
 }
 

@@ -19,9 +19,12 @@ import (
 	"github.com/aws/aws-lambda-go/lambda/messages"
 	"github.com/aws/aws-lambda-go/lambdacontext"
 	gocmp "github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/handler"
 	"github.com/eksapply/eksapply/pkg/object"
@@ -98,6 +101,7 @@ func ownAccount(t *testing.T) *rig {
 func rigIn(t *testing.T, aws *testbed.AWS) *rig {
 	r := &rig{T: t, name: cluster.Namespace(t), proxy: cluster.Proxy(t), aws: aws, files: fstest.MapFS{}, timeout: 2 * time.Minute, log: &transcript{}}
 	aws.AddCluster(testbed.Region, r.name, r.proxy.Config())
+	t.Cleanup(r.dropRecords)
 	r.config = handler.Config{
 		Bundle: r.files, ClusterName: r.name, Region: testbed.Region, StatusPrefix: "/" + r.name,
 		Logger: slog.New(slog.NewJSONHandler(r.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
@@ -107,6 +111,22 @@ func rigIn(t *testing.T, aws *testbed.AWS) *rig {
 		r.wrapped = testbed.StartChartRepository(t, testbed.ChartServerOptions{})
 	}
 	return r
+}
+
+// dropRecords spares later tests the rig's records, since a prune reads all that lie beside its own.
+func (r *rig) dropRecords() {
+	cluster.DropSecrets(r, r.name)
+	client, err := kube.New(cluster.Config(), kube.Options{})
+	if err != nil {
+		r.Fatal(err)
+	}
+	defer client.Close()
+	sets, _ := inventory.Sets(context.Background(), client, "")
+	for _, set := range sets {
+		if at := set.Address(); strings.Contains(set.Name, r.name) {
+			_ = cluster.Resource(r, "v1", "Secret", at.Namespace).Delete(context.Background(), at.Name, metav1.DeleteOptions{})
+		}
+	}
 }
 
 // shortTimeout is for invocations that are meant to run out of time.

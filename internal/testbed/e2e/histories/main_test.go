@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"sync/atomic"
 	"testing"
 
@@ -27,6 +28,7 @@ type bed struct {
 }
 
 func TestHistories(t *testing.T) {
+	debug.SetGCPercent(400) // as in RunTests
 	worker, err := testbed.BuildHelmWorker(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
