@@ -6,11 +6,12 @@ USER_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)
 endif
 export EKSAPPLY_CACHE ?= $(USER_CACHE)/eksapply
 
-.PHONY: help tools demo test test-helm test-upgrade cdk-handler test-cdk-handler vet lint bench
+.PHONY: help tools demo programs test test-race test-helm test-upgrade cdk-handler test-cdk-handler vet lint bench
 
 help:
 	@echo 'make demo         run the function against a local cluster; needs no AWS account'
-	@echo 'make test         run every test, with the race detector'
+	@echo 'make test         run every test'
+	@echo 'make test-race    the same with the race detector; needs a C compiler'
 	@echo 'make test-helm    hold releases against the helm 3 and 4 commands; needs micromamba'
 	@echo 'make test-upgrade carry on with sets that the released function made; needs git history'
 	@echo "make test-cdk-handler  send the same events to CDK's kubectl handler and to the function"
@@ -31,12 +32,20 @@ tools:
 demo: tools
 	@go run ./internal/testbed/demo
 
-# Tests wait on the cluster more than they compute, and Go cannot see what a cached result depended on.
 # Compiling Helm takes minutes, and so comes first: beside the tests it would starve those that wait.
-test: tools
+programs:
 	CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags lambda.norpc ./cmd/... ./lambda/...
-	go build -race ./...
-	go test -race -count=1 -parallel 8 -timeout 45m ./...
+
+# The slowest start first. Go cannot see what a cached result depended on, hence -count=1.
+ALL_TESTS := -count=1 -timeout 45m ./pkg/applier ./pkg/handler ./internal/testbed/e2e/... ./...
+
+# Built like the programs, the tests share what Go has compiled. More run at once than there are cores, since many wait.
+test: tools programs
+	CGO_ENABLED=0 go test -trimpath -p 3 -parallel 8 $(ALL_TESTS)
+
+test-race: tools programs
+	CGO_ENABLED=1 go build -race ./...
+	CGO_ENABLED=1 go test -race -parallel 8 $(ALL_TESTS)
 
 test-helm: tools
 	@infra/tools/fetch.sh helm
