@@ -71,7 +71,7 @@ func (o RollbackOptions) target(set Set, history *inventory.History) (inventory.
 	}
 	number := cmp.Or(o.Revision, history.Previous(o.Of))
 	if number == 0 {
-		return inventory.Revision{}, object.InvalidInput.Errorf("set %s has no good revision before the state that is live: `eksapply history` lists those that can be named", set.Name)
+		return inventory.Revision{}, object.InvalidInput.Errorf("set %s has no good revision further back: name one of those that `eksapply history` lists", set.Name)
 	}
 	target, kept := history.Find(number)
 	if !kept {

@@ -247,7 +247,7 @@ func TestHelmARollbackLeavesTheCRDsOfCrdsAndSaysSo(t *testing.T) {
 	withCRD := func(crd string) []string { return released("web", "", dice, file("crds/widgets.yaml", crd)) }
 	s.request("1").apply(withCRD(advance.old(s))...)
 	s.request("2").apply(withCRD(advance.new(s))...)
-	s.wantText(strings.Join(s.request("3").apply(withCRD(advance.old(s))...).Warnings, "\n"), "it keeps the CRDs")
+	s.wantText(strings.Join(s.request("3").apply(withCRD(advance.old(s))...).Warnings, "\n"), "keep their newer fields")
 	advance.check(s)
 	s.wantDrift()
 }

@@ -32,9 +32,10 @@ type Removal struct {
 
 	// CRDs are the names of those that a release has brought.
 	CRDs []string
-	// state and members are a release's.
-	state   *release.State
-	members []*Removal
+	// The rest are a release's.
+	leftovers []string
+	state     *release.State
+	members   []*Removal
 }
 
 // Removals returns a removal for each entry of a report.

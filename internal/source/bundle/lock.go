@@ -173,7 +173,7 @@ func nestedLock(name string) error {
 
 // NotLocked is the fault of a release that a lock lacks.
 func NotLocked(request ChartRequest) error {
-	return fmt.Errorf("%s has no entry for %s: run `eksapply lock`, with the same -k and replacements", LockFile, request)
+	return fmt.Errorf("%s has no entry for %s: run `eksapply lock` on the same files, with any -k and replacements that you use here", LockFile, request)
 }
 
 // lockChart gives a release the lock's version and, if it is vendored, its archive.

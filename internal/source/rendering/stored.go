@@ -114,7 +114,7 @@ func (s *Source) copy(ctx context.Context, r *Rendering, of release.Revision) er
 	}
 	isOtherChart := r.latest != nil && !bytes.Equal(record.Chart, r.latest.Chart)
 	if len(r.CRDs) > 0 && isOtherChart {
-		r.Warnings = append(r.Warnings, r.String()+": it keeps the CRDs of its crds/ with their newer fields, since older ones could erase those from their objects")
+		r.Warnings = append(r.Warnings, r.String()+": the CRDs of its crds/ keep their newer fields, so that no object loses data")
 	}
 	if !isOtherChart && !r.CRDsInDoubt {
 		return nil

@@ -223,6 +223,9 @@ func (h *History) CloseRevision(phase object.Phase, ending Ending, unready bool,
 	state := open.Phases[phase]
 	state.Ending, state.Unready = ending, unready
 	open.Phases[phase] = state
+	if open.IsGood() || counts[object.Failed] > 0 { // a retry has tried those again
+		delete(open.Counts, object.Failed)
+	}
 	for outcome, count := range open.Counts {
 		counts[outcome] += count
 	}

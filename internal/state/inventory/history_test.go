@@ -115,3 +115,21 @@ func TestWhichInvocationIsLetIn(t *testing.T) {
 		}
 	}
 }
+
+func TestARetryReplacesTheFailuresOfItsRevisionAndAddsToItsChanges(t *testing.T) {
+	h := &History{Kept: 3, Revisions: []Revision{{Number: 1, Phases: map[object.Phase]PhaseState{}}}}
+	for _, run := range []struct {
+		phase        object.Phase
+		ending       Ending
+		failed, want int
+	}{{object.Base, Failed, 5, 5}, {object.Base, Failed, 4, 4}, {object.PostHelm, Succeeded, 0, 4}, {object.Base, Succeeded, 0, 0}} {
+		created, counts := h.Latest().Counts[object.Created], map[object.Outcome]int{object.Created: 1}
+		if run.failed > 0 {
+			counts[object.Failed] = run.failed
+		}
+		h.CloseRevision(run.phase, run.ending, false, counts)
+		if got := h.Latest().Counts; got[object.Failed] != run.want || got[object.Created] != created+1 {
+			t.Errorf("after %+v the counts are %v", run, got)
+		}
+	}
+}
