@@ -1,6 +1,7 @@
 package applier_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -45,7 +46,9 @@ func TestAnUnchangedRunListsCRDsOnceAndStillSeesAnEdit(t *testing.T) {
 	s.apply(bundle...)
 	s.proxy.Reset()
 	s.wantOutcomes(s.apply(bundle...), "unchanged HelmRelease/a", "unchanged HelmRelease/b", "unchanged HelmRelease/c")
-	if lists := s.count(func(r testbed.Request) bool { return readsOf("/customresourcedefinitions")(r) && !r.Query.Has("continue") }); lists != 1 {
+	if lists := s.count(func(r testbed.Request) bool {
+		return readsOf("/customresourcedefinitions")(r) && !r.Query.Has("continue")
+	}); lists != 1 {
 		t.Errorf("CRDs were listed %d times", lists)
 	}
 	const cats = "CustomResourceDefinition/cats.NS.example.com"
@@ -118,4 +121,27 @@ func TestADiffThatCannotFitIsRefused(t *testing.T) {
 	s.apply(bundle(0)...)
 	s.must(nil, review(bundle(1)))
 	s.wantError(review(bundle(20)), object.InvalidInput, "needs a MemorySize of 128")
+}
+
+func TestAFaultInASchemaIsHelmsToReport(t *testing.T) {
+	const lookedUp = `{{ (lookup "v1" "Secret" "NS" "login").data.password | b64dec }}`
+	for name, test := range map[string]struct{ annotations, schema, want string }{
+		"malformed":       {"", "default: [a", "YAML parse error on web/templates/all.yaml"},
+		"in a later hook": {"helm.sh/hook: pre-delete", "default: [a", "YAML parse error on web/templates/all.yaml"},
+		"of a secret":     {"", "default: " + lookedUp, "web/templates/all.yaml"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newHelmScene(t)
+			s.given("someone", manifest("Secret/login", "stringData: {password: '*Hunter2Secret'}"))
+			definition := strings.NewReplacer(
+				"annotations: {", "annotations: {"+cmp.Or(test.annotations, "a: b")+", ",
+				"openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}", "openAPIV3Schema:\n          type: object\n          "+test.schema,
+			).Replace(s.widgetCRD())
+			_, err := s.try(released("web", "", definition)...)
+			s.wantError(err, object.InvalidInput, test.want)
+			if s.wantNothingWritten(); strings.Contains(fmt.Sprint(err), "Hunter2") {
+				t.Errorf("the secret is in: %v", err)
+			}
+		})
+	}
 }

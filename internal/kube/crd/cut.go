@@ -3,36 +3,75 @@ package crd
 import (
 	"crypto/rand"
 	"fmt"
+	"regexp"
 	"strings"
 )
 
+const schemaKey = "openAPIV3Schema:\n"
+
+// mostNodes is five times what a large public CRD has.
+const mostNodes = 120_000
+
 // CutSchemas returns YAML with a comment in place of each CRD's schema, which is nearly all that a parser would spend its time on.
 // It goes by indentation alone, so where the rest does not parse, the whole must be tried. restore puts the schemas back into any part.
+//
+// What could fill a parser's memory stays in, so that it first meets one that can be stopped.
 func CutSchemas(text string) (rest string, restore func(string) string) {
-	const key = "openAPIV3Schema:\n"
 	var kept strings.Builder
 	var pairs []string
-	for {
-		at := strings.Index(text, key)
-		if at < 0 {
-			kept.WriteString(text)
-			return kept.String(), strings.NewReplacer(pairs...).Replace
+	for nodes, mayCut := 0, strings.Contains(text, schemaKey) && !mayHaveAnchor(text); mayCut; {
+		before, body, found := strings.Cut(text, schemaKey)
+		if !found {
+			break
 		}
-		indent, body := text[strings.LastIndexByte(text[:at], '\n')+1:at], text[at+len(key):]
-		kept.WriteString(text[:at+len(key)])
-		end := 0
-		for line := range strings.Lines(body) {
-			if line != "\n" && !strings.HasPrefix(line, indent+" ") {
-				break
-			}
-			end += len(line)
+		if strings.Contains(before, "\n---") || strings.HasPrefix(before, "---") {
+			nodes = 0
 		}
-		// No cluster stores a larger one, and it takes a parser that can be stopped.
-		if end > 0 && end < 3<<20 && strings.Trim(indent, " ") == "" {
+		indent := before[strings.LastIndexByte(before, '\n')+1:]
+		schema := blockUnder(indent, body)
+		kept.WriteString(before + schemaKey)
+		if nodes += nodesIn(schema); schema != "" && nodes <= mostNodes {
 			comment := fmt.Sprintf("%s # %s\n", indent, rand.Text())
+			pairs = append(pairs, comment, schema)
 			kept.WriteString(comment)
-			pairs, body = append(pairs, comment, body[:end]), body[end:]
+		} else {
+			kept.WriteString(schema)
 		}
-		text = body
+		text = body[len(schema):]
 	}
+	return kept.String() + text, strings.NewReplacer(pairs...).Replace
+}
+
+// blockUnder returns the first lines of a text, as far as they are deeper than a key that begins its line.
+func blockUnder(indent, text string) string {
+	if strings.Trim(indent, " ") != "" {
+		return ""
+	}
+	end, deeper := 0, indent+" "
+	for line := range strings.Lines(text) {
+		if line != "\n" && !strings.HasPrefix(line, deeper) {
+			break
+		}
+		end += len(line)
+	}
+	return text[:end]
+}
+
+// nodesIn counts what may begin one.
+func nodesIn(text string) (count int) {
+	for _, mark := range []string{",", ":", "- ", "? ", "[", "{"} {
+		count += strings.Count(text, mark)
+	}
+	return count
+}
+
+var anchor = regexp.MustCompile(`&[\w-]`)
+
+func mayHaveAnchor(text string) bool {
+	for _, at := range anchor.FindAllStringIndex(text, -1) {
+		if before := text[:at[0]]; before == "" || strings.ContainsAny(before[len(before)-1:], " \t\r\n[{,:?") || before[len(before)-1] >= 0x80 {
+			return true
+		}
+	}
+	return false
 }

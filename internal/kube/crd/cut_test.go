@@ -16,7 +16,11 @@ func TestOnlySchemasAreCut(t *testing.T) {
 		"not on one line":      {"openAPIV3Schema: {type: object}\n  # more\n", "", ""},
 		"not in a comment":     {"# openAPIV3Schema:\n#  a\n", "", ""},
 		"not as a list's item": {"- openAPIV3Schema:\n    type: object\n  name: v1\n", "", ""},
-		"not beyond 3 MiB":     {"openAPIV3Schema:\n  description: " + strings.Repeat("a", 3<<20) + "\n", "", ""},
+		"not with an anchor":   {"a: &a b\nopenAPIV3Schema:\n  enum: [*a, *a]\n", "", ""},
+		"not with its own":     {"openAPIV3Schema:\n  enum: [&a b,*a]\n", "", ""},
+		"with a rule's and":    {"openAPIV3Schema:\n", "  rule: a && b || c&d\n", ""},
+		"not if it is dense":   {"openAPIV3Schema:\n  enum: [" + strings.Repeat("a,", 200_000) + "]\n", "", ""},
+		"nor if two are":       {"openAPIV3Schema:\n", "  enum: [" + strings.Repeat("a,", 90_000) + "]\n", "openAPIV3Schema:\n  enum: [" + strings.Repeat("a,", 90_000) + "]\n"},
 	} {
 		rest, _ := CutSchemas(test.before + test.cut + test.after)
 		between, starts := strings.CutPrefix(rest, test.before)

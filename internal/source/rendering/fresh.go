@@ -1,6 +1,7 @@
 package rendering
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,10 +16,7 @@ import (
 // This file takes a release's objects from its chart.
 
 func (s *Source) render(ctx context.Context, r *Rendering) error {
-	result, failure := s.run(ctx, r, false)
-	if helm.IsChartFault(failure) && (r.Decoys != nil || result.ReadSecrets) {
-		failure = s.withoutSecrets(ctx, r, failure)
-	}
+	result, failure := s.runMasked(ctx, r)
 	r.IsFresh, r.Misses, r.Lookups = true, result.Misses, result.Lookups
 	crds, err := r.crdsIn(result)
 	r.Kinds = bundle.Definitions(crds)
@@ -52,10 +50,25 @@ func (s *Source) render(ctx context.Context, r *Rendering) error {
 		return err
 	}
 	if err := r.read(record); err != nil {
-		return err
+		return cmp.Or(s.helmsFault(ctx, r), err)
 	}
 	r.warnOfUnknownValues(result.UnknownValues)
 	return r.propose(action, record)
+}
+
+func (s *Source) runMasked(ctx context.Context, r *Rendering) (helm.Result, error) {
+	result, failure := s.run(ctx, r, false)
+	if helm.IsChartFault(failure) && (r.Decoys != nil || result.ReadSecrets) {
+		failure = s.withoutSecrets(ctx, r, failure)
+	}
+	return result, failure
+}
+
+// helmsFault returns what Helm finds in a rendering that cannot be read, once it parses all of it. Its words name the file, and are masked.
+func (s *Source) helmsFault(ctx context.Context, r *Rendering) error {
+	r.parsesSchemas = true
+	_, failure := s.runMasked(ctx, r)
+	return failure
 }
 
 func (r *Rendering) warnOfUnknownValues(keys []string) {
@@ -76,6 +89,7 @@ func (s *Source) run(ctx context.Context, r *Rendering, withDecoys bool) (helm.R
 	return s.Workers.Render(ctx, helm.Job{
 		Namespace: r.Namespace, Name: r.Name, Chart: archive, Values: values, Decoys: withDecoys, Patches: r.Release.Patches, SkipCRDs: r.Release.SkipCRDs,
 		KubeVersion: s.KubeVersion, APIVersions: r.APIVersions, Revision: r.State.Latest().Number + 1, IsUpgrade: r.State.WasDeployed(),
+		ParsesSchemas: r.parsesSchemas,
 	})
 }
 

@@ -100,6 +100,7 @@ type Rendering struct {
 	// Lookups are the paths that the templates read from the cluster.
 	Lookups []string
 
+	parsesSchemas bool
 	// latest is the release's record, if it exists, and earlier are the others whose objects may be in the cluster.
 	latest  *release.Record
 	earlier []*release.Record

@@ -1,6 +1,7 @@
 package rendering
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -92,11 +93,13 @@ func (s *Source) renderTemplate(ctx context.Context, t *Template) error {
 	result, err := s.run(ctx, t.Rendering, true)
 	t.Misses, t.Lookups = result.Misses, result.Lookups
 	record := result.Record
-	if err == nil {
-		err = t.take(record)
-	}
 	if err != nil {
 		return err
+	}
+	if err := t.take(record); err != nil {
+		t.parsesSchemas = true
+		_, failure := s.run(ctx, t.Rendering, true)
+		return cmp.Or(failure, err)
 	}
 	crds, err := t.crdsIn(result)
 	t.addShared(crds)

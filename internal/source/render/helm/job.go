@@ -29,6 +29,8 @@ type Job struct {
 	IsUpgrade, SkipCRDs bool
 	// Decoys gives `lookup` other values in place of the data of Secrets.
 	Decoys bool
+	// ParsesSchemas has Helm parse those of the templates' CRDs too, and so name the file of a fault in one.
+	ParsesSchemas bool
 }
 
 // Result is a rendered chart. If a template or a patch of one fails, only Record is missing.

@@ -18,7 +18,7 @@ import (
 )
 
 // record sorts the files into the release's notes, hooks and manifest.
-func record(made *releasev1.Release, files map[string]string, patches patches) (_ *release.Record, err error) {
+func record(made *releasev1.Release, files map[string]string, patches patches, parsesSchemas bool) (_ *release.Record, err error) {
 	const notes = "NOTES.txt"
 	made.Info.Notes = files[path.Join(made.Chart.Name(), "templates", notes)]
 	maps.DeleteFunc(files, func(name, _ string) bool { return strings.HasSuffix(name, notes) })
@@ -31,7 +31,10 @@ func record(made *releasev1.Release, files map[string]string, patches patches) (
 	if err := checkRenderedSize(files); err != nil {
 		return nil, err
 	}
-	hooks, manifests, err := sortManifests(files)
+	hooks, manifests, isSorted := sortByHeads(files)
+	if !isSorted || parsesSchemas {
+		hooks, manifests, err = releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
+	}
 	if err := cmp.Or(err, patches.checkMatched()); err != nil {
 		return nil, err
 	}
@@ -52,21 +55,19 @@ func record(made *releasev1.Release, files map[string]string, patches patches) (
 	return record, nil
 }
 
-// sortManifests spares Helm the CRDs' schemas, since it parses every document whole to learn its kind.
-func sortManifests(files map[string]string) ([]*releasev1.Hook, []releaseutil.Manifest, error) {
+// sortByHeads spares Helm the CRDs' schemas, since it parses every document whole to learn its kind. The parent parses
+// those in any case, unless they are in a hook.
+func sortByHeads(files map[string]string) (_ []*releasev1.Hook, _ []releaseutil.Manifest, isSorted bool) {
 	heads, restorers := map[string]string{}, map[string]func(string) string{}
 	for name, text := range files {
 		heads[name], restorers[name] = crd.CutSchemas(text)
 	}
 	hooks, manifests, err := releaseutil.SortManifests(heads, nil, releaseutil.InstallOrder)
-	if err != nil {
-		return releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
-	}
-	for _, hook := range hooks {
-		hook.Manifest = restorers[hook.Path](hook.Manifest)
+	if err != nil || slices.ContainsFunc(hooks, func(hook *releasev1.Hook) bool { return restorers[hook.Path](hook.Manifest) != hook.Manifest }) {
+		return nil, nil, false
 	}
 	for i, manifest := range manifests {
 		manifests[i].Content = restorers[manifest.Name](manifest.Content)
 	}
-	return hooks, manifests, nil
+	return hooks, manifests, true
 }

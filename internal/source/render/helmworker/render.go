@@ -46,7 +46,7 @@ func (w *worker) render(job helm.Job) (result helm.Result, err error) {
 	files, err := runTemplates(release, job.IsUpgrade, capabilities, cluster)
 	result.Lookups, result.ReadSecrets, result.Misses.Versions = cluster.lookups(), cluster.secrets.found, missed
 	if err == nil {
-		result.Record, err = record(release, files, patches)
+		result.Record, err = record(release, files, patches, job.ParsesSchemas)
 	}
 	if err != nil {
 		return result, badChart{err}
