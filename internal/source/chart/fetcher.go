@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/eksapply/eksapply/internal/source/download"
@@ -46,7 +47,7 @@ type Fetcher struct {
 	Transport http.RoundTripper
 
 	connect   sync.Once
-	web       *http.Client
+	web       atomic.Pointer[http.Client]
 	indexes   memo[string, *index]
 	logins    memo[string, login]
 	locations memo[Source, location]
@@ -109,7 +110,9 @@ func (f *Fetcher) Fetch(ctx context.Context, source Source) (Archive, error) {
 
 // Close drops the connections and the indexes.
 func (f *Fetcher) Close() {
-	f.client().CloseIdleConnections()
+	if web := f.web.Load(); web != nil { // to make one may take a whole CA bundle
+		web.CloseIdleConnections()
+	}
 	f.indexes.each((*index).close)
 }
 
@@ -154,9 +157,9 @@ func (f *Fetcher) client() *http.Client {
 				DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
 				TLSHandshakeTimeout: connectTimeout, ResponseHeaderTimeout: answerTimeout}
 		}
-		f.web = download.NewClient(transport)
+		f.web.Store(download.NewClient(transport))
 	})
-	return f.web
+	return f.web.Load()
 }
 
 func (f *Fetcher) readArchive(ctx context.Context, address *url.URL) ([]byte, error) {
