@@ -24,8 +24,6 @@ func main() {
 	}
 	// Ctrl-C reaches both processes, and eksapply ends this one. On Windows, signal.Ignore would let it kill.
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
-	if err := helmworker.Work(os.Stdin, os.Stdout); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	fmt.Fprintln(os.Stderr, helmworker.Work(os.Stdin, os.Stdout))
+	os.Exit(1)
 }

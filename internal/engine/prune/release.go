@@ -156,7 +156,7 @@ func leftoversOf(members []inventory.Entry, removals []*Removal) (names []string
 		if member.Shared && member.GroupKind() == kinds.CRD {
 			crds++
 		} else if member.Shared {
-			names = append(names, member.Ref.String())
+			names = append(names, member.String())
 		}
 	}
 	if crds > 0 {
@@ -167,7 +167,7 @@ func leftoversOf(members []inventory.Entry, removals []*Removal) (names []string
 			continue
 		}
 		if templates, _ := fieldset.Get(r.Live.Object().Object, fieldset.Path("spec", "volumeClaimTemplates")).([]any); len(templates) > 0 {
-			names = append(names, "the claims of "+r.Ref.String())
+			names = append(names, "the claims of "+r.String())
 		}
 	}
 	return names

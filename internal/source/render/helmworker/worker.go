@@ -29,7 +29,7 @@ type worker struct {
 	served *served
 }
 
-// Work does the jobs that eksapply gives it over these pipes. It ends the process
+// Work does the jobs that eksapply gives it over these pipes, and returns only if it cannot. It ends the process
 // if eksapply goes away, or if a chart outgrows its memory.
 func Work(in io.Reader, out io.WriteCloser) error {
 	// Helm logs what templates and servers say, which may be secret.
