@@ -43,6 +43,7 @@ func TestJobsThatWaitTogetherShareAWorkerAndItsDiscovery(t *testing.T) {
 	const jobs = 12
 	proxy := cluster.Proxy(t)
 	workers, started := loneWorker(t, proxy)
+	workers.memory.TryAcquire(workers.bytes) // until all are waiting
 	var rendering sync.WaitGroup
 	for i := range jobs {
 		rendering.Go(func() {
@@ -53,10 +54,16 @@ func TestJobsThatWaitTogetherShareAWorkerAndItsDiscovery(t *testing.T) {
 			}
 		})
 	}
+	testbed.Eventually(t, "all jobs to wait", func() bool {
+		workers.mutex.Lock()
+		defer workers.mutex.Unlock()
+		return workers.holds > jobs
+	})
+	workers.memory.Release(workers.bytes)
 	rendering.Wait()
-	// The first job may begin before the others have come.
+	// The last job may not have looked at the clock yet.
 	discoveries := slices.DeleteFunc(proxy.Requests(), func(r testbed.Request) bool { return r.Path != "/version" })
-	if started() != 1 || len(discoveries) > 3 {
+	if started() != 1 || len(discoveries) > 2 {
 		t.Errorf("%d jobs took %d processes and %d discoveries", jobs, started(), len(discoveries))
 	}
 }
@@ -91,6 +98,7 @@ func TestAJobLeavesNothingToTheNext(t *testing.T) {
 func TestAChartThatEndsItsWorkerFailsAlone(t *testing.T) {
 	workers, started := loneWorker(t, cluster.Proxy(t))
 	workers.share, workers.bytes = 64<<20, 64<<20
+	notes(t, workers, "") // so that no start counts against the time
 	for cause, template := range map[string]string{
 		"more than 64 MiB": `{{ $a := "a" }}{{ range 30 }}{{ $a = print $a $a }}{{ end }}{{ range 1000000 }}{{ range 1000000 }}{{ end }}{{ end }}`,
 		"more than 500ms":  `{{ range 1000000 }}{{ range 1000000 }}{{ end }}{{ end }}`,
