@@ -92,7 +92,7 @@ func (r *Record) ChartMetadata() (metadata ChartMetadata) {
 
 // Size is about what the record takes in memory.
 func (r *Record) Size() int {
-	size := len(r.Chart) + len(r.Config) + len(r.Manifest)
+	size := len(r.Chart) + len(r.Config) + len(r.Manifest) + len(r.Info.Notes)
 	for _, hook := range r.Hooks {
 		size += len(hook.Manifest)
 	}

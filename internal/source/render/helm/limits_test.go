@@ -22,6 +22,8 @@ func TestAChartIsStoppedAtEachLimit(t *testing.T) {
 	wantError(t, renderText(t.Context(), `{{ $a := "a" }}{{ range 30 }}{{ $a = print $a $a }}{{ end }}`+loop), object.InvalidInput, "more than 320 MiB to render")
 	wantError(t, renderText(t.Context(), `# {{ repeat 33554432 "a" }}`), object.InvalidInput, "more than the limit of 32 MiB")
 	wantError(t, renderText(t.Context(), `# {{ randBytes 900000 }}`), object.InvalidInput, "a Secret of at most 1 MiB")
+	_, err := workers.Render(t.Context(), jobOf(map[string]string{"templates/NOTES.txt": `{{ randBytes 900000 }}`}))
+	wantError(t, err, object.InvalidInput, "a Secret of at most 1 MiB")
 
 	soon, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 	defer cancel()
