@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/eksapply/eksapply/internal/engine/apply"
 	"github.com/eksapply/eksapply/internal/engine/health/ready"
 	"github.com/eksapply/eksapply/internal/kube/memory"
 	"github.com/eksapply/eksapply/internal/kube/parallel"
 	"github.com/eksapply/eksapply/internal/source/bundle"
-	"github.com/eksapply/eksapply/internal/source/rendering"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -36,27 +36,29 @@ func (r *Run) checkMemory() error {
 
 // resolveWithinMemory stops rendering once the releases so far are too much, since all of them would kill the function before checkMemory.
 func (r *Run) resolveWithinMemory(ctx context.Context) error {
-	var mutex sync.Mutex
-	size, footprint, weighed, isFull := r.MemorySize*memory.MiB, &memory.Footprint{HasCharts: true}, 0, false
-	// weigh takes nil too, and reports whether there is room for more.
-	weigh := func(want *rendering.Rendering) bool {
-		mutex.Lock()
-		defer mutex.Unlock()
-		if want != nil {
-			weighed++
-			footprint.AddRelease(want.RecordSize, want.Downloaded)
-			r.addObjects(footprint, want.Objects, func([]byte) []byte { return nil }) // the least that packing could make of them
-			isFull = size > 0 && r.engine.Mode != apply.Rollback && !footprint.Fits(size)
-		}
-		return !isFull
+	size := r.MemorySize * memory.MiB
+	if size == 0 || r.engine.Mode == apply.Rollback {
+		return parallel.Each(r.releases, func(s *releaseStep) error { s.resolve(ctx); return nil })
 	}
+	var (
+		isFull    atomic.Bool
+		weighing  sync.Mutex // guards the next two
+		footprint = &memory.Footprint{HasCharts: true}
+		weighed   int
+	)
 	_ = parallel.Each(r.releases, func(s *releaseStep) error {
 		s.awaitTurn(ctx)
 		defer memory.OpenRelease()()
-		if weigh(nil) {
-			s.resolveNow(ctx)
-			weigh(s.want)
+		if isFull.Load() {
+			return nil
 		}
+		s.resolveNow(ctx)
+		weighing.Lock()
+		defer weighing.Unlock()
+		weighed++
+		footprint.AddRelease(s.want.RecordSize, s.want.Downloaded)
+		r.addObjects(footprint, s.want.Objects, func([]byte) []byte { return nil }) // the least that packing could make of them
+		isFull.Store(!footprint.Fits(size))
 		return nil
 	})
 	if weighed == len(r.releases) {

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/words"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -71,13 +72,13 @@ func (s *session) failure(answer *Answer) error {
 	if answer.Failure == "" {
 		return nil
 	}
-	class, words := object.ApplyFailed, strings.Join(strings.Fields(s.mask(answer.Failure)), " ")
+	class, cause := object.ApplyFailed, words.OneLine(s.mask(answer.Failure))
 	if i := slices.IndexFunc(s.refusals, func(refusal error) bool { return strings.Contains(answer.Failure, refusal.Error()) }); i >= 0 {
 		class = object.ClassOf(s.refusals[i])
 	} else if answer.BadChart {
-		return object.InvalidInput.Errorf("%w", ChartFault(words))
+		return object.InvalidInput.Errorf("%w", ChartFault(cause))
 	}
-	return class.Errorf("%s", words)
+	return class.Errorf("%s", cause)
 }
 
 // ChartFault is what Helm says of a chart, its values or its patches. It may repeat anything that the templates had.
