@@ -26,7 +26,7 @@ func TestHelmCommandStoresTheSameRecord(t *testing.T) {
 		"files/a.txt":                    "a file",
 		"templates/a.yaml":               "\n\n" + configMap("{{ .Values.name }}") + "\n\n---\n# only a comment\n---\n{apiVersion: v1, kind: Secret, metadata: {name: a}}",
 		"templates/hook.yaml":            configMap("hook") + "  annotations: {helm.sh/hook: pre-delete, helm.sh/hook-weight: '2'}\n",
-		"templates/NOTES.txt":            "\nfor {{ .Release.Name }} on {{ .Capabilities.KubeVersion }}\n",
+		"templates/NOTES.txt":            "\nfor {{ .Release.Name }} on {{ .Capabilities.KubeVersion }} with {{ sortAlpha .Capabilities.APIVersions }}\n",
 		"charts/sub/Chart.yaml":          "{apiVersion: v2, name: sub, version: 1.0.0}",
 		"charts/sub/templates/b.yaml":    configMap("b{{ .Values.size }}"),
 		"charts/sub/templates/NOTES.txt": "of the subchart",

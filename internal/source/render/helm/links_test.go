@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"bytes"
 	"os/exec"
 	"regexp"
 	"testing"
@@ -12,6 +13,10 @@ func TestOnlyTheWorkerLinksHelm(t *testing.T) {
 		packages, err := exec.Command("go", "list", "-deps", "github.com/eksapply/eksapply/"+program).Output()
 		if found := heavy.Find(packages); err != nil || (found != nil) != isWorker {
 			t.Errorf("%s links %q: %v", program, found, err)
+		}
+		// It brings 480 packages that no rendering needs, and doubles the time that a worker takes to start.
+		if bytes.Contains(packages, []byte("helm.sh/helm/v4/pkg/action\n")) {
+			t.Errorf("%s links Helm's actions", program)
 		}
 	}
 }

@@ -31,6 +31,9 @@ type process struct {
 	ending error
 }
 
+// lazyCollector spares a small chart every collection. A large one is held to its memory by render.Watch.
+const lazyCollector = "GOGC=300"
+
 var errOtherVersion = object.InvalidInput.Errorf("%s", OtherVersion)
 
 func start(path string) *process {
@@ -42,7 +45,7 @@ func start(path string) *process {
 	go func() {
 		defer close(p.ended)
 		defer giveBack()
-		p.ending = render.Run(life, path, nil, func(input io.WriteCloser, output io.Reader) {
+		p.ending = render.Run(life, path, []string{lazyCollector}, func(input io.WriteCloser, output io.Reader) {
 			_ = server.Serve(&oneConn{Conn(output, input, func() {})}) // returns at once, and leaves the connection served
 		})
 		if errors.Is(context.Cause(life), errOtherVersion) {

@@ -150,6 +150,14 @@ func TestAFailedTemplateStillTellsWhatItDependsOn(t *testing.T) {
 	wantError(t, err, object.InvalidInput, "does not serve Widget of none.example.com/v1")
 }
 
+func TestAChartThatLacksADependencyIsRefused(t *testing.T) {
+	_, err := workersAt(t, cluster.Config()).Render(t.Context(), jobOf(map[string]string{
+		"Chart.yaml":           "{apiVersion: v2, name: app, version: 1.0.0, dependencies: [{name: cache, version: 1.0.0}, {name: db, alias: store, version: 1.0.0}, {name: queue, version: 1.0.0}]}",
+		"charts/db/Chart.yaml": "{apiVersion: v2, name: db, version: 1.0.0}",
+	}))
+	wantError(t, err, object.InvalidInput, "names cache, queue, which")
+}
+
 func TestTheSuffixOfEKSIsNoPreRelease(t *testing.T) {
 	workers := workersAt(t, behind(t, cluster.Config(), func(w http.ResponseWriter, r *http.Request) bool {
 		if r.URL.Path == "/version" {

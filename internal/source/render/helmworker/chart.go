@@ -5,10 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
-	"helm.sh/helm/v4/pkg/action"
-	"helm.sh/helm/v4/pkg/chart"
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
@@ -24,18 +23,23 @@ func open(job helm.Job) (loaded *chartv2.Chart, values map[string]any, unknown [
 	if loaded.Metadata.Type == "library" {
 		return nil, nil, nil, errors.New("the chart is a library, which cannot be installed")
 	}
-	var dependencies []chart.Dependency
-	for _, dependency := range loaded.Metadata.Dependencies {
-		dependencies = append(dependencies, dependency)
-	}
-	if err := action.CheckDependencies(loaded, dependencies); err != nil {
-		return nil, nil, nil, fmt.Errorf("the chart lacks a dependency: run `helm dependency build` on it; %w", err)
+	if missing := missingDependencies(loaded); len(missing) > 0 {
+		return nil, nil, nil, fmt.Errorf("the chart lacks a dependency: run `helm dependency build` on it; Chart.yaml names %s, which charts/ does not hold", strings.Join(missing, ", "))
 	}
 	if len(job.Values) > 0 && json.Unmarshal(job.Values, &values) != nil {
 		return nil, nil, nil, errors.New("the values are no mapping")
 	}
 	unknown = unknownValues(loaded, values, job.Values)
 	return loaded, values, unknown, chartutil.ProcessDependencies(loaded, values)
+}
+
+func missingDependencies(loaded *chartv2.Chart) (names []string) {
+	for _, wanted := range loaded.Metadata.Dependencies {
+		if !slices.ContainsFunc(loaded.Dependencies(), func(held *chartv2.Chart) bool { return held.Name() == wanted.Name }) {
+			names = append(names, wanted.Name)
+		}
+	}
+	return names
 }
 
 // checkKubeVersion also tries the version without its suffix: to a range, the "-eks-…" of EKS marks a pre-release.

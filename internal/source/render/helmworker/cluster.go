@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
-	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/chart/common"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -78,7 +78,6 @@ func (c *cluster) capabilities(served *served) (_ *common.Capabilities, err erro
 	}, nil
 }
 
-// discover leaves out a group that does not answer, as Helm does.
 func (c *cluster) discover() (*served, error) {
 	if c.isOffline {
 		return &served{common.DefaultCapabilities.KubeVersion, stableKinds()}, nil
@@ -93,13 +92,32 @@ func (c *cluster) discover() (*served, error) {
 		return err
 	})
 	both.Go(func() (err error) {
-		found.apiVersions, err = action.GetVersionSet(c.discovery)
+		found.apiVersions, err = c.apiVersions()
 		return err
 	})
 	if err := both.Wait(); err != nil {
 		return nil, err
 	}
 	return found, nil
+}
+
+// apiVersions lists each version alone and with each of its kinds. As under Helm, a group that does not answer has no kinds.
+func (c *cluster) apiVersions() (names []string, _ error) {
+	groups, lists, err := c.discovery.ServerGroupsAndResources()
+	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
+		return nil, fmt.Errorf("the cluster's API versions cannot be read: %w", err)
+	}
+	for _, group := range groups {
+		for _, version := range group.Versions {
+			names = append(names, version.GroupVersion)
+		}
+	}
+	for _, list := range lists {
+		for _, resource := range list.APIResources {
+			names = append(names, path.Join(list.GroupVersion, resource.Kind))
+		}
+	}
+	return names, nil
 }
 
 // stableKinds are what any cluster serves. Helm's own default has no kinds, and has betas that are long gone.
