@@ -15,6 +15,7 @@ import (
 )
 
 func TestHelmBadInputIsFoundBeforeTheFirstWrite(t *testing.T) {
+	t.Parallel()
 	repository := testbed.StartChartRepository(t, testbed.ChartServerOptions{})
 	repository.Add(testbed.NewChart("web", "1.0.0", nil))
 	remote := func(spec string) []string {
@@ -61,6 +62,7 @@ func TestHelmMissingWorkerFailsBeforeAnyWrite(t *testing.T) {
 }
 
 func TestHelmSecretValuesAreInNoOutput(t *testing.T) {
+	t.Parallel()
 	const secret, older = "Sw0rdfish-of-the-deep", "An-0lder-passphrase"
 	for name, template := range map[string]string{
 		"a template's error": `{{ fail (print "bad " .Values.text) }}`,
@@ -120,6 +122,7 @@ func (s scene) interrupt(dies bool, bundle []string) {
 }
 
 func TestHelmRecoversFromARunThatEndedInAnUpgrade(t *testing.T) {
+	t.Parallel()
 	for status, dies := range map[string]bool{"failed": false, "pending-upgrade": true} {
 		t.Run(status, func(t *testing.T) {
 			s := newHelmScene(t)
@@ -210,4 +213,23 @@ func TestHelmUpgradesPastAKindThatIsGone(t *testing.T) {
 	testbed.Eventually(s, "the CRD to go", func() bool { return s.find("CustomResourceDefinition/widgets.NS.example.com") == nil })
 	s.apply(released("web", "", greeting)...)
 	s.wantHistory("web", "superseded", "deployed")
+}
+
+func TestHelmKnowsTheObjectsOfEveryFailedRevision(t *testing.T) {
+	s := newHelmScene(t)
+	s.apply(released("web", "", greeting, configMap("deployed", ""))...)
+	for _, only := range []string{"first", "second", "third"} {
+		_, err := s.try(released("web", "", greeting, configMap(only, ""), job("check"+hookAnnotation("post-upgrade"), "testbed/job: fail", only))...)
+		s.wantError(err, object.NotReady, "the hook Job NS/check")
+		s.get("ConfigMap/" + only)
+	}
+	s.wantHistory("web", "deployed", "failed", "failed", "failed")
+	cluster.Delete(s, s.get(s.record())) // so that only Helm's revisions list them
+	s.spoil(always, testbed.Fail(http.StatusBadRequest), readsOf(".web.v2"))
+	if _, err := s.adopting().try(released("web", "", greeting)...); err == nil {
+		t.Error("a revision that could not be read was passed over")
+	}
+	s.proxy.Intercept(nil)
+	s.adopting().apply(released("web", "", greeting)...)
+	s.wantGone("ConfigMap/deployed", "ConfigMap/first", "ConfigMap/second", "ConfigMap/third")
 }

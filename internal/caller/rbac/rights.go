@@ -66,6 +66,8 @@ func ForRecord(settings bundle.Settings) *Rights {
 
 // ForObjects is For without the record.
 func ForObjects(ctx context.Context, plan *bundle.Plan, source *rendering.Source) (*Rights, error) {
+	source = new(*source)
+	source.DropsBulk = true // each release is held in up to thirteen states
 	charts, err := renderCharts(ctx, plan, source)
 	r := &Rights{plan: withCharts(plan, charts), verbs: map[target]sets.Set[string]{}, guesses: sets.New[string]()}
 	if source.Client != nil {

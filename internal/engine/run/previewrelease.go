@@ -23,14 +23,14 @@ func (r *Run) previewRelease(ctx context.Context, s *step, p *Preview) {
 		change.Cause = cmp.Or(change.Cause, "the set takes it over, with no new Helm revision")
 		return
 	}
-	records, err := want.State.InPlay(ctx, r.Client)
-	if err != nil {
-		p.Cautions = append(p.Cautions, fmt.Sprintf("the values and hooks of %s are not shown: %v", s.Ref, err))
-		return
-	}
 	deployed, old := &release.Record{}, mask.Fingerprints(nil)
-	if len(records) > 0 {
-		deployed, change.Before = records[len(records)-1], describeChart(want.From)
+	if revisions := want.State.InPlay(); len(revisions) > 0 {
+		var err error
+		if deployed, err = revisions[len(revisions)-1].Read(ctx, r.Client); err != nil {
+			p.Cautions = append(p.Cautions, fmt.Sprintf("the values and hooks of %s are not shown: %v", s.Ref, err))
+			return
+		}
+		change.Before = describeChart(want.From)
 		old, _ = r.secretsOfRelease(ctx, s.Ref)
 	}
 	// Having been read for the rendering, they have no fault.
@@ -39,7 +39,7 @@ func (r *Run) previewRelease(ctx context.Context, s *step, p *Preview) {
 	hooks := slices.Concat(want.PreHooks, want.PostHooks)
 	p.Hooks = append(p.Hooks, r.previewHooks(want, hooks, earlierHooks, old)...)
 
-	if len(records) > 0 && want.State.Revision(deployed.Version).Digest() == "" { // `helm --set` may have given it anything
+	if len(want.State.InPlay()) > 0 && want.State.Revision(deployed.Version).Digest() == "" { // `helm --set` may have given it anything
 		old = mask.Everything
 	}
 	nextHooks, _ := rendering.Hooks(want.Object, want.Record, "", 0)

@@ -43,16 +43,7 @@ func Definitions(objects []*Object) map[schema.GroupKind]Definition {
 		if o.GroupKind() != kinds.CRD {
 			continue
 		}
-		var crd struct {
-			Spec struct {
-				Group, Scope string
-				Names        struct{ Kind, Plural string }
-				Versions     []struct {
-					Name   string
-					Served bool
-				}
-			}
-		}
+		var crd outline
 		// The server names the fault in a malformed CRD better than this could.
 		if json.Unmarshal(o.JSON, &crd) != nil || crd.Spec.Names.Plural == "" {
 			continue
@@ -92,4 +83,25 @@ func (p *Plan) Placed(isClusterScoped func(schema.GroupKind) bool) (*Plan, error
 	placed := *p
 	placed.place(isClusterScoped)
 	return &placed, object.Join(placed.index()...)
+}
+
+// outline is what says something of a CRD, ConfigMap or Secret, without its schemas or data.
+type outline struct {
+	Immutable bool `json:"immutable"`
+	Spec      struct {
+		Group, Scope string
+		Names        struct{ Kind, Plural string }
+		Versions     []struct {
+			Name   string
+			Served bool
+		}
+	}
+}
+
+// DropBulk cuts a CRD, ConfigMap or Secret down to its outline. It can then no longer be applied.
+func (o *Object) DropBulk() {
+	var kept outline
+	if kind := o.GroupKind(); (kind == kinds.CRD || kind == kinds.ConfigMap || kind == kinds.Secret) && json.Unmarshal(o.JSON, &kept) == nil {
+		o.JSON, _ = encode(kept) // a struct of text and flags always encodes
+	}
 }

@@ -61,6 +61,7 @@ func wantSameObjects(t *testing.T, got, want *Plan) {
 }
 
 func TestAStoredPlanComesBackWithTodaysSecrets(t *testing.T) {
+	t.Parallel()
 	for name, source := range map[string]func(password string) Source{
 		"files":     platformSource,
 		"kustomize": func(password string) Source { return shopSource("overlays/prod", password) },

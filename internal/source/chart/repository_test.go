@@ -142,6 +142,7 @@ func TestCredentialsGoToNoOtherServer(t *testing.T) {
 }
 
 func TestPassingFaultsAreRetried(t *testing.T) {
+	t.Parallel()
 	for name, fault := range map[string]testbed.Fault{
 		"busy":   testbed.Fail(http.StatusTooManyRequests),
 		"broken": testbed.Fail(http.StatusBadGateway),

@@ -267,6 +267,7 @@ func TestALockServesAKustomizationThatAnotherBuildsOn(t *testing.T) {
 }
 
 func TestALockThatWouldBePassedOverIsRefused(t *testing.T) {
+	t.Parallel()
 	for name, files := range map[string]map[string]string{
 		"in a folder":   {"inner/a.yaml": release("web", "web", ""), "inner/applier.lock": "charts: []"},
 		"in an overlay": {"kustomization.yaml": "resources: [inner]", "inner/kustomization.yaml": "resources: [a.yaml]", "inner/a.yaml": release("web", "web", ""), "inner/applier.lock": "charts: []"},

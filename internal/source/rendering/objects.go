@@ -52,11 +52,11 @@ func (r *Rendering) propose(action Action, record *release.Record) (err error) {
 	record.Info.Status, record.Info.LastDeployed = "pending-"+string(action), release.Now()
 	record.Info.FirstDeployed = record.Info.LastDeployed
 	if r.latest != nil {
-		r.From = nameOf(r.deployed())
+		r.From = nameOf(r.deployed)
 		if action != Install {
 			record.Info.FirstDeployed = r.latest.Info.FirstDeployed
 		}
-		if r.Previous, err = RefsIn(r.Object, append(r.earlier, r.latest)...); err != nil {
+		if r.Previous, err = refsIn(r.Object, r.records); err != nil {
 			return err
 		}
 	}

@@ -29,6 +29,8 @@ type Source struct {
 	Charts  *chart.Fetcher
 	// KubeVersion, if set, is what charts see in place of the cluster's.
 	KubeVersion string
+	// DropsBulk is for a caller that holds many Templates, and reads no data or schema in them.
+	DropsBulk bool
 }
 
 // Request is a HelmRelease, and what is known of it.
@@ -101,9 +103,7 @@ type Rendering struct {
 	Lookups []string
 
 	parsesSchemas bool
-	// latest is the release's record, if it exists, and earlier are the others whose objects may be in the cluster.
-	latest  *release.Record
-	earlier []*release.Record
+	past
 }
 
 // ChartName is a chart's name and version.
@@ -126,7 +126,7 @@ func (s *Source) Resolve(ctx context.Context, request Request) (*Rendering, erro
 	if err != nil {
 		return r, err
 	}
-	defer func() { r.latest, r.earlier = nil, nil }() // they may take megabytes
+	defer func() { r.past = past{} }() // it may take megabytes
 	switch pinned := s.pinned(ctx, r); {
 	case r.Resumes:
 		err = r.resume()
@@ -158,7 +158,7 @@ func (s *Source) Stored(ctx context.Context, request Request) (*Rendering, error
 	if err == nil {
 		r.LostCRDs, err = r.lostCRDs()
 	}
-	r.latest, r.earlier = nil, nil
+	r.past = past{}
 	return r, err
 }
 
@@ -180,24 +180,12 @@ func (r *Rendering) IsCurrent() bool {
 	return r.State.IsIntact() && r.State.Latest().Digest() == r.Digest
 }
 
-// deployed returns the last record that has worked or, if none has, the first attempt's.
-func (r *Rendering) deployed() *release.Record {
-	if len(r.earlier) > 0 {
-		return r.earlier[len(r.earlier)-1]
-	}
-	return r.latest
-}
-
 func (s *Source) begin(ctx context.Context, request Request) (*Rendering, error) {
 	r := &Rendering{Request: request}
 	if request.State.Err != nil {
 		return r, request.State.Err
 	}
-	records, err := request.State.InPlay(ctx, s.Client)
-	if len(records) == 0 {
-		return r, err
-	}
-	r.latest = records[0]
-	r.earlier = records[1:]
-	return r, nil
+	var err error
+	r.past, err = readPast(ctx, s.Client, request.State)
+	return r, err
 }

@@ -24,7 +24,7 @@ import (
 // has rotated stays, and takes the place of the old one wherever that is repeated, as a CA is in its webhooks.
 // One that the revisions being undone have written goes back.
 func (s *Source) followRotations(ctx context.Context, r *Rendering) error {
-	undone := sync.OnceValue(r.valuesUndone)
+	undone := sync.OnceValues(r.valuesUndone)
 	for _, o := range r.Objects {
 		if len(o.StartingKeys) == 0 {
 			continue
@@ -42,8 +42,16 @@ func (s *Source) followRotations(ctx context.Context, r *Rendering) error {
 		}
 		o.StartingKeys = slices.DeleteFunc(o.StartingKeys, func(key string) bool {
 			value := live.Text("data", key)
-			return value != stored[key] && !isSetByOthers(live, key) && undone()[secretValue{o.ID(), key, value}]
+			if value == stored[key] || isSetByOthers(live, key) {
+				return false
+			}
+			var values map[secretValue]bool
+			values, err = undone()
+			return values[secretValue{o.ID(), key, value}]
 		})
+		if err != nil {
+			return err
+		}
 		for _, key := range o.StartingKeys {
 			if successor := live.Text("data", key); successor != "" && successor != stored[key] {
 				r.replace(o, stored[key], successor)
@@ -59,12 +67,15 @@ type secretValue struct {
 }
 
 // valuesUndone returns what the revisions that a rollback undoes have stated or generated, unless someone else made the latest.
-func (r *Rendering) valuesUndone() map[secretValue]bool {
+func (r *Rendering) valuesUndone() (map[secretValue]bool, error) {
 	values := map[secretValue]bool{}
 	if r.Action != Rollback || r.latest == nil || r.State.Latest().Digest() == "" {
-		return values
+		return values, nil
 	}
-	for _, record := range append(r.earlier, r.latest) {
+	for record, err := range r.records {
+		if err != nil {
+			return nil, err
+		}
 		objects, _, _ := bundle.Rendered{Text: record.Manifest, Of: r.Object}.Objects() // what cannot be read is left as it is live
 		secrets := slices.DeleteFunc(objects, func(o *bundle.Object) bool { return o.GroupKind() != kinds.Secret })
 		r.markGenerated(secrets, record)
@@ -76,7 +87,7 @@ func (r *Rendering) valuesUndone() map[secretValue]bool {
 			}
 		}
 	}
-	return values
+	return values, nil
 }
 
 func isCarried(record *release.Record, secret *bundle.Object) bool {

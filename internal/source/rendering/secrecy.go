@@ -112,9 +112,12 @@ func markSecret(objects []*bundle.Object, record *release.Record) {
 
 // SecretsOf returns what depends on a secret in the objects that a release may have in the cluster, and whether each of its revisions says.
 func (s *Source) SecretsOf(ctx context.Context, state *release.State) (secrets mask.Fingerprints, areKnown bool, _ error) {
-	records, err := state.InPlay(ctx, s.Client)
-	areKnown = len(records) > 0
-	for _, record := range records {
+	var err error
+	areKnown = len(state.InPlay()) > 0
+	for record, unread := range release.Records(ctx, s.Client, state.InPlay()) {
+		if unread != nil {
+			return nil, false, errors.Join(state.Err, unread)
+		}
 		r := &Rendering{Request: Request{Object: &bundle.Object{Ref: state.Ref, Release: &bundle.Release{}}, State: state}}
 		if len(record.Secrets) > 0 && err == nil { // a copy of a password may have followed its rotation
 			err = errors.Join(r.readStored(record), s.followRotations(ctx, r))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"path"
 	"reflect"
 	"regexp"
@@ -170,10 +171,13 @@ func (r *Rendering) readStored(record *release.Record) error {
 	return err
 }
 
-// RefsIn returns the objects of a release's records, each once.
-func RefsIn(of *bundle.Object, records ...*release.Record) (refs []object.Ref, _ error) {
+// refsIn returns the objects of a release's records, each once.
+func refsIn(of *bundle.Object, records iter.Seq2[*release.Record, error]) (refs []object.Ref, _ error) {
 	seen := map[object.ID]bool{}
-	for _, record := range records {
+	for record, err := range records {
+		if err != nil {
+			return nil, err
+		}
 		found, err := bundle.Rendered{Text: record.Manifest, Of: of}.Refs()
 		if err != nil {
 			return nil, object.InvalidInput.Errorf("Helm's revision %d cannot be read: %s", record.Version, withoutText(of, err))
@@ -190,11 +194,10 @@ func RefsIn(of *bundle.Object, records ...*release.Record) (refs []object.Ref, _
 // Refs returns the objects that a release may have in the cluster.
 func Refs(ctx context.Context, client *kube.Client, state *release.State) ([]object.Ref, error) {
 	defer memory.OpenRelease()()
-	records, err := state.InPlay(ctx, client)
-	if err != nil || state.Err != nil {
-		return nil, errors.Join(state.Err, err)
+	if state.Err != nil {
+		return nil, state.Err
 	}
-	return RefsIn(&bundle.Object{Ref: state.Ref}, records...)
+	return refsIn(&bundle.Object{Ref: state.Ref}, release.Records(ctx, client, state.InPlay()))
 }
 
 // Objects returns those of a stored record.
@@ -209,8 +212,7 @@ var claimName = regexp.MustCompile(`\bclaimName["']?:\s*["']?([\w.-]+)`)
 // MountedClaims returns the names of those that any stored revision of a release mounts.
 func MountedClaims(ctx context.Context, client *kube.Client, ref object.Ref) (names []string, _ error) {
 	state := release.Read(ctx, client, ref)[0]
-	for _, revision := range state.Revisions {
-		record, err := revision.Read(ctx, client)
+	for record, err := range release.Records(ctx, client, state.Revisions) {
 		if err != nil {
 			return nil, err
 		}

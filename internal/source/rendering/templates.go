@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksapply/eksapply/internal/kube/mask"
+	"github.com/eksapply/eksapply/internal/kube/memory"
 	"github.com/eksapply/eksapply/internal/kube/parallel"
 	"github.com/eksapply/eksapply/internal/source/bundle"
 	"github.com/eksapply/eksapply/internal/state/release"
@@ -37,6 +38,7 @@ func (s *Source) Templates(ctx context.Context, plan *bundle.Plan) ([]*Template,
 	}
 	defined := plan.DefinitionsIn(object.Base)
 	_ = parallel.Each(all, func(t *Template) error {
+		defer memory.OpenRelease()()
 		if t.fault = s.prepare(ctx, t); t.fault == nil {
 			t.APIVersions = APIVersionsOf(defined)
 			t.fault = s.renderTemplate(ctx, t)
@@ -51,6 +53,7 @@ func (s *Source) Templates(ctx context.Context, plan *bundle.Plan) ([]*Template,
 	maps.Copy(byPhase[object.PostHelm], byPhase[object.Base])
 	_ = parallel.Each(all, func(t *Template) error {
 		if coming := APIVersionsOf(byPhase[t.Phase]); t.Misses.AnyOf(coming) && len(coming) > len(t.APIVersions) {
+			defer memory.OpenRelease()()
 			t.APIVersions = coming
 			t.fault = s.renderTemplate(ctx, t)
 		}
@@ -85,11 +88,12 @@ func (s *Source) prepare(ctx context.Context, t *Template) error {
 	}
 	o, spec := *t.Object, *t.Release
 	archive, err := s.fetch(ctx, t.Rendering)
-	spec.Archive, o.Release, t.Object = archive, &spec, &o
+	spec.Archive, o.Release, t.Object, t.past = archive, &spec, &o, past{}
 	return err
 }
 
 func (s *Source) renderTemplate(ctx context.Context, t *Template) error {
+	defer s.trim(t)
 	result, err := s.run(ctx, t.Rendering, true)
 	t.Misses, t.Lookups = result.Misses, result.Lookups
 	record := result.Record
@@ -113,6 +117,15 @@ func (s *Source) renderTemplate(ctx context.Context, t *Template) error {
 	return err
 }
 
+func (s *Source) trim(t *Template) {
+	if !s.DropsBulk {
+		return
+	}
+	for _, o := range slices.Concat(t.Objects, t.Hooks) {
+		o.DropBulk()
+	}
+}
+
 func (t *Template) take(record *release.Record) error {
 	if err := t.read(record); err != nil {
 		return err
@@ -129,6 +142,7 @@ func (t *Template) take(record *release.Record) error {
 
 // Relatives returns the release in its other states: first installed, upgraded once more, and as each stored revision has it.
 func (s *Source) Relatives(ctx context.Context, t *Template) (installed, upgraded *Template, stored []*Template, err error) {
+	defer memory.OpenRelease()()
 	in := func(revisions ...release.Revision) *Template {
 		request := t.Request
 		request.State = &release.State{Ref: t.Ref, Revisions: revisions}
@@ -146,17 +160,22 @@ func (s *Source) Relatives(ctx context.Context, t *Template) (installed, upgrade
 	return installed, upgraded, stored, err
 }
 
-// StoredTemplates returns the objects and hooks of each revision that Helm has of a release.
+// StoredTemplates returns the objects and hooks of each revision that Helm has of a release, less the retries of one.
 func (s *Source) StoredTemplates(ctx context.Context, of *bundle.Object, state *release.State) (stored []*Template, _ error) {
-	for _, revision := range state.Revisions {
+	last := &release.Record{}
+	for record, err := range release.Records(ctx, s.Client, state.Revisions) {
+		if err == nil && slices.Equal(documentsOf(record), documentsOf(last)) {
+			continue
+		}
+		last = record
 		t := &Template{Rendering: &Rendering{Request: Request{Object: of, State: state}}}
-		record, err := revision.Read(ctx, s.Client)
 		if err == nil {
 			err = t.take(record)
 		}
 		if err != nil {
 			return stored, fmt.Errorf("%s: %w", of.Ref, err)
 		}
+		s.trim(t)
 		stored = append(stored, t)
 	}
 	return stored, state.Err

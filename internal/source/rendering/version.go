@@ -66,7 +66,7 @@ func (s *Source) resolveDeployed(ctx context.Context, r *Rendering) (chart.Resol
 		return resolvedIn(r.Last), nil
 	}
 	if deployed.Name == "" {
-		deployed = nameOf(r.deployed())
+		deployed = nameOf(r.deployed)
 	}
 	// A registry may have a chart under any name.
 	if path.Base(source.Chart) != deployed.Name {

@@ -118,8 +118,10 @@ func contentOf(o *bundle.Object) map[string]any {
 func LiveContent(ctx context.Context, client *kube.Client, o *bundle.Object) (_ map[string]any, isEdited bool) {
 	if o.Release != nil {
 		state := release.Read(ctx, client, o.Ref)[0]
-		if records, _ := state.InPlay(ctx, client); len(records) > 0 {
-			return records[0].Values(), state.Latest().Digest() == ""
+		if revisions := state.InPlay(); len(revisions) > 0 {
+			if latest, err := revisions[0].Read(ctx, client); err == nil {
+				return latest.Values(), state.Latest().Digest() == ""
+			}
 		}
 		return nil, false
 	}

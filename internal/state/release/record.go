@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"iter"
 	"slices"
 	"time"
 
@@ -130,20 +131,26 @@ func (r Revision) Read(ctx context.Context, client *kube.Client) (*Record, error
 	return record, nil
 }
 
-// InPlay returns the records whose objects may be in the cluster, newest first: the deployed one, and each that has failed since.
-func (s *State) InPlay(ctx context.Context, client *kube.Client) (records []*Record, _ error) {
+// InPlay returns the revisions whose objects may be in the cluster, newest first: the deployed one, and each that has failed since.
+func (s *State) InPlay() (revisions []Revision) {
 	for _, revision := range slices.Backward(s.Revisions) {
 		if revision.Status == Uninstalled {
 			break
 		}
-		record, err := revision.Read(ctx, client)
-		if err != nil {
-			return nil, err
-		}
-		records = append(records, record)
-		if revision.Status == Deployed {
+		if revisions = append(revisions, revision); revision.Status == Deployed {
 			break
 		}
 	}
-	return records, nil
+	return revisions
+}
+
+// Records reads one revision at a time, since ten of a large chart would fill a function. An error is its last item.
+func Records(ctx context.Context, client *kube.Client, revisions []Revision) iter.Seq2[*Record, error] {
+	return func(yield func(*Record, error) bool) {
+		for _, revision := range revisions {
+			if record, err := revision.Read(ctx, client); !yield(record, err) || err != nil {
+				return
+			}
+		}
+	}
 }

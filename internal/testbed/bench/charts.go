@@ -73,8 +73,8 @@ func (p *programs) writeReleases(dir string, of *platform, version int) {
 apiVersion: eksapply.io/v1
 kind: HelmRelease
 metadata: {name: %[1]q, namespace: %[1]q}
-spec: {chart: %[1]q, repository: %q, version: %q, createNamespace: true, values: %s}
-`, c.name, of.repository, c.versions[version], c.values)
+spec: {chart: %[1]q, %srepository: %q, version: %q, createNamespace: true, values: %s}
+`, c.name, of.spec, of.repository, c.versions[version], c.values)
 	}
 	p.write(filepath.Join(dir, "releases.yaml"), releases)
 }

@@ -26,7 +26,7 @@ var (
 	generator   = flag.String("generator", "", "a `program` that writes the bundle when run as PROGRAM DIR APPS TAG, into a namespace named after DIR")
 	prebuilt    = flag.String("function", "", "a function `binary` to use in place of building lambda/bootstrap, with eksapply-helm beside it")
 	cdkCaches   = flag.Bool("cdk-caches", false, "let CDK's handler keep Python's compiled modules between runs, which Lambda does not")
-	memoryList  = flag.String("memory-jobs", "deployments,crds,configmaps,revisions,records,refusals,releases,chart-sizes,platform,scaling", "what the memory suite runs")
+	memoryList  = flag.String("memory-jobs", "deployments,crds,configmaps,revisions,records,refusals,releases,chart-sizes,retries,platform,scaling", "what the memory suite runs")
 	percent     = flag.Int("memory-percent", 100, "how much of each job the memory suite runs")
 	verbose     = flag.Bool("v", false, "list every request")
 )

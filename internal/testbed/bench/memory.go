@@ -25,6 +25,7 @@ var memoryJobs = map[string]func(*memoryRig){
 	"refusals":    (*memoryRig).refusals,
 	"releases":    (*memoryRig).releases,
 	"chart-sizes": (*memoryRig).chartSizes,
+	"retries":     (*memoryRig).retries,
 	"platform":    (*memoryRig).platform,
 	"scaling":     (*memoryRig).scaling,
 }

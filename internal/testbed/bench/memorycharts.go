@@ -14,10 +14,10 @@ import (
 const refusal = "MemorySize"
 
 // bundleOf publishes two versions of so many charts, and returns a set's folder and what puts a version of them there.
-func (m *memoryRig) bundleOf(set string, count int, build func(i int, name, version string) testbed.Chart) (dir string, use func(version int)) {
+func (m *memoryRig) bundleOf(set, spec string, count int, build func(i int, name, version string) testbed.Chart) (dir string, use func(version int)) {
 	repository := testbed.NewChartRepository(testbed.ChartServerOptions{})
 	m.repositories = append(m.repositories, repository)
-	all := &platform{repository: repository.URL}
+	all := &platform{repository: repository.URL, spec: spec}
 	for i := range count {
 		c := chart{name: fmt.Sprint(set, "-", i), versions: []string{"1.0.0", "1.1.0"}, values: []byte("{}")}
 		for _, version := range c.versions {
@@ -39,12 +39,49 @@ func (m *memoryRig) lifeOf(dir string, use func(int), count int) {
 	m.job("the same, upgraded", dir, applying, "UpdatedCount", count)
 	m.job("the same, checked for drift", dir, event{Action: "check_drift", SetName: filepath.Base(dir)}, "CheckedCount", 1)
 	m.job("the same, rolled back", dir, event{Action: "rollback_manifests"}, "UpdatedCount", count)
+	m.accessOf(dir)
 	m.job("the same, deleted", dir, deleting, "DeletedCount", count)
+}
+
+// accessOf has the rights worked out, which takes every revision of every release.
+func (m *memoryRig) accessOf(dir string) {
+	result, s, err := m.runCapped(dir, event{Action: "check_access"})
+	switch {
+	case err == nil && strings.Contains(fmt.Sprint(result), "to apply, validate and prune it"):
+		m.show("the same, its access checked", s)
+	case err != nil && strings.Contains(err.Error(), "not reached: bundle rights"):
+		m.show("the same, its access checked until time ran out", s)
+	default:
+		log.Fatalf("check_access did not get to the bundle's rights: %v, %v", result, err)
+	}
+}
+
+// endlessHook never ends, since no controller runs.
+const endlessHook = `{apiVersion: batch/v1, kind: Job, metadata: {name: endless, annotations: {helm.sh/hook: post-upgrade}},
+  spec: {template: {spec: {restartPolicy: Never, containers: [{name: app, image: "pause:1"}]}}}}`
+
+// retries leaves a large release with as many failed revisions as Helm keeps, whose objects may all be in the cluster.
+func (m *memoryRig) retries() {
+	dir, use := m.bundleOf("retried", "timeout: 2s, ", 1, func(_ int, name, version string) testbed.Chart {
+		files := bulkyFiles(7, true)
+		if version != "1.0.0" {
+			files["templates/hook.yaml"] = endlessHook
+		}
+		return testbed.NewChart(name, version, files)
+	})
+	m.job("a chart of 7 MB, installed", dir, applying, "CreatedCount", 1)
+	use(1)
+	for try := range 10 {
+		m.failure(fmt.Sprint("the same, upgraded in vain, try ", try+1), dir, applying, "hook")
+	}
+	m.accessOf(dir)
+	m.job("the same, rolled back", dir, event{Action: "rollback_manifests"}, "UpdatedCount", 1)
+	m.job("the same, deleted", dir, deleting, "DeletedCount", 1)
 }
 
 // fitsOrIsRefused tries an install. If that is let through, all else must fit; if not, it must have written nothing.
 func (m *memoryRig) fitsOrIsRefused(title, set string, count int, build func(i int, name, version string) testbed.Chart) (fits bool) {
-	dir, use := m.bundleOf(set, count, build)
+	dir, use := m.bundleOf(set, "", count, build)
 	result, s, err := m.runCapped(dir, applying)
 	switch {
 	case err == nil && result["CreatedCount"] == float64(count):
@@ -66,17 +103,21 @@ func (m *memoryRig) fitsOrIsRefused(title, set string, count int, build func(i i
 // bulkyChart renders to ConfigMaps of half a megabyte. A template either holds that text, or repeats a part of it.
 func bulkyChart(megabytes int, holdsText bool) func(int, string, string) testbed.Chart {
 	return func(_ int, name, version string) testbed.Chart {
-		files := map[string]string{}
-		for i := range 2 * megabytes {
-			part := randomText(20)
-			text := fmt.Sprintf("{{ repeat 25000 %q }}", part)
-			if holdsText {
-				text = strings.Repeat(part, 25_000)
-			}
-			files[fmt.Sprintf("templates/%d.yaml", i)] = fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: data-%d}\ndata: {key: v%s}\n", i, text)
-		}
-		return testbed.NewChart(name, version, files)
+		return testbed.NewChart(name, version, bulkyFiles(megabytes, holdsText))
 	}
+}
+
+func bulkyFiles(megabytes int, holdsText bool) map[string]string {
+	files := map[string]string{}
+	for i := range 2 * megabytes {
+		part := randomText(20)
+		text := fmt.Sprintf("{{ repeat 25000 %q }}", part)
+		if holdsText {
+			text = strings.Repeat(part, 25_000)
+		}
+		files[fmt.Sprintf("templates/%d.yaml", i)] = fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: data-%d}\ndata: {key: v%s}\n", i, text)
+	}
+	return files
 }
 
 func (m *memoryRig) releases() {
@@ -109,7 +150,7 @@ func (m *memoryRig) platform() {
 func (m *memoryRig) scaling() {
 	var seconds []float64
 	for _, count := range []int{10, 100} {
-		dir, _ := m.bundleOf(fmt.Sprint("small", count), count, func(_ int, name, version string) testbed.Chart { return testbed.WorkloadChart(name, version) })
+		dir, _ := m.bundleOf(fmt.Sprint("small", count), "", count, func(_ int, name, version string) testbed.Chart { return testbed.WorkloadChart(name, version) })
 		seconds = append(seconds, m.job(fmt.Sprintf("%d charts of ten objects, installed", count), dir, applying, "CreatedCount", count).elapsed.Seconds())
 	}
 	if seconds[1] > 10*seconds[0] {

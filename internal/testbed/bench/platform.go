@@ -20,6 +20,8 @@ import (
 
 // A platform is the charts of a folder. Each has two versions, as NAME-VERSION.tgz, and may have values in NAME.yaml.
 type platform struct {
+	// spec has more fields for each HelmRelease, each ending in a comma.
+	spec   string
 	dir    string
 	charts []chart
 	// repository is where the contestants get them.
