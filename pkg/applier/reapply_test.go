@@ -2,8 +2,11 @@ package applier_test
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/eksapply/eksapply/internal/testbed"
 	"github.com/eksapply/eksapply/pkg/applier"
@@ -58,6 +61,7 @@ func TestAnUnchangedRunWritesNothingAndANewTagOnlyItsWorkloads(t *testing.T) {
 }
 
 func TestDriftIsMended(t *testing.T) {
+	t.Parallel()
 	const d = "Deployment/d"
 	bundle := []string{
 		workload(d+", labels: {tier: web}", "replicas: 0, minReadySeconds: 3,", "", "env: [{name: A}, {name: B}],"),
@@ -159,4 +163,48 @@ func TestRightsToItsOwnObjectsAndRecordAreEnough(t *testing.T) {
 	_, err := s.delete(applier.DeleteOptions{})
 	s.wantError(err, object.ApplyFailed, `grant "list" on "secrets" in namespace NS`)
 	s.get("ConfigMap/a")
+}
+
+// Each of the three reads is held until all have come, so a run that made them in turn would never end.
+func TestAFirstRunReadsDeletedSetsAndNamespacesBesideItsObjects(t *testing.T) {
+	s := newScene(t).request("1").within(time.Minute)
+	var together sync.WaitGroup
+	arrivals := map[string]func(){}
+	for _, suffix := range []string{"/eksapply-deleted-sets", "/namespaces/" + s.ns, "/configmaps/stays"} {
+		together.Add(1)
+		arrivals[suffix] = sync.OnceFunc(together.Done)
+		s.Cleanup(arrivals[suffix])
+	}
+	s.proxy.Intercept(func(r testbed.Request) testbed.Fault {
+		for suffix, arrive := range arrivals {
+			if readsOf(suffix)(r) {
+				arrive()
+				together.Wait()
+			}
+		}
+		return testbed.Fault{}
+	})
+	s.wantOutcomes(s.apply(stays), "created ConfigMap/stays")
+	if reads := s.count(readsOf("/namespaces/" + s.ns)); reads != 1 {
+		t.Errorf("the namespace was read %d times", reads)
+	}
+}
+
+func TestARequestWhoseDeliveryCannotBeJudgedWritesNothing(t *testing.T) {
+	s := newScene(t).request("1")
+	s.spoil(always, testbed.Fail(http.StatusBadRequest), readsOf("/eksapply-deleted-sets"))
+	if _, err := s.try(stays); err == nil {
+		t.Error("it succeeded")
+	}
+	s.wantNothingWritten()
+}
+
+func TestALateCreateEndsAsBeforeThoughItsKindIsGone(t *testing.T) {
+	s := newScene(t)
+	s.request("1").apply(stays)
+	s.must(s.delete(applier.DeleteOptions{}))
+	s.proxy.Reset()
+	report := s.request("1").apply(stays, manifest("Widget/w"))
+	s.wantText(strings.Join(report.Warnings, "\n"), "its set has been deleted since")
+	s.wantNothingWritten()
 }

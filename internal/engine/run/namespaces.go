@@ -11,6 +11,32 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
+// lookAtNamespaces saves a first run the round trip of checkNamespaces. A later one has objects that vouch for theirs.
+func (r *Run) lookAtNamespaces(ctx context.Context) {
+	if r.engine.Record.Exists() || r.engine.Record.Set.Name == "" {
+		return
+	}
+	names := map[string]bool{}
+	for _, s := range r.all {
+		if s.Namespace != "" && r.stepOf[idOf(kinds.Namespace, "", s.Namespace)] == nil {
+			names[s.Namespace] = true
+		}
+	}
+	_ = parallel.Each(slices.Collect(maps.Keys(names)), func(name string) error { r.lacksNamespace(ctx, name); return nil })
+}
+
+// lacksNamespace is false without the right to look, and leaves it to the writes.
+func (r *Run) lacksNamespace(ctx context.Context, name string) bool {
+	if _, isSeen := r.seenNamespaces.Load(name); isSeen {
+		return false
+	}
+	namespace, err := r.Client.GetMetadata(ctx, kube.Namespaces.At("", name))
+	if namespace != nil || kube.IsForbidden(err) {
+		r.seenNamespaces.Store(name, true)
+	}
+	return namespace == nil && err == nil
+}
+
 // checkNamespaces fails the steps whose namespace does not exist, and is not about to.
 func (r *Run) checkNamespaces(ctx context.Context) {
 	residents := map[string][]*step{}
@@ -27,8 +53,7 @@ func (r *Run) checkNamespaces(ctx context.Context) {
 		}
 	}
 	_ = parallel.Each(slices.Collect(maps.Keys(residents)), func(name string) error {
-		// Without the right to look, the writes find it out.
-		if namespace, err := r.Client.GetMetadata(ctx, kube.Namespaces.At("", name)); namespace == nil && err == nil {
+		if r.lacksNamespace(ctx, name) {
 			for i, s := range residents[name] {
 				remedy := "add it to the bundle's base phase"
 				if s.manifest.Release != nil {

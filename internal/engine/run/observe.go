@@ -25,22 +25,15 @@ import (
 // observe reads the record, the releases and the live objects, and makes the steps. Manifests alone take two round trips.
 func (r *Run) observe(ctx context.Context) error {
 	err := parallel.Do(func() error { return r.lookUpKinds(ctx) }, func() error { return r.readRecord(ctx) })
-	if err == nil {
-		err = r.resolveReleases(ctx)
-	}
-	if err == nil {
-		err = r.makeSteps(ctx, r.Plan.In(r.Phase))
-	}
-	if err == nil {
-		err = r.checkMemory()
-	}
+	err = r.besideDelivery(ctx, func() error {
+		if err != nil {
+			return err
+		}
+		return r.readObjects(ctx)
+	})
 	if err != nil {
 		return err
 	}
-	_ = parallel.Do(
-		func() error { r.readLive(ctx, r.takeCRDs(r.objects)); return nil },
-		func() error { r.declared = r.pruneJob().Declared(ctx, r.desired, r.Phase); return nil },
-	)
 	if err := r.followMove(ctx); err != nil {
 		return err
 	}
@@ -60,6 +53,38 @@ func (r *Run) observe(ctx context.Context) error {
 	return nil
 }
 
+func (r *Run) readObjects(ctx context.Context) error {
+	err := r.resolveReleases(ctx)
+	if err == nil {
+		err = r.makeSteps(ctx, r.Plan.In(r.Phase))
+	}
+	if err == nil {
+		err = r.checkMemory()
+	}
+	if err != nil {
+		return err
+	}
+	return parallel.Do(
+		func() error { r.readLive(ctx, r.takeCRDs(r.objects)); return nil },
+		func() error { r.declared = r.pruneJob().Declared(ctx, r.desired, r.Phase); return nil },
+		func() error { r.lookAtNamespaces(ctx); return nil },
+	)
+}
+
+// besideDelivery does some reading, and meanwhile judges a delivery that is still open.
+func (r *Run) besideDelivery(ctx context.Context, read func() error) error {
+	if !r.isDeliveryOpen || r.engine == nil {
+		return read()
+	}
+	var delivery inventory.Delivery
+	err := parallel.Do(read, func() (err error) {
+		delivery, err = r.engine.Record.Delivery(ctx, r.Client, r.Stack.RequestID)
+		return err
+	})
+	r.delivery, r.isDeliveryOpen = delivery, false
+	return err
+}
+
 func (r *Run) readRecord(ctx context.Context) error {
 	if r.Record != nil {
 		return r.useRecord(ctx, r.Record)
@@ -67,6 +92,9 @@ func (r *Run) readRecord(ctx context.Context) error {
 	set := inventory.Set{Name: r.Plan.Settings.Name, Namespace: cmp.Or(r.Plan.Settings.RecordNamespace, inventory.DefaultNamespace)}
 	record, err := inventory.ReadToWrite(ctx, r.Client, set, r.DryRun)
 	if err == nil {
+		// For a new set without charts, nothing that is read depends on the delivery.
+		hasCharts := slices.ContainsFunc(r.Plan.Objects, func(o *bundle.Object) bool { return o.Release != nil })
+		r.isDeliveryOpen = !record.Exists() && !hasCharts && r.Stack.OldProperties == ""
 		err = r.useRecord(ctx, record)
 	}
 	if err == nil && r.Stack.OldProperties != "" { // the request that this one may undo may have moved the record
@@ -82,14 +110,15 @@ func (r *Run) useRecord(ctx context.Context, record *inventory.Stored) (err erro
 	if err := r.checkLatest(record); err != nil {
 		return err
 	}
-	delivery, err := record.Delivery(ctx, r.Client, r.Stack.RequestID)
-	if err != nil {
-		return err
+	if !r.isDeliveryOpen {
+		if r.delivery, err = record.Delivery(ctx, r.Client, r.Stack.RequestID); err != nil {
+			return err
+		}
 	}
-	if r.Stack.IsCreate && delivery == inventory.Due {
+	if r.Stack.IsCreate && r.delivery == inventory.Due {
 		record.Inherit()
 	}
-	r.delivery, r.recordedSecrets = delivery, secretKeys(record.Record)
+	r.recordedSecrets = secretKeys(record.Record)
 	r.engine = &apply.Engine{
 		Client: r.Client, Record: record, Others: record.Others(r.Client), Custody: r.custody,
 		Desired: func(id object.ID) *bundle.Object { return r.desired.Find(id) },

@@ -77,6 +77,8 @@ type Run struct {
 	// engine has the mode, the record, and the lock once that is taken. It is nil if the record could not be read.
 	engine   *apply.Engine
 	delivery inventory.Delivery
+	// isDeliveryOpen means that it is only taken to be due, until the objects have been read.
+	isDeliveryOpen bool
 	// pins are the releases' states to go back to.
 	pins inventory.Pins
 	// resumed is what the run's earlier invocations have done, or nil in its first.
@@ -91,6 +93,8 @@ type Run struct {
 	// elsewhere are the plan's releases that are no steps of this run. Each is rendered if it is asked about.
 	elsewhere map[object.ID]func() (*rendering.Rendering, error)
 	crds      recordedCRDs
+	// seenNamespaces have the names of those that exist, or that the run may not look at.
+	seenNamespaces sync.Map
 	// doubt is why the run cannot know what has left the plan.
 	doubt string
 	// recordedSecrets are the entries that held a secret before the run. releaseSecrets has what each release's revisions say of theirs.
