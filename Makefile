@@ -39,13 +39,16 @@ programs:
 # The slowest start first. Go cannot see what a cached result depended on, hence -count=1.
 ALL_TESTS := -count=1 -timeout 45m ./pkg/applier ./pkg/handler ./internal/testbed/e2e/... ./...
 
+# On Linux, a process that wakes then waits for its turn. That saves a tenth of the time where servers and tests share the cores.
+AS_BATCH = $(shell chrt --batch 0 echo chrt --batch 0 2>/dev/null)
+
 # Built like the programs, the tests share what Go has compiled. More run at once than there are cores, since many wait.
 test: tools programs
-	CGO_ENABLED=0 go test -trimpath -p 3 -parallel 8 $(ALL_TESTS)
+	CGO_ENABLED=0 $(AS_BATCH) go test -trimpath -p 3 -parallel 12 $(ALL_TESTS)
 
 test-race: tools programs
 	CGO_ENABLED=1 go build -race ./...
-	CGO_ENABLED=1 go test -race -parallel 8 $(ALL_TESTS)
+	CGO_ENABLED=1 $(AS_BATCH) go test -race -parallel 8 $(ALL_TESTS)
 
 test-helm: tools
 	@infra/tools/fetch.sh helm

@@ -9,7 +9,7 @@ bin=$cache/bin
 default_kubernetes=1.34.3
 golangci_lint=v2.15.0
 helmfile=1.5.2
-cluster="etcd kube-apiserver kube-controller-manager kube-scheduler kubectl"
+kubernetes="kube-apiserver kube-controller-manager kube-scheduler kubectl"
 
 # holds DIR PROGRAM...
 holds() {
@@ -30,7 +30,7 @@ build() {
 	out=$cache/go/$1-$(go list -f '{{.Module.Version}}' "$2")
 	if ! holds "$out" "$1"; then
 		echo "building $1"
-		CGO_ENABLED=0 go build -ldflags "-s -w ${3-}" -o "$out/$1" "$2"
+		CGO_ENABLED=0 go build -trimpath -ldflags "-s -w ${3-}" -o "$out/$1" "$2"
 	fi
 	link "$out" "$1"
 }
@@ -47,23 +47,23 @@ install_apart() {
 
 from_assets() {
 	[ -n "${KUBEBUILDER_ASSETS-}" ] || return 1
-	if ! holds "$KUBEBUILDER_ASSETS" $cluster; then
-		echo "passing over KUBEBUILDER_ASSETS, which must hold all of: $cluster" >&2
+	if ! holds "$KUBEBUILDER_ASSETS" $kubernetes; then
+		echo "passing over KUBEBUILDER_ASSETS, which must hold all of: $kubernetes" >&2
 		return 1
 	fi
-	link "$KUBEBUILDER_ASSETS" $cluster
+	link "$KUBEBUILDER_ASSETS" $kubernetes
 }
 
 # from_conda VERSION
 from_conda() {
 	prefix=$cache/conda-$1
-	if ! holds "$prefix/bin" $cluster; then
+	if ! holds "$prefix/bin" $kubernetes; then
 		command -v micromamba >/dev/null || return 1
 		echo "installing Kubernetes $1 from conda-forge"
 		micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-			etcd "kubernetes-server=$1" "kubernetes-client=$1" || return 1
+			"kubernetes-server=$1" "kubernetes-client=$1" || return 1
 	fi
-	link "$prefix/bin" $cluster
+	link "$prefix/bin" $kubernetes
 }
 
 # helm_from_conda NAME VERSION
@@ -77,14 +77,13 @@ helm_from_conda() {
 from_source() {
 	version=$(go list -m -f '{{.Version}}' k8s.io/kubernetes)
 	minor=$(echo "$version" | cut -d. -f2)
-	holds "$bin" $cluster || echo "building Kubernetes $version: about ten minutes on two cores, once"
+	holds "$bin" $kubernetes || echo "building Kubernetes $version: about ten minutes on two cores, once"
 	# Without these the programs call themselves v0.0.0.
 	stamp=
 	for package in k8s.io/component-base/version k8s.io/client-go/pkg/version; do
 		stamp="$stamp -X $package.gitVersion=$version -X $package.gitMajor=1 -X $package.gitMinor=$minor"
 	done
-	build etcd go.etcd.io/etcd/server/v3
-	for name in ${cluster#etcd}; do build "$name" "k8s.io/kubernetes/cmd/$name" "$stamp"; done
+	for name in $kubernetes; do build "$name" "k8s.io/kubernetes/cmd/$name" "$stamp"; done
 }
 
 # of_version VERSION builds the one that go.mod pins, which is newer than conda-forge's, and installs any other.
@@ -104,6 +103,8 @@ of_version() {
 mkdir -p "$bin"
 case ${1-} in
 cluster)
+	# With the etcd of conda-forge or Debian, which is 3.4, the API server answers no list from its cache.
+	build etcd go.etcd.io/etcd/server/v3
 	build kwok sigs.k8s.io/kwok/cmd/kwok
 	build aws-lambda-rie github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie
 	if [ -n "${EKSAPPLY_KUBERNETES-}" ]; then

@@ -35,6 +35,7 @@ type Cluster struct {
 	address    string
 	cert, key  []byte // the serving certificate, followed by its CA
 	adminToken string
+	transport  *http.Transport // has no credentials
 	http       *http.Client
 	dynamic    *dynamic.DynamicClient
 

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"runtime"
 	"syscall"
 	"testing"
 
@@ -18,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/keyutil"
 	"sigs.k8s.io/yaml"
 )
@@ -56,8 +55,7 @@ func (c *Cluster) startAPIServer(ctx context.Context, webhookURL string) error {
 	c.address = addresses[0]
 	etcdURL, peerURL := "http://"+addresses[1], "http://"+addresses[2]
 
-	// Older versions of etcd start on Arm only when told so.
-	etcd, err := c.run("etcd", []string{"ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH},
+	etcd, err := c.run("etcd",
 		"--data-dir=etcd", "--unsafe-no-fsync",
 		"--listen-client-urls="+etcdURL, "--advertise-client-urls="+etcdURL,
 		"--listen-peer-urls="+peerURL, "--initial-advertise-peer-urls="+peerURL, "--initial-cluster=default="+peerURL,
@@ -72,10 +70,7 @@ func (c *Cluster) startAPIServer(ctx context.Context, webhookURL string) error {
 	if err != nil {
 		return err
 	}
-	if c.http, err = rest.HTTPClientFor(c.Config()); err != nil {
-		return err
-	}
-	if c.dynamic, err = dynamic.NewForConfigAndClient(c.Config(), c.http); err != nil {
+	if err := c.connect(); err != nil {
 		return err
 	}
 	if err := etcd.await(ctx, accepting(addresses[1])); err != nil {
@@ -83,7 +78,7 @@ func (c *Cluster) startAPIServer(ctx context.Context, webhookURL string) error {
 	}
 
 	host, port, _ := net.SplitHostPort(c.address)
-	server, err := c.run("kube-apiserver", nil,
+	server, err := c.run("kube-apiserver",
 		"--etcd-servers="+etcdURL,
 		"--bind-address="+host, "--advertise-address="+host, "--secure-port="+port,
 		"--endpoint-reconciler-type=none", // it refuses a loopback address
@@ -96,7 +91,6 @@ func (c *Cluster) startAPIServer(ctx context.Context, webhookURL string) error {
 		"--authentication-token-webhook-version=v1", "--authentication-token-webhook-cache-ttl=0",
 		"--authorization-mode=RBAC",
 		"--service-cluster-ip-range=10.96.0.0/16",
-		"--feature-gates=WatchList=false", // it needs a newer etcd than conda-forge has, and informers would hang
 		"--allow-privileged",
 		"--disable-admission-plugins=TaintNodesByCondition") // no controller would lift the taint
 	if err != nil {
@@ -105,8 +99,21 @@ func (c *Cluster) startAPIServer(ctx context.Context, webhookURL string) error {
 	return server.await(ctx, c.serves("/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"))
 }
 
+// connect makes the test bed's own clients. They speak HTTP/1.1, which costs both ends less than HTTP/2.
+func (c *Cluster) connect() error {
+	trust, err := rest.TLSConfigFor(c.Config())
+	if err != nil {
+		return err
+	}
+	c.transport = &http.Transport{TLSClientConfig: trust, MaxIdleConnsPerHost: 256, DisableCompression: true}
+	c.cleanups = append(c.cleanups, c.transport.CloseIdleConnections)
+	c.http = &http.Client{Transport: transport.NewBearerAuthRoundTripper(c.adminToken, c.transport)}
+	c.dynamic, err = dynamic.NewForConfigAndClient(c.Config(), c.http)
+	return err
+}
+
 func (c *Cluster) writeFiles() (err error) {
-	if c.cert, c.key, err = cert.GenerateSelfSignedCertKey("127.0.0.1", nil, []string{"localhost"}); err != nil {
+	if c.cert, c.key, err = loopbackCertificate(); err != nil {
 		return err
 	}
 	accountsKey, err := keyutil.MakeEllipticPrivateKeyPEM()
@@ -142,10 +149,10 @@ func (c *Cluster) startClients(ctx context.Context, options Options) error {
 		if err := c.createNodes(ctx); err != nil {
 			return err
 		}
-		if _, err := c.run("kube-scheduler", nil, flags...); err != nil {
+		if _, err := c.run("kube-scheduler", flags...); err != nil {
 			return err
 		}
-		_, err := c.run("kwok", nil, "--kubeconfig="+kubeconfig, "--config=stages.yaml", "--manage-all-nodes",
+		_, err := c.run("kwok", "--kubeconfig="+kubeconfig, "--config=stages.yaml", "--manage-all-nodes",
 			"--node-lease-duration-seconds=0", "--cidr=10.244.0.1/16")
 		if err != nil {
 			return err
@@ -154,11 +161,11 @@ func (c *Cluster) startClients(ctx context.Context, options Options) error {
 	if options.NoControllers {
 		return nil
 	}
-	manager, err := c.run("kube-controller-manager", nil, append(flags,
+	manager, err := c.run("kube-controller-manager", append(flags,
 		"--controllers=*,-node-lifecycle-controller", // the nodes send no heartbeats
 		"--service-account-private-key-file=accounts.key", "--root-ca-file=tls.crt",
 		"--flex-volume-plugin-dir=volume-plugins",
-		"--pvclaimbinder-sync-period=1s")...)
+		"--pvclaimbinder-sync-period=1s", "--horizontal-pod-autoscaler-sync-period=3s")...)
 	if err != nil {
 		return err
 	}
@@ -180,16 +187,25 @@ func (c *Cluster) createNodes(ctx context.Context) error {
 }
 
 // run starts a program that Stop kills outright, since nothing it holds is worth a graceful end.
-func (c *Cluster) run(name string, env []string, args ...string) (*process, error) {
-	// Memory buys the tests some CPU time. The benchmark wants servers that behave as they do elsewhere.
+func (c *Cluster) run(name string, args ...string) (*process, error) {
+	var env []string
 	if testing.Testing() {
-		env = append(env, "GOGC=400", "GOMEMLIMIT=1500MiB")
+		env, args = economize(name, args)
 	}
 	p, err := startProcess(c.dir, name, syscall.SIGKILL, env, args...)
 	if err == nil {
 		c.pids, c.cleanups = append(c.pids, p.cmd.Process.Pid), append(c.cleanups, p.stop)
 	}
 	return p, err
+}
+
+// economize saves the tests CPU time. The benchmark wants servers that behave as they do elsewhere.
+func economize(name string, args []string) (env, _ []string) {
+	env = []string{"GOGC=400", "GOMEMLIMIT=1500MiB"}
+	if name == "kube-apiserver" {
+		return env, append(args, "--enable-priority-and-fairness=false") // no test comes near its limits
+	}
+	return append(env, "GOMAXPROCS=1"), args // these wake often and do little, and a second thread mostly looks for work
 }
 
 // serves is a readiness check: the API server answers 200 for every path.

@@ -21,7 +21,7 @@ func TestTheClusterHasTheVersionThatWasAskedFor(t *testing.T) {
 	}
 
 	t.Setenv("EKSAPPLY_KUBERNETES", "1.0")
-	for _, name := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"} {
+	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"} {
 		if path, err := Program(name); err == nil {
 			t.Errorf("a version that was never fetched has %s in %s", name, filepath.Dir(path))
 		}

@@ -60,10 +60,12 @@ func (c *Cluster) Namespace(t T) string {
 	return name
 }
 
-// DropSecrets deletes what Secrets it can in the namespace of a test that has ended. Some runs read every record
-// of the cluster, for which the server decodes every Secret, so each test would slow the later ones down.
-func (c *Cluster) DropSecrets(t T, namespace string) {
-	_ = c.Resource(t, "v1", "Secret", namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{})
+// Tidy deletes, in the namespace of a test that has ended, what would slow the later ones down. Some runs read every
+// record of the cluster, for which the server decodes every Secret, and a pending claim gets an event each second.
+func (c *Cluster) Tidy(t T, namespace string) {
+	for _, kind := range []string{"Secret", "PersistentVolumeClaim"} {
+		_ = c.Resource(t, "v1", kind, namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{})
+	}
 }
 
 // Resource returns a client for a kind, waiting until it is served. For a kind that has namespaces, an

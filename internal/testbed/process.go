@@ -27,7 +27,7 @@ func Program(name string) (string, error) {
 		cache = filepath.Join(user, "eksapply")
 	}
 	folder := "bin"
-	if version := os.Getenv("EKSAPPLY_KUBERNETES"); version != "" && (name == "etcd" || strings.HasPrefix(name, "kube")) {
+	if version := os.Getenv("EKSAPPLY_KUBERNETES"); version != "" && strings.HasPrefix(name, "kube") {
 		folder = "kubernetes-" + version
 	}
 	path, err := exec.LookPath(filepath.Join(cache, folder, name))

@@ -107,11 +107,10 @@ func (severed) Write([]byte) (int, error) { panic(http.ErrAbortHandler) }
 // A Proxy stands in front of the API server, records requests and makes them fail on demand. It speaks
 // HTTP/2 over TLS with the cluster's certificate.
 type Proxy struct {
-	cluster  *Cluster
-	url      string
-	server   *http.Server
-	upstream *http.Transport
-	forward  *httputil.ReverseProxy
+	cluster *Cluster
+	url     string
+	server  *http.Server
+	forward *httputil.ReverseProxy
 
 	mu        sync.Mutex
 	requests  []*Request
@@ -133,24 +132,20 @@ func (c *Cluster) NewProxy() (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	trust, err := rest.TLSConfigFor(c.Config())
-	if err != nil {
-		return nil, err
-	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
 	quiet := log.New(io.Discard, "", 0) // clients that hang up are part of the job
 	p := &Proxy{
-		cluster:  c,
-		url:      "https://" + listener.Addr().String(),
-		upstream: &http.Transport{TLSClientConfig: trust, ForceAttemptHTTP2: true, DisableCompression: true},
+		cluster: c,
+		url:     "https://" + listener.Addr().String(),
 	}
 	p.forward = &httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "https", Host: c.address}) },
-		Transport: p.upstream,
-		ErrorLog:  quiet,
+		Rewrite:    func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "https", Host: c.address}) },
+		Transport:  c.transport,
+		ErrorLog:   quiet,
+		BufferPool: copyBuffers{},
 	}
 	p.server = &http.Server{
 		Handler:   http.HandlerFunc(p.serve),
@@ -161,11 +156,16 @@ func (c *Cluster) NewProxy() (*Proxy, error) {
 	return p, nil
 }
 
+// copyBuffers spares each answer a new buffer of 32 KiB.
+type copyBuffers struct{}
+
+var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
+func (copyBuffers) Get() []byte       { return buffers.Get().(*[32 << 10]byte)[:] }
+func (copyBuffers) Put(buffer []byte) { buffers.Put((*[32 << 10]byte)(buffer)) }
+
 // Close ends the proxy and every request in flight.
-func (p *Proxy) Close() {
-	_ = p.server.Close()
-	p.upstream.CloseIdleConnections()
-}
+func (p *Proxy) Close() { _ = p.server.Close() }
 
 // Config is Cluster.Config through the proxy.
 func (p *Proxy) Config() *rest.Config {

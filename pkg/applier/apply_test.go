@@ -185,6 +185,7 @@ func TestChangedRegistryCredentialsUpdateTheSecretInPlace(t *testing.T) {
 }
 
 func TestReplicas(t *testing.T) {
+	t.Parallel()
 	autoscaler := manifest("HorizontalPodAutoscaler/web", "spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, maxReplicas: 9}")
 	for name, c := range map[string]struct {
 		annotations, next, extra string

@@ -117,6 +117,7 @@ func TestWhatCannotBeUpdatedIsReplacedOrRecreatedAndBack(t *testing.T) {
 }
 
 func TestAChartsFieldThatTheKindLacksIsLeftOutWithAWarning(t *testing.T) {
+	t.Parallel()
 	const stray = "securityContext: {fsGroup: 1, runAsUser: 2},"
 	for name, template := range map[string]string{
 		"Deployment/web": workload("Deployment/web", "replicas: 0,", "", stray),
@@ -134,6 +135,7 @@ func TestAChartsFieldThatTheKindLacksIsLeftOutWithAWarning(t *testing.T) {
 }
 
 func TestAnUnchangedReleasePutsBackWhatSomeoneChanged(t *testing.T) {
+	t.Parallel()
 	for name, harm := range map[string]func(scene){
 		"an image set by hand": func(s scene) { s.edit("kubectl-set", "Deployment/server", inApp(`"image": "pause:hotfix"`)) },
 		"a deleted Deployment": func(s scene) { s.deleteAndAwait("Deployment/server") },
@@ -199,6 +201,7 @@ func TestMaxPruneCountsTheObjectsOfAReleaseThatLeaves(t *testing.T) {
 }
 
 func TestACRDMovesBetweenCRDsAndTemplates(t *testing.T) {
+	t.Parallel()
 	for from, to := range map[string]string{"crds": "templates", "templates": "crds"} {
 		t.Run("from "+from, func(t *testing.T) {
 			s := newHelmScene(t)
@@ -213,6 +216,7 @@ func TestACRDMovesBetweenCRDsAndTemplates(t *testing.T) {
 }
 
 func TestAChartTemplatesTheNamespaceThatIsCreatedForIt(t *testing.T) {
+	t.Parallel()
 	for name, isInstalled := range map[string]bool{"from the start": false, "in an upgrade": true} {
 		t.Run(name, func(t *testing.T) {
 			s := newHelmScene(t)
@@ -239,6 +243,7 @@ func TestAChartInstallsATemplatedCRDAndAnObjectOfItsKind(t *testing.T) {
 }
 
 func TestCapabilitiesHaveTheCRDsThatTheBundleBrings(t *testing.T) {
+	t.Parallel()
 	ifServed := func(name, api string) string {
 		return `{{ if .Capabilities.APIVersions.Has "` + api + `" }}` + "\n" + manifest("Widget/"+name) + "\n{{ end }}"
 	}
@@ -262,6 +267,7 @@ func hookWithPolicy(events, policy string) string {
 }
 
 func TestAFailedHookThatItsPolicyLeftRunsAgain(t *testing.T) {
+	t.Parallel()
 	migrating := func(fate string) []string {
 		return released("web", "", greeting, job("migrate"+hookWithPolicy("pre-install,pre-upgrade", "hook-succeeded"), "testbed/job: "+fate, "x"))
 	}
@@ -291,6 +297,7 @@ func TestACompletedHookThatItsPolicyLeftRunsAgain(t *testing.T) {
 }
 
 func TestAHookWithAGeneratedNameRuns(t *testing.T) {
+	t.Parallel()
 	for policy, left := range map[string]int{"before-hook-creation": 1, "hook-succeeded": 0, "before-hook-creation,hook-succeeded": 0} {
 		t.Run(policy, func(t *testing.T) {
 			s := newHelmScene(t)
@@ -320,6 +327,7 @@ func TestAnotherStacksChartDoesNotTakeAReleasesNameUnasked(t *testing.T) {
 }
 
 func TestReplicasCountAgainOnceTheirAutoscalerGoes(t *testing.T) {
+	t.Parallel()
 	autoscaler := manifest("HorizontalPodAutoscaler/web", "spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, maxReplicas: 9}")
 	web := workload("Deployment/web", "replicas: 3,", "", "")
 	for name, bundle := range map[string]func(autoscalers ...string) []string{
@@ -377,6 +385,7 @@ func TestADeletedCRDOfAChartHasDriftedAndIsMended(t *testing.T) {
 }
 
 func TestAReleaseThatIsToWaitDoesSoWhenItIsAdopted(t *testing.T) {
+	t.Parallel()
 	for _, field := range []string{"wait", "atomic"} {
 		t.Run(field, func(t *testing.T) {
 			s := newHelmScene(t)

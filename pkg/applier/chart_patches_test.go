@@ -15,6 +15,7 @@ func labelling(target, value string) string {
 const patchedLabel = ".metadata.labels.patched"
 
 func TestAReleasesPatchesChangeOnlyWhatTheySelect(t *testing.T) {
+	t.Parallel()
 	names := []string{"ConfigMap/greeting", "ConfigMap/hook", "Deployment/server", widgetsCRD}
 	for target, patched := range map[string]string{
 		"kind: Deployment": "Deployment/server", "kind: ConfigMap, name: greeting": "ConfigMap/greeting",

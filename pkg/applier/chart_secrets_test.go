@@ -6,6 +6,7 @@ import (
 )
 
 func TestASecretThatLeavesItsChartStaysWhileAWorkloadUsesIt(t *testing.T) {
+	t.Parallel()
 	mounting := workload("StatefulSet/db", "", "volumes: [{name: login, secret: {secretName: login}}],", "")
 	reading := workload("Deployment/web", "", "", "env: [{name: P, valueFrom: {secretKeyRef: {name: login, key: password}}}],")
 	for user, bundle := range map[string]func(secrets ...string) []string{
@@ -54,6 +55,7 @@ func TestGoingBackUndoesAValueThatTheUpdateGenerated(t *testing.T) {
 }
 
 func TestASecretValueThatTheBundleStatesIsPutBack(t *testing.T) {
+	t.Parallel()
 	const patches = `patches: [{patch: '{apiVersion: v1, kind: Secret, metadata: {name: env}, stringData: {patched: mine}}'}],`
 	for key, want := range map[string]string{"number": "5432", "templated": "db.NS", "patched": "mine", "literal": "readonly"} {
 		t.Run(key, func(t *testing.T) {
@@ -69,6 +71,7 @@ func TestASecretValueThatTheBundleStatesIsPutBack(t *testing.T) {
 }
 
 func TestWhoMayFillAKeyThatAChartLeavesEmpty(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct{ name, manager, want string }{
 		{"ConfigMap/a", "operator", "eA=="}, {"ConfigMap/a", "kubectl-edit", ""}, {"Secret/a", "operator", "eA=="}, {"Secret/a", "kubectl-edit", "eA=="},
 	} {
@@ -103,6 +106,7 @@ func TestARotatedPasswordThatOnlyTheReleaseHoldsOutlivesAWayBack(t *testing.T) {
 }
 
 func TestARollbackStoresTheRotatedPasswordThatItKept(t *testing.T) {
+	t.Parallel()
 	good := released("web", "", generated("login", ""))
 	for name, lose := range map[string]func(scene){
 		"its Secret is deleted": func(s scene) { s.deleteAndAwait("Secret/login"); s.apply(good...) },

@@ -124,6 +124,7 @@ func TestADiffThatCannotFitIsRefused(t *testing.T) {
 }
 
 func TestAFaultInASchemaIsHelmsToReport(t *testing.T) {
+	t.Parallel()
 	const lookedUp = `{{ (lookup "v1" "Secret" "NS" "login").data.password | b64dec }}`
 	for name, test := range map[string]struct{ annotations, schema, want string }{
 		"malformed":       {"", "default: [a", "YAML parse error on web/templates/all.yaml"},

@@ -42,6 +42,7 @@ func TestMaxPruneCountsWhatWouldBeDeletedBeforeAnyWrite(t *testing.T) {
 }
 
 func TestMaxPruneHoldsNoRollbackUp(t *testing.T) {
+	t.Parallel()
 	for name, update := range map[string]func(scene) scene{"of a failed Update": scene.failing, "for another resource": func(s scene) scene { return s }} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
@@ -80,6 +81,7 @@ func TestDeleteData(t *testing.T) {
 }
 
 func TestALateDeleteSparesWhatANewCreateMade(t *testing.T) {
+	t.Parallel()
 	for name, found := range map[string]bool{"after it deleted a set": true, "after it found none": false} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)

@@ -62,6 +62,7 @@ func inPod(fields string) string { return `{"spec": {"template": {"spec": {` + f
 func inApp(fields string) string { return inPod(`"containers": [{"name": "app", ` + fields + `}]`) }
 
 func TestHelmAndPlainObjectsDriftAlike(t *testing.T) {
+	t.Parallel()
 	const app = `spec.template.spec.containers[name="app"]`
 	objects := []string{
 		configMap("a", "k: v, other: v"), workload("Deployment/open", "", "", ""),

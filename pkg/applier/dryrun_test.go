@@ -79,6 +79,7 @@ func TestADiffShowsWhatChangesAndNoSecret(t *testing.T) {
 }
 
 func TestADiffHidesASecretWhoseTokenHasLeft(t *testing.T) {
+	t.Parallel()
 	for name, forget := range map[string]func(*scene){
 		"known to the record": func(s *scene) { s.secrets = nil },
 		"known to the plan":   func(s *scene) { s.set = "" },

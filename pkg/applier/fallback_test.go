@@ -21,6 +21,7 @@ func nameIn(manifest string) string {
 }
 
 func TestClashesAreReplacedInPlace(t *testing.T) {
+	t.Parallel()
 	web := func(spec, container string) string {
 		return workload("Deployment/web", "replicas: 0,"+spec, "", container)
 	}
@@ -70,6 +71,7 @@ func TestReplacingKeepsScaleAndRestartAndLeavesFieldsOurs(t *testing.T) {
 }
 
 func TestImmutableChanges(t *testing.T) {
+	t.Parallel()
 	binding := func(role, annotations string) string {
 		return manifest("RoleBinding/b"+annotated(annotations), "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "+role+"}")
 	}

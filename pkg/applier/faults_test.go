@@ -79,6 +79,7 @@ func trying(manifests ...string) func(scene) (*object.Report, error) {
 }
 
 func TestEveryRequestOutlivesAPassingFault(t *testing.T) {
+	t.Parallel()
 	for name, fault := range map[string]testbed.Fault{
 		"429": testbed.Fail(http.StatusTooManyRequests), "500": testbed.Fail(http.StatusInternalServerError),
 		"503": testbed.Fail(http.StatusServiceUnavailable), "a balancer's 502": {Status: http.StatusBadGateway, Body: []byte("<html>")},
@@ -113,6 +114,7 @@ func status(code int32, message string) testbed.Fault {
 }
 
 func TestRefusalsThatPassAreRetried(t *testing.T) {
+	t.Parallel()
 	for name, fault := range map[string]testbed.Fault{
 		"a quota's conflict":      status(409, `Operation cannot be fulfilled on resourcequotas "q": the object has been modified`),
 		"a quota on a new kind":   status(403, `configmaps "c" is forbidden: status unknown for quota: q, resources: count/configmaps`),
@@ -156,6 +158,7 @@ func TestSlowsDownAfter429(t *testing.T) {
 }
 
 func TestFaultsInAManifestFailAtOnceWithTheirLine(t *testing.T) {
+	t.Parallel()
 	deployment := func(spec, container string) string {
 		return manifest("Deployment/d", "spec:", "  selector: {matchLabels: {app: d}}", "  template:", "    metadata: {labels: {app: d}}",
 			"    spec:", "      containers:", "        - name: app", "          image: pause", "          "+container, "  "+spec)
@@ -305,6 +308,7 @@ func TestNearItsDeadlineARunRecordsItsProgress(t *testing.T) {
 }
 
 func TestTheServersWordsAboutASecretAreWithheld(t *testing.T) {
+	t.Parallel()
 	const password = "hunter2-Xq7"
 	for name, c := range map[string]struct{ manifest, says string }{
 		"a wrong type in a Secret":   {manifest("Secret/s", "immutable: "+password), "at immutable"},

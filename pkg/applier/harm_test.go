@@ -15,6 +15,7 @@ import (
 const byKubectl = "kubectl-client-side-apply"
 
 func TestAPatcherNeverDeletesWhatItsOwnerRetained(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ whole, patch string }{
 		"an annotation":          {dns, manifest("Deployment/dns" + annotated("a: b"))},
 		"one of two containers":  {dns, workload("Deployment/dns", "strategy: {},", "", "")},
@@ -35,6 +36,7 @@ func TestAPatcherNeverDeletesWhatItsOwnerRetained(t *testing.T) {
 }
 
 func TestAClashingPatchLosesNothingThatItOmits(t *testing.T) {
+	t.Parallel()
 	for _, maker := range []string{"eks", "another set"} {
 		t.Run("made by "+maker, func(t *testing.T) {
 			s := newScene(t)
@@ -58,6 +60,7 @@ func TestAClashingPatchLosesNothingThatItOmits(t *testing.T) {
 }
 
 func TestWhatCameWithTheClusterIsNeverAdopted(t *testing.T) {
+	t.Parallel()
 	const inSystem = ", namespace: kube-system"
 	for _, whole := range []string{
 		workload("DaemonSet/aws-node"+inSystem, "", "nodeSelector: {pool: none},", ""),
@@ -83,6 +86,7 @@ func TestWhatCameWithTheClusterIsNeverAdopted(t *testing.T) {
 }
 
 func TestAPatchAdoptsNothing(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ given, patch string }{
 		"only metadata":       {configMap("c", "k: v"), manifest("ConfigMap/c" + annotated("a: b"))},
 		"a missing selector":  {dns, patches["a required field"]},
@@ -114,6 +118,7 @@ func TestAFailedAdoptionLeavesNoTrace(t *testing.T) {
 }
 
 func TestCopiedMarksProveNothing(t *testing.T) {
+	t.Parallel()
 	for name, set := range map[string]string{"to another set": "other", "to the set that they name": "maker"} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
@@ -134,6 +139,7 @@ func ownedBy(apiVersion, kind, name, uid string) string {
 }
 
 func TestAnOwnerInAnotherClusterIsLeftOut(t *testing.T) {
+	t.Parallel()
 	const elsewhere = "11111111-2222-3333-4444-555555555555"
 	for name, owner := range map[string]string{
 		"that is missing":           ownedBy("apps/v1", "StatefulSet", "db", elsewhere),
@@ -161,6 +167,7 @@ func TestAnExportedClaimDoesNotWaitForAVolumeOfAnotherCluster(t *testing.T) {
 }
 
 func TestWhateverOwnsAClaimHoldsData(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		through string
 		want    object.Outcome
@@ -208,6 +215,7 @@ func TestABlankFilePrunesNothing(t *testing.T) {
 }
 
 func TestAdviceDoesNotLeadToLosingData(t *testing.T) {
+	t.Parallel()
 	crd := func(scope, versions string) string {
 		return manifest("CustomResourceDefinition/widgets.NS.example.com",
 			"spec: {group: NS.example.com, scope: "+scope+", names: {kind: Widget, plural: widgets}, versions: [{name: "+versions+", served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}")
@@ -236,6 +244,7 @@ func TestAdviceDoesNotLeadToLosingData(t *testing.T) {
 }
 
 func TestWhatNeedsAControllerGoesBeforeAnyWorkloadOrRole(t *testing.T) {
+	t.Parallel()
 	for _, needy := range []string{
 		manifest("Ingress/x", "spec: {defaultBackend: {service: {name: x, port: {number: 80}}}}"),
 		manifest("Service/x", "spec: {type: LoadBalancer, allocateLoadBalancerNodePorts: false, ports: [{port: 80}]}"),
@@ -261,6 +270,7 @@ func TestWhatNeedsAControllerGoesBeforeAnyWorkloadOrRole(t *testing.T) {
 }
 
 func TestAnObjectIsJudgedAgainBeforeItIsPruned(t *testing.T) {
+	t.Parallel()
 	meddlings := map[string]func(scene){
 		"another set takes it": func(s scene) { s.config = cluster.Config(); s.inSet("other").apply(configMap("c", "")) },
 		"it is protected": func(s scene) {
@@ -304,6 +314,7 @@ func (s scene) dieAfter(matches func(testbed.Request) bool) (revive func()) {
 func isDelete(r testbed.Request) bool { return r.Method == http.MethodDelete }
 
 func TestStateOutlivesARunThatDiesInARecreation(t *testing.T) {
+	t.Parallel()
 	secret := "Secret/x" + annotated("eksapply.io/generate-keys: password,"+mayLoseData)
 	web := workload("Deployment/x"+annotated(mayRecreate), "", "nodeSelector: {pool: none},", "")
 	for name, c := range map[string]struct{ before, after, state string }{

@@ -13,6 +13,7 @@ import (
 )
 
 func TestHelmKeepsWhatHoldsDataAndSaysSo(t *testing.T) {
+	t.Parallel()
 	for _, way := range []string{"upgrade", "prune", "delete"} {
 		t.Run(way, func(t *testing.T) {
 			s := newHelmScene(t)
@@ -232,6 +233,7 @@ func TestHelmReleaseIsListedForDeletionByName(t *testing.T) {
 
 // Helm's revision keeps no subchart, so only the rendered objects can tell whether a chart in the bundle is the same.
 func TestAdoptingAChartWithASubchartAddsARevisionOnlyIfItsObjectsDiffer(t *testing.T) {
+	t.Parallel()
 	following := strings.Replace(server, "template: {metadata: {", "template: {metadata: {annotations: {checksum/secret: '{{ randAlpha 8 }}'}, ", 1)
 	db := func(text string) []string {
 		return released("db", "", following, manifest("Secret/password", "stringData: {password: '{{ randAlpha 12 }}'}"),

@@ -108,6 +108,7 @@ func TestHelmChartsHaveLookupCapabilitiesSubchartsAndHooks(t *testing.T) {
 }
 
 func TestHelmWaitsNameThePodAndItsReason(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		wait           time.Duration
 		spec, template string
@@ -164,6 +165,7 @@ func TestHelmAfterHoldsToAndFromARelease(t *testing.T) {
 }
 
 func TestHelmCustomResourcesFollowTheirChartInOnePhase(t *testing.T) {
+	t.Parallel()
 	for _, place := range []string{"crds", "templates"} {
 		t.Run(place, func(t *testing.T) {
 			s := newHelmScene(t)
@@ -226,6 +228,7 @@ func TestHelmDiffShowsTheChangedManifestsAndWritesNothing(t *testing.T) {
 }
 
 func TestAnUninstallNamesWhatItLeaves(t *testing.T) {
+	t.Parallel()
 	database := workload("StatefulSet/database", "volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}],", "", "")
 	for name, remove := range map[string]func(scene) *object.Report{
 		"pruned":  func(s scene) *object.Report { return s.apply(configMap("other", "")) },

@@ -102,6 +102,7 @@ func TestAWaitSpansItsInvocations(t *testing.T) {
 }
 
 func TestALaterRequestEndsAPausedRun(t *testing.T) {
+	t.Parallel()
 	for name, later := range map[string]func(scene){
 		"an Update": func(s scene) { s.request("later").apply(version(2)) },
 		"a task":    func(s scene) { s.apply(version(2)) },
@@ -134,6 +135,7 @@ func TestADeletionGoesOnInALaterInvocation(t *testing.T) {
 }
 
 func TestHelmALaterInvocationRepeatsNoHook(t *testing.T) {
+	t.Parallel()
 	for event, before := range map[string][]string{"install": {stays}, "upgrade": released("web", "", greeting, configMap("dropped", ""))} {
 		t.Run(event, func(t *testing.T) {
 			s := newHelmScene(t)

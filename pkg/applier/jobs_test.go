@@ -11,6 +11,7 @@ import (
 func running(how string) string { return annotated("eksapply.io/run: " + how) }
 
 func TestWhenAJobWithTheSameManifestRunsAgain(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		annotation, fate string
 		// removed plays the Job's TTL.

@@ -27,6 +27,7 @@ func TestNullReplicasKeepTheLiveCount(t *testing.T) {
 }
 
 func TestANullIsAbsent(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ pod, container, path, want string }{
 		"a limit":         {"", "resources: {limits: {cpu: , memory: 1Gi}},", containerOf + ".resources.limits", `{"memory":"1Gi"}`},
 		"a node selector": {"nodeSelector: {a: , b: c},", "", podSpecOf + ".nodeSelector", `{"b":"c"}`},
@@ -51,6 +52,7 @@ func TestANullLeavesWhatOthersSet(t *testing.T) {
 }
 
 func TestRepeatsAreAppliedWithAWarning(t *testing.T) {
+	t.Parallel()
 	deployment := func(pod, container string) string { return workload("Deployment/a", "replicas: 0,", pod, container) }
 	for name, c := range map[string]struct{ manifest, object, path, want string }{
 		"variables": {deployment("", "env: [{name: A, value: a}, {name: B}, {name: A, value: b}],"),
@@ -84,6 +86,7 @@ func TestRepeatsInACustomResourceArrive(t *testing.T) {
 }
 
 func TestAPlaceholderNeverReplacesAnInjectedCA(t *testing.T) {
+	t.Parallel()
 	const service = "service: {namespace: NS, name: hook}"
 	for kind, c := range map[string]struct{ apiVersion, name, rest, path string }{
 		"CustomResourceDefinition": {"apiextensions.k8s.io/v1", "hooks.NS.example.com",

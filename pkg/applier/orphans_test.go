@@ -16,6 +16,7 @@ import (
 func recordsIn(namespace string) string { return file("applier.yaml", "recordNamespace: "+namespace) }
 
 func TestTheRecordMovesWithItsNamespace(t *testing.T) {
+	t.Parallel()
 	for name, caller := range map[string]func(s scene, request string) scene{"a task's": func(s scene, _ string) scene { return s }, "a stack's": scene.request} {
 		t.Run(name, func(t *testing.T) {
 			s, other := newScene(t), cluster.Namespace(t)
@@ -93,6 +94,7 @@ func (s scene) restoreFromBackup(names ...string) {
 }
 
 func TestARestoredSetGoesOnAsBefore(t *testing.T) {
+	t.Parallel()
 	for name, applied := range map[string]bool{"deleted at once": false, "applied first": true} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
@@ -111,6 +113,7 @@ func TestARestoredSetGoesOnAsBefore(t *testing.T) {
 }
 
 func TestKeysGoWithTheirSetsAfterTheOwnerHasLeft(t *testing.T) {
+	t.Parallel()
 	for name, retained := range map[string]bool{"and wanted it deleted": false, "and retained it": true} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)

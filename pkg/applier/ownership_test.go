@@ -97,6 +97,7 @@ func TestAdoptionSurvivesARunThatIsCutShort(t *testing.T) {
 }
 
 func TestWhatIsNotAdopted(t *testing.T) {
+	t.Parallel()
 	web := workload("Deployment/web", "replicas: 0,", "", "")
 	for name, c := range map[string]struct {
 		maker string

@@ -52,6 +52,7 @@ func typedWidgetCRD(properties string) string {
 }
 
 func TestARefusalThatTheBundleLiftsStopsNothing(t *testing.T) {
+	t.Parallel()
 	const bind = "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: r}\nsubjects: [{kind: User, name: NS}]"
 	var (
 		quota = func(most int) string {
@@ -121,6 +122,7 @@ func TestARefusalThatTheBundleLiftsStopsNothing(t *testing.T) {
 }
 
 func TestARefusalThatNothingLiftsStopsTheRun(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ lifter, refused, refusal string }{
 		"a typo beside a new quota":   {manifest("ResourceQuota/q", "spec: {hard: {pods: 9}}"), workload("Deployment/d", "replica: 1,", "", ""), "spec.replica"},
 		"a typo beside a new CRD":     {typedWidgetCRD(""), workload("Deployment/d", "replica: 1,", "", ""), "spec.replica"},

@@ -88,6 +88,7 @@ func TestWhatLeavesTheBundleIsPruned(t *testing.T) {
 }
 
 func TestWhatIsKeptAndWhy(t *testing.T) {
+	t.Parallel()
 	statefulSet := func(whenDeleted string) string {
 		return workload("StatefulSet/db", "replicas: 0, persistentVolumeClaimRetentionPolicy: {whenDeleted: "+whenDeleted+"},", "", "")
 	}
@@ -151,6 +152,7 @@ func TestAHomeStaysForWhatTheOtherPhaseRecorded(t *testing.T) {
 }
 
 func TestNothingIsPrunedUntilARunCanBeTrusted(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ trouble, reason string }{
 		"a failure":              {manifest("Secret/refused"), "had a failure"},
 		"an undeclared gate":     {file("optional.yaml", configMap("optional", "k: '{{UNDECLARED}}'")), "optional.yaml was skipped"},
@@ -220,6 +222,7 @@ func TestDeleteWaitsForFinalizersAndKeepsTheirControllerUntilThen(t *testing.T) 
 }
 
 func TestARemovalNamesItsCauseBeforeWhatThatHeldBack(t *testing.T) {
+	t.Parallel()
 	for name, remove := range map[string]func(scene) (*object.Report, error){
 		"delete": func(s scene) (*object.Report, error) { return s.delete(applier.DeleteOptions{}) },
 		"prune":  trying(limitedTo(26, stays)...),
@@ -241,6 +244,7 @@ func TestARemovalNamesItsCauseBeforeWhatThatHeldBack(t *testing.T) {
 }
 
 func TestDeleteOptions(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		options applier.DeleteOptions
 		want    []string

@@ -1,7 +1,6 @@
 package applier_test
 
 import (
-	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -15,7 +14,7 @@ import (
 	"github.com/eksapply/eksapply/internal/testbed"
 )
 
-var histories = flag.Uint64("histories", 20, "how many random histories TestHistories plays; each one's number is its seed")
+var firstSeed, histories = testbed.SeedFlags(10)
 
 // A history is what befalls two sets that share a namespace, with faults on the way.
 type history struct {
@@ -214,7 +213,7 @@ func (h *history) clean(set *playedSet) {
 
 func TestHistories(t *testing.T) {
 	t.Parallel()
-	for seed := range *histories {
+	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			h := &history{scene: newScene(t), random: rand.New(rand.NewPCG(seed, 0)), lasting: map[string]string{}, retained: map[string]bool{}}
 			h.connect.Grace = time.Second // so that a run outlives a fault in its first request

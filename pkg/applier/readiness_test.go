@@ -36,6 +36,7 @@ func (s scene) setStatus(name, status string) {
 }
 
 func TestWhatIsStoppedOnPurposeIsReady(t *testing.T) {
+	t.Parallel()
 	var (
 		none, service = workload("Deployment/d", "replicas: 0,", mountsData, ""), serviceFor("app: d")
 		late, data    = classThatBinds("WaitForFirstConsumer"), claim("data")
@@ -70,6 +71,7 @@ func TestWhatIsStoppedOnPurposeIsReady(t *testing.T) {
 const patientWait = 90 * time.Second
 
 func TestWhatOnlyLooksStoppedIsNotReady(t *testing.T) {
+	t.Parallel()
 	var (
 		none       = workload("Deployment/d", "replicas: 0,", mountsData, "")
 		unplaced   = strings.Replace(workload("StatefulSet/d", "", mountsData+"nodeSelector: {pool: none},", ""), "{name: d}", "{name: e}", 1)
@@ -149,6 +151,7 @@ func TestANewCustomResourceWaitsForItsControllerToSpeak(t *testing.T) {
 }
 
 func TestACustomResourceThatNeverGetsAStatusPasses(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		wait              time.Duration
 		hasStatus, waited bool
@@ -176,6 +179,7 @@ func TestACustomResourceThatNeverGetsAStatusPasses(t *testing.T) {
 }
 
 func TestAnOldRolloutTimeoutEndsAWaitOnlyIfNothingChanged(t *testing.T) {
+	t.Parallel()
 	rollout := func(deadline int) string {
 		return workload("Deployment/d", fmt.Sprintf("progressDeadlineSeconds: %d,", deadline), "", "")
 	}

@@ -19,6 +19,7 @@ func (s scene) rolls(bundle ...string) bool {
 }
 
 func TestAWorkloadRollsWhenItsConfigChangesAndOnlyThen(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ kind, pod, container string }{
 		"a mounted ConfigMap":   {"ConfigMap", "volumes: [{name: v, configMap: {name: used}}],", ""},
 		"a mounted Secret":      {"Secret", "volumes: [{name: v, secret: {secretName: used}}],", ""},
@@ -56,6 +57,7 @@ func TestAWorkloadRollsWhenItsConfigChangesAndOnlyThen(t *testing.T) {
 }
 
 func TestAskingForRestartsRestartsNothing(t *testing.T) {
+	t.Parallel()
 	for name, maker := range map[string]string{"the set's own": "", "someone else's": "addon"} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
@@ -99,6 +101,7 @@ func TestARestartOutlivesARunThatDiesAfterTheConfig(t *testing.T) {
 
 // Whoever can read a workload must not be able to try passwords against its hash.
 func TestTheHashOfASecretDependsOnMoreThanItsValue(t *testing.T) {
+	t.Parallel()
 	for name, config := range map[string]string{
 		"a Secret":             manifest("Secret/used", "stringData: {k: hunter2}"),
 		"a secret replacement": configMap("used", "k: '{{TOKEN}}'"),

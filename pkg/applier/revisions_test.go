@@ -185,6 +185,7 @@ func TestARevisionHoldsNoSecretValue(t *testing.T) {
 }
 
 func TestAPlanThatCannotBeStoredCostsOnlyAWarning(t *testing.T) {
+	t.Parallel()
 	noise := func(name string) string {
 		data := make([]byte, 600_000)
 		_, _ = rand.Read(data)
@@ -221,6 +222,7 @@ func TestAPlanThatCannotBeStoredCostsOnlyAWarning(t *testing.T) {
 }
 
 func TestADamagedRevisionIsRefusedAndHoldsUpNoApply(t *testing.T) {
+	t.Parallel()
 	for name, damage := range map[string]func(s scene){
 		"a plan is edited":  func(s scene) { s.patch("kubectl-edit", s.record()+".r1", `{"data": {"plan": "AAAA"}}`) },
 		"a plan is deleted": func(s scene) { cluster.Delete(s, s.get(s.record()+".r1")) },

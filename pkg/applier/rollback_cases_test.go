@@ -150,6 +150,7 @@ func TestARemovalIsRolledBackFromItsStoredRevision(t *testing.T) {
 }
 
 func TestAPrunedReleasesHistoryGoesWithTheLastRevisionThatNeedsIt(t *testing.T) {
+	t.Parallel()
 	keepingTwo := file("applier.yaml", "history: 2")
 	for name, outlive := range map[string]func(scene){
 		"a later revision": func(s scene) { s.apply(keepingTwo, version(3)) },
@@ -214,6 +215,7 @@ func TestAFixAfterAFailedUpgradeIsNoRollback(t *testing.T) {
 }
 
 func TestAStacksRollbackOfAManifestKeepsWhatTheDataDependsOn(t *testing.T) {
+	t.Parallel()
 	for name, a := range advances {
 		for past, update := range map[string]func(scene) scene{"succeeded": func(s scene) scene { return s }, "failed": scene.failing} {
 			t.Run(name+" of an Update that "+past, func(t *testing.T) {

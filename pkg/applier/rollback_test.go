@@ -17,6 +17,7 @@ import (
 )
 
 func TestHelmARollbackDeletesNothingThatTheSetFoundInTheCluster(t *testing.T) {
+	t.Parallel()
 	found := configMap("greeting", "text: old")
 	inChart := released("web", "values: {text: new},", greeting, dice)
 	byKubectl := func(s scene) { s.given("kubectl-create", found) }
@@ -69,6 +70,7 @@ func TestHelmAStacksRollbackDeletesNothingThatItsUpgradeTookOver(t *testing.T) {
 }
 
 func TestAnObjectOnItsWayToTheOtherPhaseOutlivesAHalfDeployment(t *testing.T) {
+	t.Parallel()
 	moving := configMap("moving", "k: v")
 	before, moved := []string{moving, file("post-helm-late.yaml", stays)}, []string{file("post-helm-late.yaml", stays, moving)}
 	for name, goBack := range map[string]func(s scene){
@@ -88,6 +90,7 @@ func TestAnObjectOnItsWayToTheOtherPhaseOutlivesAHalfDeployment(t *testing.T) {
 }
 
 func TestWhatIsBroughtBackForASetThatHasJustLeftGoesUnlessItIsProtected(t *testing.T) {
+	t.Parallel()
 	for annotation, isKept := range map[string]bool{"": false, "eksapply.io/prune: 'false'": true, "helm.sh/resource-policy: keep": true} {
 		t.Run(annotation, func(t *testing.T) {
 			s := newScene(t)
@@ -209,6 +212,7 @@ var advances = map[string]advance{
 }
 
 func TestHelmGoingBackKeepsWhatTheDataDependsOn(t *testing.T) {
+	t.Parallel()
 	plain := func(manifest string) []string { return []string{manifest} }
 	inChart := func(manifest string) []string { return released("web", "", manifest) }
 	byRevision := func(s scene, _ []string) *object.Report { return s.must(s.rollBack(1)) }
@@ -319,6 +323,7 @@ func (s scene) deleteAndAwait(name string) {
 }
 
 func TestHelmAStacksRollbackLeavesWhatCannotBeChangedBack(t *testing.T) {
+	t.Parallel()
 	for name, manifests := range map[string][2]string{
 		"Job/migrate":    {job("migrate", "", "one"), job("migrate", "", "two")},
 		"Deployment/web": {selecting("a", ""), selecting("b", "")},

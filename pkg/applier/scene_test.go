@@ -67,7 +67,7 @@ func newLoneScene(t *testing.T) scene {
 	}
 	s.ns, s.proxy = cluster.Namespace(t), cluster.Proxy(t)
 	s.set, s.config = s.ns, s.proxy.Config()
-	t.Cleanup(func() { cluster.DropSecrets(t, s.ns) })
+	t.Cleanup(func() { cluster.Tidy(t, s.ns) })
 	return s
 }
 

@@ -24,6 +24,7 @@ func TestANullInACustomResourceIsAbsentUnlessItsFieldIsFreeForm(t *testing.T) {
 }
 
 func TestANullInAPatchRemovesTheField(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ given, patch, path string }{
 		"an annotation": {configMap("x"+annotated("a: b"), ""), manifest("ConfigMap/x" + annotated("a: null")), ".metadata.annotations.a"},
 		"a label":       {configMap("x, labels: {a: b}", ""), manifest("ConfigMap/x, labels: {a: ~}"), ".metadata.labels.a"},

@@ -79,6 +79,7 @@ var plantings = map[string]func(s scene, said string, bundle []string) (*object.
 }
 
 func TestNoSecretThatTheClusterRepeatsReachesAnOutput(t *testing.T) {
+	t.Parallel()
 	for where, plant := range plantings {
 		t.Run(where, func(t *testing.T) {
 			s := newScene(t)
@@ -131,6 +132,7 @@ func TestASecretThatLeftTheManifestIsStillWithheld(t *testing.T) {
 }
 
 func TestAValueThatBecameAKeyIsWithheld(t *testing.T) {
+	t.Parallel()
 	for name, fields := range map[string]string{
 		"for want of a space": "stringData: {password:hunter2}",
 		"after a comma":       "stringData: {password: abc,hunter2!}",

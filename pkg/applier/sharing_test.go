@@ -9,6 +9,7 @@ import (
 )
 
 func TestTwoSetsAddToOneObject(t *testing.T) {
+	t.Parallel()
 	for _, maker := range []string{"eks", "a third set"} {
 		t.Run("made by "+maker, func(t *testing.T) {
 			s := newScene(t)
@@ -35,6 +36,7 @@ func TestTwoSetsAddToOneObject(t *testing.T) {
 }
 
 func TestRenamingASetKeepsItsObjects(t *testing.T) {
+	t.Parallel()
 	web := func(env string) string { return workload("Deployment/web", "replicas: 0,", "", "env: ["+env+"],") }
 	for name, rolledBack := range map[string]bool{"completed": false, "rolled back": true} {
 		t.Run(name, func(t *testing.T) {
@@ -81,6 +83,7 @@ func TestASharedObjectThatWasRecreatedIsNotOrphaned(t *testing.T) {
 }
 
 func TestAManifestThatOnlyAddsNeverOverwritesAnotherSetsObject(t *testing.T) {
+	t.Parallel()
 	const immutable = "\nimmutable: true"
 	for part, c := range map[string]struct{ whole, partial string }{
 		"spec.selector": {
@@ -116,6 +119,7 @@ func TestARenamedSetCanMakeAnImmutableChange(t *testing.T) {
 }
 
 func TestASetThatOnlyAddedDoesNotTakeOverWhenTheDefiningOneLeaves(t *testing.T) {
+	t.Parallel()
 	for part, c := range map[string]struct {
 		whole   string
 		unnamed bool
@@ -151,6 +155,7 @@ func TestASetThatOnlyAddedDoesNotTakeOverWhenTheDefiningOneLeaves(t *testing.T) 
 }
 
 func TestASuccessorDropsWhatItsPredecessorApplied(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		first string
 		adopt bool
@@ -178,6 +183,7 @@ func TestASuccessorDropsWhatItsPredecessorApplied(t *testing.T) {
 }
 
 func TestAnotherSetsLeaveToPruneDataDoesNotCount(t *testing.T) {
+	t.Parallel()
 	plain, prunable := claim("data"), claim("data"+annotated("eksapply.io/prune: 'true'"))
 	for name, c := range map[string]struct {
 		old, renamed string
@@ -224,6 +230,7 @@ func TestAnObjectMovesBetweenTheTwoResourcesOfAStack(t *testing.T) {
 }
 
 func TestARollbackDeletesNothingThatWasThereBefore(t *testing.T) {
+	t.Parallel()
 	old := configMap("old", "k: precious")
 	pasts := map[string]func(scene){
 		"made by an earlier tool": func(s scene) { s.given(python, old) },

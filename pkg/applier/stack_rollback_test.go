@@ -16,6 +16,7 @@ func selecting(app, annotations string) string {
 }
 
 func TestTheRollbackOfARenameBringsTheOldObjectBack(t *testing.T) {
+	t.Parallel()
 	web := selecting("a", "")
 	for name, c := range map[string]struct{ old, renamed string }{
 		"an image":          {web, strings.Replace(web, "pause:1", "pause:2", 1)},
@@ -48,6 +49,7 @@ func TestTheRollbackOfARenameBringsTheOldObjectBack(t *testing.T) {
 }
 
 func TestWhatTheLastRequestRecreatedIsRecreatedBack(t *testing.T) {
+	t.Parallel()
 	for name, update := range map[string]func(scene){
 		"after it succeeded": func(s scene) { s.apply(selecting("b", mayRecreate)) },
 		"after it failed":    func(s scene) { _, _ = s.failing().try(selecting("b", mayRecreate)) },
@@ -70,6 +72,7 @@ func TestWhatTheLastRequestRecreatedIsRecreatedBack(t *testing.T) {
 }
 
 func TestOnlyARollbackIsRecreatedUnasked(t *testing.T) {
+	t.Parallel()
 	for name, play := range map[string]func(scene) scene{
 		"a task": func(s scene) scene { s.apply(selecting("a", "")); s.apply(selecting("b", mayRecreate)); return s },
 		"two requests later": func(s scene) scene {
@@ -127,6 +130,7 @@ func TestARollbackLeavesAClaimAsLargeAsItGrew(t *testing.T) {
 }
 
 func TestALateRequestIsNotApplied(t *testing.T) {
+	t.Parallel()
 	for name, fail := range map[string]func(scene) scene{
 		"after its writes": scene.failing,
 		"at its first write": func(s scene) scene {

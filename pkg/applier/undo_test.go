@@ -50,6 +50,7 @@ var patches = map[string]string{
 }
 
 func TestWhatAPatchOverwroteComesBack(t *testing.T) {
+	t.Parallel()
 	withRestore := func(patch string) string {
 		return strings.Replace(patch, "metadata: {", "metadata: {annotations: {"+restore+"}, ", 1)
 	}
@@ -121,6 +122,7 @@ func TestARolledBackPatchOfAWSAuthKeepsItsRoles(t *testing.T) {
 }
 
 func TestAValueThatSomeoneChangedSinceStaysTheirs(t *testing.T) {
+	t.Parallel()
 	for name, reapplied := range map[string]bool{"and that the set left alone": false, "and that the set overwrote again": true} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
@@ -148,6 +150,7 @@ func TestAProbeThatSomeoneChangedSinceStaysTheirs(t *testing.T) {
 }
 
 func TestTheFirstValueOutlivesOtherSetsPatches(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ second, leaver string }{
 		"a rename":                      {"k: a", "first"},
 		"a rename with a new value":     {"k: b", "first"},
@@ -182,6 +185,7 @@ func TestAPatchWithoutRestoreStaysAndIsNotErasedByALaterOne(t *testing.T) {
 }
 
 func TestNothingIsOverwrittenBeforeItIsSaved(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		value string
 		fault testbed.Fault
@@ -244,6 +248,7 @@ func TestMustExist(t *testing.T) {
 }
 
 func TestWhatAnOwnerTookFromAnotherSetComesBack(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		meanwhile func(owner, guest scene)
 		want      string

@@ -36,6 +36,7 @@ func TestValidationTakesARequestForEachKind(t *testing.T) {
 }
 
 func TestAFailedValidationSaysWhy(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		bundle []string
 		says   string
@@ -60,6 +61,7 @@ func TestAFailedValidationSaysWhy(t *testing.T) {
 }
 
 func TestAWaitEndsWithTheLastObject(t *testing.T) {
+	t.Parallel()
 	for name, mayWatch := range map[string]bool{"by a watch": true, "without the right to one": false} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)

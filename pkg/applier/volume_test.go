@@ -43,6 +43,7 @@ func (s scene) loseVolume() {
 }
 
 func TestAVolumeWithANewHandleIsSwappedUnderItsClaim(t *testing.T) {
+	t.Parallel()
 	for name, more := range map[string]string{"reserved in the manifest": reserved, "bound by the controller": ""} {
 		t.Run(name, func(t *testing.T) {
 			s := boundScene(t, "Retain", more)
@@ -60,6 +61,7 @@ func TestAVolumeWithANewHandleIsSwappedUnderItsClaim(t *testing.T) {
 }
 
 func TestASwapThatWasCutShortIsFinished(t *testing.T) {
+	t.Parallel()
 	for name, contentType := range map[string]string{"before the finalizer is removed": "merge-patch", "before the new volume": "apply-patch"} {
 		t.Run(name, func(t *testing.T) {
 			s := boundScene(t, "Retain", reserved)

@@ -61,6 +61,7 @@ var installers = map[string]func(c *cdkResource, properties event){
 const dataClaim = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"
 
 func TestCDKChartGoesOn(t *testing.T) {
+	t.Parallel()
 	for name, install := range installers {
 		for _, updated := range []bool{false, true} {
 			t.Run(name, func(t *testing.T) {
@@ -82,6 +83,7 @@ func TestCDKChartGoesOn(t *testing.T) {
 }
 
 func TestCDKRenamedChartStays(t *testing.T) {
+	t.Parallel()
 	for name, install := range installers {
 		for _, rolledBack := range []bool{false, true} {
 			t.Run(name, func(t *testing.T) {
@@ -166,6 +168,7 @@ func TestCDKChartNeverChangesACRDOfItsFolder(t *testing.T) {
 }
 
 func TestCDKChartTakesWhatAnotherReleaseLeft(t *testing.T) {
+	t.Parallel()
 	for name, install := range installers {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -266,6 +269,7 @@ func TestCDKChartTakesNothingOfAReleaseThatIsStoredElsewhere(t *testing.T) {
 }
 
 func TestCDKChartIsStillItsResourcesAfterAnotherNameWasRolledBack(t *testing.T) {
+	t.Parallel()
 	for name, install := range installers {
 		for ending, other := range map[string]event{"refused": values(nil, invalidService), "installed": values(nil)} {
 			t.Run(name+", and the other "+ending, func(t *testing.T) {

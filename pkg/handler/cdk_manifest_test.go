@@ -40,6 +40,7 @@ func TestCDKTakesWhatKubectlTakes(t *testing.T) {
 }
 
 func TestCDKPrunesOnlyWithALabel(t *testing.T) {
+	t.Parallel()
 	for name, create := range origins {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -185,6 +186,7 @@ func TestCDKFailedCreateSparesWhatWasRetained(t *testing.T) {
 }
 
 func TestCDKKeepsData(t *testing.T) {
+	t.Parallel()
 	for name, create := range origins {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)

@@ -24,6 +24,7 @@ func (c *cdkResource) valueOf(objectType, name, path string) any {
 }
 
 func TestCDKPatchIsARealPatch(t *testing.T) {
+	t.Parallel()
 	env := func(list string) string {
 		return `{"spec": {"template": {"spec": {"containers": [{"name": "main", "image": "busybox:1", "env": ` + list + `}]}}}}`
 	}

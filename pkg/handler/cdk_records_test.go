@@ -31,6 +31,7 @@ func (r *rig) recordsIn() (namespaces []string) {
 }
 
 func TestCDKRoleOfOneNamespace(t *testing.T) {
+	t.Parallel()
 	for name, create := range origins {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -63,6 +64,7 @@ func TestCDKRoleOfOneNamespace(t *testing.T) {
 }
 
 func TestCDKRoleWithoutAPlaceForRecords(t *testing.T) {
+	t.Parallel()
 	for name, namespace := range map[string]string{"no option": "", "a missing namespace": "missing"} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -100,6 +102,7 @@ func TestCDKDeleteWithoutAnySecretsSaysSo(t *testing.T) {
 }
 
 func TestCDKRecordNamespaceChanges(t *testing.T) {
+	t.Parallel()
 	type setting struct{ option, limited bool }
 	for name, change := range map[string][2]setting{
 		"on":                    {{}, {option: true}},
@@ -155,6 +158,7 @@ func TestCDKRecordNamespaceChanges(t *testing.T) {
 }
 
 func TestCDKRollbackOfARenameKeepsTheObjectsThoughItsRecordIsOutOfReach(t *testing.T) {
+	t.Parallel()
 	for place, namespace := range map[string]string{"with another place": "$NS", "with none": "missing"} {
 		t.Run(place, func(t *testing.T) {
 			r := newRig(t)

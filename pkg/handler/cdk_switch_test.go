@@ -28,6 +28,7 @@ func TestCDKFirstUpdateRestartsNoPod(t *testing.T) {
 
 // Whichever handler wrote a field, either drops it, and neither drops what others added.
 func TestCDKHandlersDropEachOthersFields(t *testing.T) {
+	t.Parallel()
 	full := []string{
 		webApp("env: [{name: A, value: a}, {name: B, value: b}], imagePullPolicy: Always, ports: [{containerPort: 80}], livenessProbe: {httpGet: {port: 80}}"),
 		configMap("a", "stays: v, goes: v"), mapB,
@@ -80,6 +81,7 @@ func TestCDKFirstDelete(t *testing.T) {
 }
 
 func TestCDKRollsBackAFirstUpdate(t *testing.T) {
+	t.Parallel()
 	for name, failing := range map[string][]string{
 		"refused by the server": {mapA, mapC, invalidService},
 		"refused by planning":   {mapA, mapC, "{apiVersion: v1, kind: Pod}"},
@@ -111,6 +113,7 @@ func TestCDKFirstUpdateFailsMidway(t *testing.T) {
 }
 
 func TestCDKRenameLosesNothing(t *testing.T) {
+	t.Parallel()
 	documents := func(data string) []string {
 		return []string{webApp(""), configMap("a", data), manifest("v1", "ServiceAccount", "web", "")}
 	}
@@ -163,6 +166,7 @@ func TestCDKRenameLosesNothing(t *testing.T) {
 }
 
 func TestCDKRenameThatDiesAtAnyWriteIsRolledBackWhole(t *testing.T) {
+	t.Parallel()
 	for _, isDeliveredAgain := range []bool{false, true} {
 		t.Run(fmt.Sprint("delivered again: ", isDeliveredAgain), func(t *testing.T) {
 			r := newRig(t)
@@ -186,6 +190,7 @@ func TestCDKRenameThatDiesAtAnyWriteIsRolledBackWhole(t *testing.T) {
 }
 
 func TestCDKObjectMovesBetweenResources(t *testing.T) {
+	t.Parallel()
 	for name, create := range origins {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -229,6 +234,7 @@ func TestCDKLeavesWhatAnotherResourceTookMeanwhile(t *testing.T) {
 }
 
 func TestCDKDefaultsOfKubectlsObjectsAreNoDrift(t *testing.T) {
+	t.Parallel()
 	for name, always := range map[string]event{"pruning": nil, "no pruning": noPruning, "overwriting": overwrite} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)

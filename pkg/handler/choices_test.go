@@ -22,6 +22,7 @@ func TestMaxPruneOfAnEventOverridesTheBundles(t *testing.T) {
 }
 
 func TestWhatADeleteMayAlsoTake(t *testing.T) {
+	t.Parallel()
 	bundle := event{"Adopt": "true", "Manifest": stream(configMap("adopted", "k: v"),
 		"{apiVersion: v1, kind: Secret, metadata: {name: data, namespace: $NS, annotations: {eksapply.io/generate-keys: k}}}",
 		"{apiVersion: v1, kind: ConfigMap, metadata: {name: protected, namespace: $NS, annotations: {eksapply.io/prune: 'false'}}}")}
@@ -52,6 +53,7 @@ func TestWhatADeleteMayAlsoTake(t *testing.T) {
 }
 
 func TestAnOutputThatIsTooLargeFailsBeforeAnythingIsPruned(t *testing.T) {
+	t.Parallel()
 	large := func(bytes int) event {
 		return event{"Manifest": configMap("a", "v: "+strings.Repeat("x", bytes)), "Outputs": event{"V": event{"Kind": "ConfigMap", "JsonPath": ".data.v"}}}
 	}

@@ -53,6 +53,7 @@ func TestAStackCannotOutgrowItsFunctionInSmallSteps(t *testing.T) {
 }
 
 func TestNeitherARollbackNorADeleteIsRefusedForMemory(t *testing.T) {
+	t.Parallel()
 	before := bulky("x", "a", "b")
 	for name, update := range map[string]struct {
 		properties      event

@@ -70,6 +70,7 @@ func TestAnswersAPanic(t *testing.T) {
 
 // Its cases run beside each other only; see newLoneRig.
 func TestAnswersInTime(t *testing.T) {
+	t.Parallel()
 	t.Run("work that ignores its context", func(t *testing.T) {
 		r := newRig(t)
 		r.config.Bundle, r.timeout = bundleThat(func() { <-t.Context().Done() }), shortTimeout
@@ -116,6 +117,7 @@ func TestAnswersMalformedRequests(t *testing.T) {
 
 // Its cases run beside each other only; see newLoneRig.
 func TestAnswerIsSentUntilItIsTaken(t *testing.T) {
+	t.Parallel()
 	for name, fault := range map[string]testbed.Fault{"refused": testbed.Fail(http.StatusServiceUnavailable), "dropped": {Drop: true}, "hanging": {Hang: true}} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)

@@ -115,7 +115,7 @@ func rigIn(t *testing.T, aws *testbed.AWS) *rig {
 
 // dropRecords spares later tests the rig's records, since a prune reads all that lie beside its own.
 func (r *rig) dropRecords() {
-	cluster.DropSecrets(r, r.name)
+	cluster.Tidy(r, r.name)
 	client, err := kube.New(cluster.Config(), kube.Options{})
 	if err != nil {
 		r.Fatal(err)

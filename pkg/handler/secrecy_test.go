@@ -9,6 +9,7 @@ import (
 )
 
 func TestASecretInAConditionReachesNoErrorLogOrStatus(t *testing.T) {
+	t.Parallel()
 	for name, secret := range map[string]string{"with a line end": "hunter2\nhunter3", "of 600 characters": strings.Repeat("hunter", 100)} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)

@@ -27,6 +27,7 @@ func (s shell) inTerminal(exitCode int, line, answer string) string {
 }
 
 func TestApplyAsksBeforeItPrunesMoreThanTenObjects(t *testing.T) {
+	t.Parallel()
 	numbered := func(count int) string {
 		var text strings.Builder
 		for i := range count {

@@ -153,6 +153,7 @@ func TestTheToolAndTheFunctionShareASet(t *testing.T) {
 }
 
 func TestValuesFilesAsPeopleSaveThem(t *testing.T) {
+	t.Parallel()
 	fromPowerShell, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("TAG: 1.30\r\n")
 	for name, text := range map[string]string{
 		"a number": "TAG: 1.30", "braces": "'{{TAG}}': 1.30", "a byte-order mark": "\ufeff# tags\r\nTAG: 1.30\r\n",

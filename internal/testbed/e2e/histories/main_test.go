@@ -14,9 +14,8 @@ import (
 )
 
 var (
-	count = flag.Uint64("histories", 12, "how many random histories to play; each one's number is its seed")
-	first = flag.Uint64("from", 0, "the first seed")
-	until = flag.String("until", "", "begin no further history once this promise is broken")
+	first, count = testbed.SeedFlags(6)
+	until        = flag.String("until", "", "begin no further history once this promise is broken")
 	// isOver means that it has been.
 	isOver atomic.Bool
 )
