@@ -152,7 +152,7 @@ func TestAFailedTemplateStillTellsWhatItDependsOn(t *testing.T) {
 
 func TestAChartThatLacksADependencyIsRefused(t *testing.T) {
 	_, err := workersAt(t, cluster.Config()).Render(t.Context(), jobOf(map[string]string{
-		"Chart.yaml":           "{apiVersion: v2, name: app, version: 1.0.0, dependencies: [{name: cache, version: 1.0.0}, {name: db, alias: store, version: 1.0.0}, {name: queue, version: 1.0.0}]}",
+		"Chart.yaml":           "{apiVersion: v2, name: app, version: 1.0.0, dependencies: [{name: cache, version: 1.0.0}, {name: db, alias: store, version: 1.0.0}, {name: queue, version: 1.0.0}, {name: cache, alias: second, version: 1.0.0}]}",
 		"charts/db/Chart.yaml": "{apiVersion: v2, name: db, version: 1.0.0}",
 	}))
 	wantError(t, err, object.InvalidInput, "names cache, queue, which")

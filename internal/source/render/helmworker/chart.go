@@ -39,7 +39,7 @@ func missingDependencies(loaded *chartv2.Chart) (names []string) {
 			names = append(names, wanted.Name)
 		}
 	}
-	return names
+	return slices.Compact(slices.Sorted(slices.Values(names))) // a chart may have several aliases
 }
 
 // checkKubeVersion also tries the version without its suffix: to a range, the "-eks-…" of EKS marks a pre-release.
