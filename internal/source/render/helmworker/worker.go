@@ -1,5 +1,5 @@
 // Package helmworker is the program eksapply-helm: Helm's SDK, in a process that can be
-// stopped. Import it only to build that program, since it triples the size of a binary.
+// stopped. Import it only to build that program, since it doubles the size of a binary.
 package helmworker
 
 import (
