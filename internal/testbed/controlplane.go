@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -105,7 +106,8 @@ func (c *Cluster) connect() error {
 	if err != nil {
 		return err
 	}
-	c.transport = &http.Transport{TLSClientConfig: trust, MaxIdleConnsPerHost: 256, DisableCompression: true}
+	// A write would fail on a connection that the server is just closing, as it does after 90 idle seconds.
+	c.transport = &http.Transport{TLSClientConfig: trust, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, DisableCompression: true}
 	c.cleanups = append(c.cleanups, c.transport.CloseIdleConnections)
 	c.http = &http.Client{Transport: transport.NewBearerAuthRoundTripper(c.adminToken, c.transport)}
 	c.dynamic, err = dynamic.NewForConfigAndClient(c.Config(), c.http)
