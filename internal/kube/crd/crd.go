@@ -163,3 +163,13 @@ func mappingAt(node any, names ...string) map[string]any {
 	mapping, _ := fieldset.Get(node, fieldset.Path(names...)).(map[string]any)
 	return mapping
 }
+
+// Head is the part of a CRD's spec that names its kind. Decoding it passes over the schemas.
+type Head struct {
+	Group, Scope string
+	Names        struct{ Kind, Plural string }
+	Versions     []struct {
+		Name   string
+		Served bool
+	}
+}

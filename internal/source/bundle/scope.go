@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/eksapply/eksapply/internal/kube/crd"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -43,18 +44,18 @@ func Definitions(objects []*Object) map[schema.GroupKind]Definition {
 		if o.GroupKind() != kinds.CRD {
 			continue
 		}
-		var crd outline
+		var parsed outline
 		// The server names the fault in a malformed CRD better than this could.
-		if json.Unmarshal(o.JSON, &crd) != nil || crd.Spec.Names.Plural == "" {
+		if json.Unmarshal(o.JSON, &parsed) != nil || parsed.Spec.Names.Plural == "" {
 			continue
 		}
-		definition := Definition{CRD: object.ID{Group: kinds.CRD.Group, Kind: o.Kind, Name: o.Name}, Phase: o.Phase, Plural: crd.Spec.Names.Plural, Namespaced: crd.Spec.Scope != "Cluster", Versions: sets.New[string]()}
-		for _, version := range crd.Spec.Versions {
+		definition := Definition{CRD: object.ID{Group: kinds.CRD.Group, Kind: o.Kind, Name: o.Name}, Phase: o.Phase, Plural: parsed.Spec.Names.Plural, Namespaced: parsed.Spec.Scope != "Cluster", Versions: sets.New[string]()}
+		for _, version := range parsed.Spec.Versions {
 			if version.Served {
 				definition.Versions.Insert(version.Name)
 			}
 		}
-		definitions[schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}] = definition
+		definitions[schema.GroupKind{Group: parsed.Spec.Group, Kind: parsed.Spec.Names.Kind}] = definition
 	}
 	return definitions
 }
@@ -88,14 +89,7 @@ func (p *Plan) Placed(isClusterScoped func(schema.GroupKind) bool) (*Plan, error
 // outline is what says something of a CRD, ConfigMap or Secret, without its schemas or data.
 type outline struct {
 	Immutable bool `json:"immutable"`
-	Spec      struct {
-		Group, Scope string
-		Names        struct{ Kind, Plural string }
-		Versions     []struct {
-			Name   string
-			Served bool
-		}
-	}
+	Spec      crd.Head
 }
 
 // DropBulk cuts a CRD, ConfigMap or Secret down to its outline. It can then no longer be applied.

@@ -30,14 +30,7 @@ func crdsOf(loaded *chartv2.Chart, patches patches) (string, error) {
 type definition struct {
 	Kind  string
 	Items []definition
-	Spec  struct {
-		Group, Scope string
-		Names        struct{ Kind, Plural string }
-		Versions     []struct {
-			Name   string
-			Served bool
-		}
-	}
+	Spec  crd.Head
 }
 
 // kindsIn returns what the CRDs of a stream will serve. It leaves it to the parent to say what is wrong with one.
