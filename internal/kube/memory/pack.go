@@ -2,40 +2,40 @@ package memory
 
 import (
 	"bytes"
-	"compress/flate"
+	"compress/gzip"
 	"encoding/binary"
 	"io"
 	"sync"
 )
 
-// Packed is text that is kept compressed, after its length.
+// Packed is text in gzip's format.
 type Packed []byte
 
 // There is one compressor, since each takes a megabyte.
-var packer struct {
+var zipper struct {
 	sync.Mutex
-	writer *flate.Writer
+	writer *gzip.Writer
 }
 
 // Pack compresses text.
 func Pack(text []byte) Packed {
 	// None of these can fail on a buffer.
-	packed := bytes.NewBuffer(binary.AppendUvarint(nil, uint64(len(text))))
-	packer.Lock()
-	defer packer.Unlock()
-	if packer.writer == nil {
-		packer.writer, _ = flate.NewWriter(nil, flate.BestSpeed)
+	var zipped bytes.Buffer
+	zipper.Lock()
+	defer zipper.Unlock()
+	if zipper.writer == nil {
+		zipper.writer, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed)
 	}
-	packer.writer.Reset(packed)
-	_, _ = packer.writer.Write(text)
-	_ = packer.writer.Close()
-	return bytes.Clone(packed.Bytes()) // without the buffer's spare room
+	zipper.writer.Reset(&zipped)
+	_, _ = zipper.writer.Write(text)
+	_ = zipper.writer.Close()
+	return bytes.Clone(zipped.Bytes()) // without the buffer's spare room
 }
 
 // Unpack returns a fresh copy of the text.
 func (p Packed) Unpack() []byte {
-	length, start := binary.Uvarint(p)
-	text := make([]byte, length)
-	_, _ = io.ReadFull(flate.NewReader(bytes.NewReader(p[start:])), text) // Pack made it
+	text := make([]byte, binary.LittleEndian.Uint32(p[len(p)-4:])) // gzip ends in the length
+	reader, _ := gzip.NewReader(bytes.NewReader(p))                // Pack made it
+	_, _ = io.ReadFull(reader, text)
 	return text
 }

@@ -10,9 +10,9 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/eksapply/eksapply/internal/kube"
+	"github.com/eksapply/eksapply/internal/kube/memory"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -85,18 +85,9 @@ func (s *Stored) encode() (map[string][]byte, error) {
 	return map[string][]byte{versionKey: []byte(strconv.Itoa(formatVersion)), recordKey: packed, savedKey: saved, historyKey: history}, nil
 }
 
-// Each takes a megabyte.
-var zippers = sync.Pool{New: func() any { zipper, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed); return zipper }}
-
 func pack(value any) []byte {
-	// None of these can fail on a buffer and plain strings.
-	var packed bytes.Buffer
-	zipper := zippers.Get().(*gzip.Writer)
-	defer zippers.Put(zipper)
-	zipper.Reset(&packed)
-	_ = json.NewEncoder(zipper).Encode(value)
-	_ = zipper.Close()
-	return packed.Bytes()
+	text, _ := json.Marshal(value) // plain strings always encode
+	return memory.Pack(text)
 }
 
 // open opens a record's Secret. What it cannot vouch for it refuses: a
