@@ -14,11 +14,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
-	"golang.org/x/oauth2"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/aws-iam-authenticator/pkg/token"
 
 	"github.com/eksapply/eksapply/pkg/object"
 )
@@ -156,32 +154,4 @@ func awaitEndpoint(ctx context.Context, client *eks.Client, name, region string)
 			return nil, stillWaiting()
 		}
 	}
-}
-
-// tokenSource presigns a request to STS. It sends nothing: the cluster does.
-type tokenSource struct {
-	cluster string
-	config  aws.Config
-}
-
-func (s tokenSource) Token() (*oauth2.Token, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*answerTimeout)
-	defer cancel()
-	credentials, err := s.config.Credentials.Retrieve(ctx)
-	if err != nil {
-		return nil, err
-	}
-	generator, err := token.NewGenerator(false, false)
-	if err != nil {
-		return nil, err
-	}
-	signed, err := generator.GetWithSTS(s.cluster, sts.NewFromConfig(s.config))
-	if err != nil {
-		return nil, err
-	}
-	// A token dies with the credentials that signed it.
-	if credentials.CanExpire && credentials.Expires.Before(signed.Expiration) {
-		signed.Expiration = credentials.Expires
-	}
-	return &oauth2.Token{AccessToken: signed.Token, Expiry: signed.Expiration}, nil
 }
