@@ -243,7 +243,11 @@ func TestAnUninstallNamesWhatItLeaves(t *testing.T) {
 				causes[removal.Name] = removal.Cause
 			}
 			s.wantText(causes["web"], "an uninstall leaves Namespace NS-own, 1 CRD of its crds/, the claims of StatefulSet NS-own/database")
-			if causes["plain"] != "it has left the set" {
+			want := "its set is deleted"
+			if name == "pruned" {
+				want = "it has left the set"
+			}
+			if causes["plain"] != want {
 				t.Errorf("a release that leaves nothing says: %s", causes["plain"])
 			}
 		})

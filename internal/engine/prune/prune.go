@@ -1,6 +1,7 @@
 package prune
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -24,6 +25,8 @@ type Job struct {
 	// Engine has the client, the record and its lock.
 	*apply.Engine
 	Policy ownership.Policy
+	// Cause, if set, is why the objects go, in place of their leaving the set.
+	Cause string
 	// Staying are objects whose namespace or CRD must stay too.
 	Staying []object.ID
 	// Gone are what a dry run takes other runs to have deleted.
@@ -57,6 +60,9 @@ func (j Job) Run(ctx context.Context, entries []inventory.Entry) []*Removal {
 		return nil
 	}
 	removals := removalsOf(entries)
+	for _, r := range removals {
+		r.Cause = cmp.Or(j.Cause, r.Cause)
+	}
 	if err := j.markReleased(ctx, entries); err != nil {
 		for _, r := range removals {
 			r.Fail(err)

@@ -175,5 +175,8 @@ func (d Deletion) empty(ctx context.Context, engine *apply.Engine) []*Removal {
 	}
 	// A stack undoes a Create that succeeded by a Delete like any other.
 	policy := ownership.Policy{KeepAdopted: d.KeepAdopted, DeleteData: d.DeleteData, MayRollBack: d.Owner != "" && len(engine.Record.Requests) < 2}
-	return Job{Engine: engine, Invocation: d.Invocation, RollBack: d.RollBack, Policy: policy, Gone: d.Gone, Timeout: 10 * time.Minute, Tell: d.Tell}.Run(ctx, entries)
+	return Job{
+		Engine: engine, Policy: policy, Cause: "its set is deleted", Gone: d.Gone,
+		Invocation: d.Invocation, RollBack: d.RollBack, Timeout: 10 * time.Minute, Tell: d.Tell,
+	}.Run(ctx, entries)
 }
