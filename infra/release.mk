@@ -25,8 +25,8 @@ check-release: local-release vet-cdk tools infra-checkers
 	EKSAPPLY_RELEASE="$$PWD/$(LOCAL_RELEASE)" EKSAPPLY_PYTHON="$(INFRA_CACHE)/bin/python" \
 		infra/cdk/test/installed.sh $(LOCAL_RELEASE) go test -tags release -count=1 ./internal/testbed/e2e/released
 
-# With the flags of a release, which then finds it all compiled.
+# Nothing that it makes is run, and without optimisation it takes a third less time.
 cross-compile:
 	for target in $(TARGETS); do \
-		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} go build -trimpath -buildvcs=false -tags lambda.norpc ./cmd/... ./lambda/... || exit; \
+		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} go build -gcflags='all=-N -l -dwarf=false' -tags lambda.norpc ./cmd/... ./lambda/... || exit; \
 	done
