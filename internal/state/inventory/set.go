@@ -44,7 +44,8 @@ func (s Set) Key() string {
 	if s.Name == "" {
 		return ""
 	}
-	return s.Address().Namespace + "/" + s.Address().Name
+	at := s.Address()
+	return at.Namespace + "/" + at.Name
 }
 
 // addressOf returns where the record with this key is kept. A key may come from an annotation, which anyone may have edited.
