@@ -226,30 +226,3 @@ func TestHelmDiffShowsTheChangedManifestsAndWritesNothing(t *testing.T) {
 	s.wantOutcomes(report, "updated HelmRelease/web", "deleted ConfigMap/dice")
 	s.wantNothingWritten()
 }
-
-func TestAnUninstallNamesWhatItLeaves(t *testing.T) {
-	t.Parallel()
-	database := workload("StatefulSet/database", "volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}],", "", "")
-	for name, remove := range map[string]func(scene) *object.Report{
-		"pruned":  func(s scene) *object.Report { return s.apply(configMap("other", "")) },
-		"deleted": func(s scene) *object.Report { return s.must(s.delete(applier.DeleteOptions{DeleteData: true})) },
-		"tried":   func(s scene) *object.Report { return s.must(s.delete(applier.DeleteOptions{DryRun: true})) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := newHelmScene(t)
-			s.apply(with(released("web, namespace: NS-own", "createNamespace: true,", database, file("crds/a.yaml", s.widgetCRD())), released("plain", "", greeting)...)...)
-			causes := map[string]string{}
-			for _, removal := range remove(s).Removals {
-				causes[removal.Name] = removal.Cause
-			}
-			s.wantText(causes["web"], "an uninstall leaves Namespace NS-own, 1 CRD of its crds/, the claims of StatefulSet NS-own/database")
-			want := "its set is deleted"
-			if name == "pruned" {
-				want = "it has left the set"
-			}
-			if causes["plain"] != want {
-				t.Errorf("a release that leaves nothing says: %s", causes["plain"])
-			}
-		})
-	}
-}

@@ -83,7 +83,7 @@ func (r *Rights) grantChart(c *chart) {
 	for _, t := range c.states() {
 		for _, o := range slices.Concat(t.Objects, t.Hooks) {
 			loose := *o
-			if definition, defined := r.plan.Definition(o.GroupKind()); o.Namespace != "" && (!defined || definition.Namespaced) || moving.Has(o.ID()) && !t.KeepsNamespace(o) {
+			if definition, defined := r.plan.Definition(o.GroupKind()); o.Namespace != "" && (!defined || definition.Namespaced) || moving.Has(o.ID()) && !t.KeepsNamespace(o.Ref) {
 				loose.Name = ""
 			}
 			r.grantApply(&loose)

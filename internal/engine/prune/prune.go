@@ -187,6 +187,7 @@ func (j Job) deleteInOrder(ctx context.Context, removals, all []*Removal) {
 func (j Job) deleteTier(ctx context.Context, tier, all []*Removal, stuck *Removal) {
 	const mostRounds = 5 // a controller may never stop writing its status
 	for round := 1; len(tier) > 0; round++ {
+		going := leavingAmong(withMembers(all))
 		_ = parallel.Each(tier, func(r *Removal) error {
 			expected := kube.Untouched(r.Live)
 			if round == mostRounds {
@@ -199,6 +200,7 @@ func (j Job) deleteTier(ctx context.Context, tier, all []*Removal, stuck *Remova
 				r.Fail(err)
 			default:
 				r.Outcome = object.Deleted
+				r.noteClaims(going)
 			}
 			j.Tell(r.Entry)
 			return nil

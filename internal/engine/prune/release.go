@@ -10,15 +10,12 @@ import (
 	"github.com/eksapply/eksapply/internal/engine/apply"
 	"github.com/eksapply/eksapply/internal/engine/finding"
 	"github.com/eksapply/eksapply/internal/engine/order"
-	"github.com/eksapply/eksapply/internal/engine/ownership"
 	"github.com/eksapply/eksapply/internal/kube"
-	"github.com/eksapply/eksapply/internal/kube/fieldset"
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/kube/marks"
 	"github.com/eksapply/eksapply/internal/source/rendering"
 	"github.com/eksapply/eksapply/internal/state/inventory"
 	"github.com/eksapply/eksapply/internal/state/release"
-	"github.com/eksapply/eksapply/internal/words"
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
@@ -137,40 +134,18 @@ func (j Job) findMembers(ctx context.Context, releases []*Removal) {
 		of := r.recorded
 		of.Ref = r.Ref // a declared list has no entry
 		members := Members(j.Record.Record, of, inHelm)
-		r.CRDs = nil
+		r.CRDs, r.shared = nil, nil
 		for _, member := range members {
 			if member.GroupKind() == kinds.CRD {
 				r.CRDs = append(r.CRDs, member.Name)
 			}
+			if member.Shared {
+				r.shared = append(r.shared, member.Ref)
+			}
 		}
 		r.members = removalsOf(slices.DeleteFunc(slices.Clone(members), func(e inventory.Entry) bool { return e.Shared }))
 		j.judgeEach(ctx, r.members)
-		r.leftovers = leftoversOf(members, r.members)
 	}
-}
-
-// leftoversOf names what a release has brought, and no uninstall considers. The report has no other line for that.
-func leftoversOf(members []inventory.Entry, removals []*Removal) (names []string) {
-	crds := 0
-	for _, member := range members {
-		if member.Shared && member.GroupKind() == kinds.CRD {
-			crds++
-		} else if member.Shared {
-			names = append(names, member.String())
-		}
-	}
-	if crds > 0 {
-		names = append(names, words.Counted(crds, "CRD")+" of its crds/")
-	}
-	for _, r := range candidates(removals) {
-		if r.GroupKind() != kinds.StatefulSet || ownership.Data(r.Live, "") != "" { // or its claims go with it
-			continue
-		}
-		if templates, _ := fieldset.Get(r.Live.Object().Object, fieldset.Path("spec", "volumeClaimTemplates")).([]any); len(templates) > 0 {
-			names = append(names, "the claims of "+r.String())
-		}
-	}
-	return names
 }
 
 // withResidentsOf adds the members of the releases among the residents.
@@ -219,9 +194,8 @@ func (j Job) uninstallInOrder(ctx context.Context, releases, all []*Removal, stu
 		if err == nil {
 			err = j.uninstall(ctx, r, all)
 		}
-		if r.Outcome = object.Deleted; len(r.leftovers) > 0 {
-			r.Cause += "; an uninstall leaves " + object.FirstFew(r.leftovers)
-		}
+		r.Outcome = object.Deleted
+		r.noteLeftovers(leavingAmong(withMembers(all)))
 		if err != nil {
 			r.Fail(err)
 			stuck = cmp.Or(stuck, r)

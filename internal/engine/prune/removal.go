@@ -33,9 +33,9 @@ type Removal struct {
 	// CRDs are the names of those that a release has brought.
 	CRDs []string
 	// The rest are a release's.
-	leftovers []string
-	state     *release.State
-	members   []*Removal
+	shared  []object.Ref
+	state   *release.State
+	members []*Removal
 }
 
 // Removals returns a removal for each entry of a report.

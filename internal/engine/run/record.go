@@ -66,7 +66,9 @@ func (r *Run) recordIntents(ctx context.Context, steps []*step) {
 	for _, s := range r.releases {
 		// A way back leaves the CRDs as they are, and so their entries.
 		if s.want.IsFresh && s.fault == nil {
-			r.engine.Record.Drop(slices.DeleteFunc(s.members(), func(e inventory.Entry) bool { return !e.Shared || s.want.Defines(e.ID()) })...)
+			r.engine.Record.Drop(slices.DeleteFunc(s.members(), func(e inventory.Entry) bool {
+				return !e.Shared || s.want.Defines(e.ID()) || s.want.KeepsNamespace(e.Ref)
+			})...)
 		}
 	}
 	r.engine.Record.Put(entries...)

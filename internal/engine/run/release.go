@@ -123,7 +123,7 @@ func (s *releaseStep) inside() []*step {
 // isShared reports an object that is never deleted.
 func (r *Run) isShared(s *step) bool {
 	want := r.renderingOf(s.manifest.Owner.Release.ID())
-	return s.manifest.Owner.Claim == marks.Shared || want != nil && want.KeepsNamespace(s.manifest)
+	return s.manifest.Owner.Claim == marks.Shared || want != nil && want.KeepsNamespace(s.manifest.Ref)
 }
 
 // leave settles a shared object that is someone else's. Its entry lets a later run notice that it is gone.

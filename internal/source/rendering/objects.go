@@ -96,8 +96,8 @@ func (r *Rendering) Defines(id object.ID) bool {
 }
 
 // KeepsNamespace reports the namespace that createNamespace promises never to delete, even if the chart has a template for it.
-func (r *Rendering) KeepsNamespace(o *bundle.Object) bool {
-	return r.Release.CreateNamespace && o.GroupKind() == kinds.Namespace && o.Name == r.Namespace
+func (r *Rendering) KeepsNamespace(ref object.Ref) bool {
+	return r.Release.CreateNamespace && ref.GroupKind() == kinds.Namespace && ref.Name == r.Namespace
 }
 
 // Hook is a hook of a record, with its manifest planned.
