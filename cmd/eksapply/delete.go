@@ -71,7 +71,7 @@ func deleteCommand() *cobra.Command {
 	flags.BoolVarP(&confirmed, "yes", "y", false, "do not ask")
 	flags.BoolVar(&options.KeepObjects, "keep-objects", false, "remove only the record")
 	flags.BoolVar(&deleteAdopted, "delete-adopted", true, "also delete the objects that were there before the set, and that it took over")
-	flags.BoolVar(&options.DeleteData, "delete-data", false, "also delete the claims, namespaces and CRDs that a manifest or a chart's template defines; those of a StatefulSet, createNamespace or crds/ stay")
+	flags.BoolVar(&options.DeleteData, "delete-data", false, "also delete the claims, namespaces and CRDs that a manifest or a chart's template defines, with all that is in them; a StatefulSet's claims in other namespaces, and what createNamespace or crds/ brought, stay")
 	addDryRun(command, &options.DryRun)
 	return command
 }
