@@ -118,6 +118,7 @@ func (r *rig) measure(scenario, name string, run contestant, t task) {
 	if !r.counting {
 		before := processorTime(r.cluster.PIDs()...)
 		sample := run(r, r.delayed, t)
+		r.settle() // the floor ends while the server is still establishing its CRDs
 		sample.server = processorTime(r.cluster.PIDs()...) - before
 		result.samples = append(result.samples, sample)
 		return
