@@ -58,7 +58,7 @@ func TestEvents(t *testing.T) {
 				got := asExample(t, answerTo(t, name+".json", function, aws.ResponseURL()))
 				if *update {
 					must(t, os.WriteFile(name+".answer.json", []byte(got), 0o644))
-				} else if diff := cmp.Diff(optional(t, name+".answer.json"), got); diff != "" {
+				} else if diff := cmp.Diff(unplaced(optional(t, name+".answer.json")), unplaced(got)); diff != "" {
 					t.Errorf("%s (-want +got); if that is meant, run with -update:\n%s", filepath.Base(name), diff)
 				}
 			}
@@ -115,6 +115,11 @@ func asExample(t *testing.T, answer []byte) string {
 		text = regexp.MustCompile(`"`+field+`": "[^"]+"`).ReplaceAllLiteralString(text, `"`+field+`": "`+value+`"`)
 	}
 	return text + "\n"
+}
+
+// unplaced drops the lines at which a diff's hunks start, which depend on the fields that a version of Kubernetes fills in.
+func unplaced(answer string) string {
+	return regexp.MustCompile(`@@ -\d+(,\d+) \+\d+(,\d+) @@`).ReplaceAllString(answer, "@@ -${1} +${2} @@")
 }
 
 // optional returns the text of a file that need not exist.
