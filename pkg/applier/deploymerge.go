@@ -57,7 +57,7 @@ func withWhatGoesAlong(removals []object.Entry) (distinct []object.Entry) {
 		deleted[entry.ID()] = true
 	}
 	for _, entry := range removals {
-		if entry.Outcome == object.Kept && !deleted[entry.ID()] && deleted[object.ID{Kind: kinds.Namespace.Kind, Name: entry.Namespace}] {
+		if entry.Outcome == object.Kept && !deleted[entry.ID()] && deleted[kinds.NamespaceID(entry.Namespace)] {
 			entry.Outcome, entry.Undone, entry.Cause = object.Deleted, false, "it goes with its namespace"
 		}
 		if entry.Outcome == object.Failed || !seen[entry.ID()] && (entry.Outcome == object.Deleted || !deleted[entry.ID()]) {

@@ -9,8 +9,6 @@ import (
 	"github.com/eksapply/eksapply/pkg/object"
 )
 
-const claimTemplates = "volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}],"
-
 func causesOf(report *object.Report) map[string]string {
 	causes := map[string]string{}
 	for _, removal := range report.Removals {
@@ -21,7 +19,7 @@ func causesOf(report *object.Report) map[string]string {
 
 func TestAnUninstallNamesWhatItLeaves(t *testing.T) {
 	t.Parallel()
-	database := workload("StatefulSet/database", claimTemplates, "", "")
+	database := workload("StatefulSet/database", claimTemplate, "", "")
 	for name, test := range map[string]struct {
 		remove   func(scene) *object.Report
 		upgraded bool
@@ -52,7 +50,7 @@ func TestAnUninstallNamesWhatItLeaves(t *testing.T) {
 
 func TestADeletionSaysWhatBecomesOfAStatefulSetsClaims(t *testing.T) {
 	t.Parallel()
-	database := workload("StatefulSet/database, namespace: NS-own", claimTemplates, "", "")
+	database := workload("StatefulSet/database, namespace: NS-own", claimTemplate, "", "")
 	for source, test := range map[string]struct {
 		bundle     []string
 		stay, gone string

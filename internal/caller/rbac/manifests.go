@@ -12,7 +12,6 @@ import (
 
 	"github.com/eksapply/eksapply/internal/kube/kinds"
 	"github.com/eksapply/eksapply/internal/state/inventory"
-	"github.com/eksapply/eksapply/pkg/object"
 )
 
 const rbacGroup = "rbac.authorization.k8s.io"
@@ -71,7 +70,7 @@ func (r *Rights) Manifests(group string) []byte {
 // NewNamespaces returns those that have a Role, and that the bundle itself makes. A Role cannot wait for that.
 func (r *Rights) NewNamespaces() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.rules())), func(namespace string) bool {
-		return slices.Contains([]string{"default", "kube-system", "kube-public"}, namespace) || r.plan.Find(object.ID{Kind: kinds.Namespace.Kind, Name: namespace}) == nil
+		return slices.Contains([]string{"default", "kube-system", "kube-public"}, namespace) || r.plan.Find(kinds.NamespaceID(namespace)) == nil
 	})
 }
 

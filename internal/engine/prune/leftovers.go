@@ -14,7 +14,7 @@ import (
 func (r *Removal) noteClaims(going leaving) {
 	switch {
 	case !r.leavesClaims():
-	case going.takesNamespace(r.Namespace):
+	case going[kinds.NamespaceID(r.Namespace)]:
 		r.Cause += "; the claims that it made go with Namespace " + r.Namespace
 	default:
 		r.Cause += "; the claims that it made stay"
@@ -40,7 +40,7 @@ func (r *Removal) noteLeftovers(going leaving) {
 	for _, member := range r.members {
 		switch {
 		case !member.leavesClaims():
-		case going.takesNamespace(member.Namespace):
+		case going[kinds.NamespaceID(member.Namespace)]:
 			r.Cause += "; the claims of " + member.String() + " go with Namespace " + member.Namespace
 		default:
 			left = append(left, "the claims of "+member.String())

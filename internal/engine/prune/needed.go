@@ -78,11 +78,7 @@ func (going leaving) takes(ctx context.Context, client *kube.Client, live *kube.
 			return true
 		}
 	}
-	return going.takesNamespace(namespace)
-}
-
-func (going leaving) takesNamespace(name string) bool {
-	return going[object.ID{Kind: kinds.Namespace.Kind, Name: name}]
+	return going[kinds.NamespaceID(namespace)]
 }
 
 // controllerOf looks through a Deployment's ReplicaSet by its name, which takes no request and no right.

@@ -111,7 +111,7 @@ func (r *Run) predatesTheSet(ctx context.Context, s *step) bool {
 
 // makeRecordNamespace applies the namespace of the record ahead of the record, if the bundle is what makes it.
 func (r *Run) makeRecordNamespace(ctx context.Context) error {
-	s := r.stepOf[object.ID{Kind: kinds.Namespace.Kind, Name: r.engine.Record.Set.Address().Namespace}]
+	s := r.stepOf[kinds.NamespaceID(r.engine.Record.Set.Address().Namespace)]
 	if s == nil {
 		return nil
 	}

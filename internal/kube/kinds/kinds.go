@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/eksapply/eksapply/pkg/object"
 )
 
 // Each kind is keyed with its group, so that another project's kind of the
@@ -63,6 +65,9 @@ var dottedBuiltInGroups = map[string]bool{
 	"scheduling.k8s.io":            true,
 	"storage.k8s.io":               true,
 }
+
+// NamespaceID returns the identity of a Namespace object.
+func NamespaceID(name string) object.ID { return object.ID{Kind: Namespace.Kind, Name: name} }
 
 // BuiltIn reports whether Kubernetes itself defines the kind's group.
 func BuiltIn(kind schema.GroupKind) bool {

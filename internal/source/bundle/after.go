@@ -167,7 +167,7 @@ func (p *Plan) findCycle(waiters []*Object) []*Object {
 
 // predecessors adds to o's targets what no annotation can put after it: its namespace and its CRD.
 func (p *Plan) predecessors(o *Object) []*Object {
-	namespace := p.held[object.ID{Kind: kinds.Namespace.Kind, Name: o.Namespace}]
+	namespace := p.held[kinds.NamespaceID(o.Namespace)]
 	if p.mayBeClusterScoped(o) {
 		namespace = nil
 	}
