@@ -185,7 +185,7 @@ func TestAnOldRolloutTimeoutEndsAWaitOnlyIfNothingChanged(t *testing.T) {
 	}
 	timedOut := func(t *testing.T) scene {
 		s := newScene(t)
-		s.given("admin", manifest("ResourceQuota/q", "spec: {hard: {pods: '0'}}"))
+		s.forbidPods()
 		_, err := s.waiting(time.Hour).try(rollout(1))
 		s.wantError(err, object.NotReady, "progress deadline exceeded")
 		return s.waiting(time.Hour)

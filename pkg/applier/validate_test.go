@@ -19,6 +19,13 @@ func stuck(how string) string {
 	return strings.Replace(workload("Deployment/d", "", "", ""), "labels: {app: d}", "labels: {app: d, testbed/stuck: "+how+"}", 1)
 }
 
+// forbidPods waits for the quota's status, without which the API server admits every pod.
+func (s scene) forbidPods() {
+	s.Helper()
+	s.given("admin", manifest("ResourceQuota/q", "spec: {hard: {pods: '0'}}"))
+	s.awaitField("ResourceQuota/q", ".status.used.pods", "0")
+}
+
 func TestValidationTakesARequestForEachKind(t *testing.T) {
 	s := newScene(t)
 	bundle := append(apps(6, "pause:1"), file("post-helm-job.yaml", job("once", "", "run")))
@@ -44,13 +51,16 @@ func TestAFailedValidationSaysWhy(t *testing.T) {
 		"an image":      {[]string{stuck("image-pull")}, "ImagePullBackOff"},
 		"a crash loop":  {[]string{stuck("crash-loop")}, "CrashLoopBackOff"},
 		"no node":       {[]string{workload("StatefulSet/d", "", "nodeSelector: {pool: none},", "")}, "node affinity/selector"},
-		"a quota":       {[]string{manifest("ResourceQuota/q", "spec: {hard: {pods: '0'}}"), workload("Deployment/d", "", "", "")}, "exceeded quota"},
+		"a quota":       {[]string{workload("Deployment/d", "", "", "")}, "exceeded quota"},
 		"a running Job": {[]string{job("j", "testbed/job: run", "x")}, "Job NS/j"},
 		"no endpoints":  {[]string{manifest("Service/s", "spec: {clusterIP: None, selector: {app: none}}")}, "endpoint"},
 		"no volume":     {[]string{claim("data")}, "Pending"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
+			if name == "a quota" {
+				s.forbidPods()
+			}
 			s.apply(c.bundle...)
 			testbed.Eventually(s, "a failure that says "+c.says, func() bool {
 				_, err := s.validate(c.bundle...)
